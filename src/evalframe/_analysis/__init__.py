@@ -1,0 +1,1 @@
+"""Frames in, frames out: group, call the array statistics and label the result."""

@@ -1,0 +1,49 @@
+"""Plain data and the protocols that let lower layers work with higher ones."""
+
+from evalframe._records.case import Case, Content, Message, ToolCall, Turn, text_of, tool_call
+from evalframe._records.errors import (
+    Fatal,
+    Rejected,
+    RunStopped,
+    StoreError,
+    Unavailable,
+    near_matches,
+    require_extra,
+)
+from evalframe._records.evaluated import Decision, Evaluated, Measure
+from evalframe._records.score import Metric, Part, Score, Verdict
+from evalframe._records.target import Ask, Call, Event, Target
+from evalframe._records.trial import TRIAL_COLUMNS, Reply, Span, Status, Trial
+
+__all__ = [
+    "TRIAL_COLUMNS",
+    "Ask",
+    "Call",
+    "Case",
+    "Content",
+    "Decision",
+    "Evaluated",
+    "Event",
+    "Fatal",
+    "Measure",
+    "Message",
+    "Metric",
+    "Part",
+    "Rejected",
+    "Reply",
+    "RunStopped",
+    "Score",
+    "Span",
+    "Status",
+    "StoreError",
+    "Target",
+    "ToolCall",
+    "Trial",
+    "Turn",
+    "Unavailable",
+    "Verdict",
+    "near_matches",
+    "require_extra",
+    "text_of",
+    "tool_call",
+]

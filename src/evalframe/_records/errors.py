@@ -1,0 +1,67 @@
+"""Exceptions, and the pieces that error messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import Any
+
+
+class Unavailable(Exception):
+    """Raise this in a target for an outage: it is retried, and never counts as a failure.
+
+    `retry_after` is the number of seconds that the service asked to be left alone.
+    """
+
+    def __init__(self, *args: object, retry_after: float | None = None) -> None:
+        super().__init__(*args)
+        self.retry_after = retry_after
+
+
+class Rejected(Exception):
+    """An endpoint answered with an error. The fields are those of the openai SDK's errors."""
+
+    def __init__(
+        self,
+        message: str,
+        status_code: int | None = None,
+        body: Any = None,
+        headers: Any = None,
+    ) -> None:
+        super().__init__(message)
+        self.status_code, self.body, self.headers = status_code, body, headers
+
+
+class Fatal(Exception):
+    """A fault that every further call would meet too, so the run stops."""
+
+
+class RunStopped(RuntimeError):
+    """A run could not go on. `results` holds every trial that had finished."""
+
+    def __init__(self, message: str, results: Any = None) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+class StoreError(OSError, ValueError):
+    """A store can't be read or written."""
+
+
+def near_matches(name: object, known: Iterable[object]) -> str:
+    """A sentence for an error message: the names most like `name`, or else what there is."""
+    names = {str(each).casefold(): str(each) for each in known}
+    close = get_close_matches(str(name).casefold(), names, n=3)
+    if close:
+        return f"Did you mean {' or '.join(repr(names[each]) for each in close)}?"
+    shown = ", ".join(map(repr, list(names.values())[:20])) or "none"
+    return f"Available: {shown}{', ...' if len(names) > 20 else ''}."
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raise, with the install command, unless all of `modules` can be imported."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
+        raise ImportError(
+            f"{purpose} needs {', '.join(missing)}, from the `{extra}` extra. "
+            f'Install it with: pip install "evalframe[{extra}]"'
+        )

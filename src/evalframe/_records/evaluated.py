@@ -1,0 +1,56 @@
+"""What analysis may know about `Results`, which lives in a higher layer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """What is declared about a numeric column. None leaves it to be inferred."""
+
+    scale: tuple[float, float] | None = None  # (0, inf) for latency, tokens and cost
+    kind: Literal["binary", "graded", "smooth"] | None = None
+    higher_is_better: bool = True
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The outcome of `ef.until`, which holds at its confidence level despite the early stop."""
+
+    value: str
+    verdict: str  # "pass" or "fail"; "better" or "worse" for the first model; "inconclusive"
+    at_least: float | None
+    models: tuple[str, ...]
+    over: str
+    confidence_level: float
+    n_observations: int
+
+
+@runtime_checkable
+class Evaluated(Protocol):
+    """Something that has the three frames."""
+
+    @property
+    def stopped(self) -> str | None:
+        """Why trials were left out: "decided", "interrupt", "cost_cap" or "fault".
+
+        After "decided" the sample size depends on the data, so the usual intervals don't hold.
+        """
+
+    def _measures(self) -> Mapping[str, Measure]:
+        """Every measured column of `trials`, in the order that a summary lists them."""
+
+    def _rows(self, value: str) -> "pd.DataFrame":
+        """The trials that `value` is about, so that each empty cell in it is a missing value.
+
+        It leaves out trials that a metric does not apply to, and adds those not yet run, whose
+        `status` is missing. It has the columns of `trials`, and must not be changed.
+        """
+
+    def _ratings(self, value: str) -> "pd.DataFrame":
+        """The rows of `scores` for one metric, with the columns of the case added."""
