@@ -1,0 +1,241 @@
+"""End a run as soon as its question is decided."""
+
+import math
+import random
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalframe._records import Decision, Measure, near_matches
+from evalframe._stats.sequential import log_growth, side_shown
+
+_DECLARE_SCALE = "Declare its range with ef.metric(fn, scale=(low, high))."
+
+
+def until(
+    value: str = "passed",
+    *,
+    at_least: float | None = None,
+    between: Sequence[str] | None = None,
+    over: str | None = None,
+    confidence_level: float = 0.95,
+) -> "Until":
+    """A rule for ``ef.run(..., stop=...)`` that ends the run once its question is decided.
+
+    The test is anytime-valid: however early it stops, each wrong verdict has a chance of at most
+    ``(1 - confidence_level) / 2``. Missing trials count against every verdict.
+
+    Parameters
+    ----------
+    value
+        ``"passed"``, or a metric with a bounded scale.
+    at_least
+        Decide whether the mean is above this. Each model is decided, and stops, on its own.
+    between
+        Decide which of these two models is better. Any others run for as long as these do.
+    over
+        ``"cases"`` asks about new cases like these, and one observation is a case with all its
+        repetitions. ``"repetitions"`` asks about these same cases, and suits one or a few. It is
+        the default where there is only one.
+
+    Examples
+    --------
+    >>> until(at_least=0.9).at_least
+    0.9
+    """
+    if not isinstance(value, str):
+        raise TypeError(f"`value` must be the name of a metric, or 'passed', got {value!r}.")
+    if (at_least is None) == (between is None):
+        raise ValueError(
+            f"Give either `at_least` or `between`, got at_least={at_least!r} and "
+            f"between={between!r}. For example: until(at_least=0.9) or until(between=('a', 'b'))."
+        )
+    if at_least is not None and not (isinstance(at_least, Real) and math.isfinite(at_least)):
+        raise ValueError(f"`at_least` must be a number, such as 0.9, got {at_least!r}.")
+    pair = None if between is None else (between,) if isinstance(between, str) else tuple(between)
+    if pair is not None and (len(pair) != 2 or pair[0] == pair[1]):
+        raise ValueError(f"`between` must name two different models, got {between!r}.")
+    if over not in (None, "cases", "repetitions"):
+        raise ValueError(f"`over` must be 'cases' or 'repetitions', got {over!r}.")
+    if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
+        raise ValueError(
+            f"`confidence_level` must lie between 0 and 1, such as 0.95, got {confidence_level!r}."
+        )
+    return Until(value, at_least, pair, over, confidence_level)
+
+
+@dataclass(frozen=True, slots=True)
+class Until:
+    """A question that ends a run when it is decided. Made by `ef.until`."""
+
+    value: str
+    at_least: float | None
+    between: tuple[str, ...] | None
+    over: str | None
+    confidence_level: float
+
+    def start(
+        self,
+        models: Sequence[str],
+        n_cases: int,
+        repetitions: int,
+        measures: Mapping[str, Measure],
+    ) -> "Monitor":
+        """Check the rule against a run that is about to begin, and start watching it."""
+        if self.value not in measures:
+            raise ValueError(
+                f"`stop` watches {self.value!r}, which this run does not measure. "
+                + near_matches(self.value, measures)
+            )
+        for model in self.between or ():
+            if model not in models:
+                raise ValueError(
+                    f"`between` names {model!r}, which is not a model of this run. "
+                    + near_matches(model, models)
+                )
+        low, high = measures[self.value].scale or (0, 1)
+        if not math.isfinite(high - low):
+            raise ValueError(
+                f"`stop` needs a bounded value, and {self.value!r} has no bound: one extreme trial "
+                "could overturn any verdict. Watch a pass/fail metric of it instead, such as "
+                "whether it stays under a limit."
+            )
+        if self.at_least is not None and not low < self.at_least < high:
+            way_out = "No sample can show that a mean lies at the very end of its scale."
+            if measures[self.value].scale is None and self.at_least not in (low, high):
+                way_out = _DECLARE_SCALE
+            raise ValueError(
+                f"`at_least` must lie strictly between {low:g} and {high:g}, the scale of "
+                f"{self.value!r}, got {self.at_least!r}. {way_out}"
+            )
+        if self.over == "cases" and n_cases < 2:
+            raise ValueError(
+                "over='cases' asks about new cases, which one case can't answer. "
+                "Use over='repetitions'."
+            )
+        return Monitor(self, models, n_cases, repetitions, measures[self.value])
+
+
+@dataclass(slots=True)
+class _Question:
+    """The evidence so far on one model against a threshold, or on one pair."""
+
+    models: tuple[str, ...]
+    log_wealth: NDArray[np.float64] = field(default_factory=lambda: np.zeros((2, 1)))
+    n_observations: int = 0
+    side: int = 0
+
+
+class Monitor:
+    """Orders a run's trials, and takes in their values in that order until it has a verdict."""
+
+    def __init__(
+        self, rule: Until, models: Sequence[str], n_cases: int, repetitions: int, measure: Measure
+    ) -> None:
+        self._rule, self._measure = rule, measure
+        self._n_cases, self._repetitions = n_cases, repetitions
+        self._over = rule.over or ("cases" if n_cases > 1 else "repetitions")
+        self._alpha = 1 - rule.confidence_level
+        self._low, self._high = measure.scale or (0, 1)
+        self._threshold = 0.5 if rule.at_least is None else self._to_unit(rule.at_least)
+        groups = [rule.between] if rule.between else [(model,) for model in models]
+        self._questions = [_Question(group) for group in groups]
+        self._n_blocks = 0
+        self._warn_if_hopeless()
+
+    def blocks(self, rng: random.Random) -> Iterator[list[tuple[int, int]]]:
+        """Yield the (case index, repetition) pairs of each observation, in launch order."""
+        cases = range(self._n_cases)
+        if self._over == "cases":
+            for case in rng.sample(cases, len(cases)):
+                yield [(case, repetition) for repetition in range(self._repetitions)]
+        else:
+            for repetition in range(self._repetitions):
+                for case in rng.sample(cases, len(cases)):
+                    yield [(case, repetition)]
+
+    def observe(self, values: Mapping[str, Sequence[float | None]]) -> None:
+        """Take each wanted model's values for the next block. None is a missing value.
+
+        Blocks must come in launch order, since the order of finishing can depend on the outcome.
+        """
+        self._n_blocks += 1
+        # Runs of one fixed case are not draws around the mean of all cases, but a whole round is
+        # a fair bet: the cases' expected gains multiply to at most that of their mean (AM-GM).
+        may_decide = self._over == "cases" or self._n_blocks % self._n_cases == 0
+        for question in self._questions:
+            if question.side:
+                continue
+            blocks = [values[model] for model in question.models]
+            if all(len(block) for block in blocks):
+                (low, high), *rival = map(self._mean_bounds, blocks)
+                if rival:
+                    low, high = (low - rival[0][1] + 1) / 2, (high - rival[0][0] + 1) / 2
+                question.log_wealth = question.log_wealth + log_growth(low, high, self._threshold)
+                question.n_observations += 1
+            if may_decide:
+                question.side = side_shown(question.log_wealth, self._alpha)
+
+    def wants(self, model: str) -> bool:
+        """Whether further trials of `model` should be launched."""
+        if self._rule.between:
+            return not self.done
+        return any(model in each.models and not each.side for each in self._questions)
+
+    @property
+    def done(self) -> bool:
+        """Whether every question has its verdict."""
+        return all(question.side for question in self._questions)
+
+    def decisions(self) -> list[Decision]:
+        """The verdicts so far: one per model for a threshold, and one for a pair."""
+        rule = self._rule
+        above, below = "pass", "fail"
+        if rule.between:
+            higher = self._measure.higher_is_better
+            above, below = ("better", "worse") if higher else ("worse", "better")
+        return [
+            Decision(
+                value=rule.value,
+                verdict={1: above, -1: below, 0: "inconclusive"}[question.side],
+                at_least=rule.at_least,
+                models=question.models,
+                over=self._over,
+                confidence_level=rule.confidence_level,
+                n_observations=question.n_observations,
+            )
+            for question in self._questions
+        ]
+
+    def _to_unit(self, value: float) -> float:
+        return (value - self._low) / (self._high - self._low)
+
+    def _mean_bounds(self, block: Sequence[float | None]) -> tuple[float, float]:
+        """A block's mean on [0, 1] with its missing values at the bottom, and at the top."""
+        known = [value for value in block if value is not None and not math.isnan(value)]
+        for value in known:
+            if not self._low <= value <= self._high:
+                raise ValueError(
+                    f"`stop` needs {self._rule.value!r} to lie between {self._low:g} and "
+                    f"{self._high:g}, got {value!r}. {_DECLARE_SCALE}"
+                )
+        unit = [self._to_unit(value) for value in known]
+        unknown = len(block) - len(known)
+        return fmean(unit + [0.0] * unknown), fmean(unit + [1.0] * unknown)
+
+    def _warn_if_hopeless(self) -> None:
+        by_case = self._over == "cases"
+        most = self._n_cases * (1 if by_case else self._repetitions)
+        extremes = (most * log_growth(end, end, self._threshold) for end in (0, 1))
+        if not any(side_shown(wealth, self._alpha) for wealth in extremes):
+            way_out = "Add cases, or use over='repetitions'." if by_case else "Add repetitions."
+            warnings.warn(
+                f"`stop` can't reach a verdict from {most} {'cases' if by_case else 'trials'}, "
+                f"whatever their outcomes, so the run will go to its end. {way_out}",
+                stacklevel=2,
+            )
