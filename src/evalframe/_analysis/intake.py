@@ -1,0 +1,283 @@
+"""`Results` or anyone's frame, turned into the arrays that every analysis starts from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evalframe._analysis import values as columns
+from evalframe._analysis.arguments import (
+    By,
+    Kind,
+    Over,
+    Scale,
+    check_choice,
+    check_scale,
+    column,
+    listed,
+)
+from evalframe._analysis.keys import Keys, read_keys
+from evalframe._analysis.tables import Notes, counted
+from evalframe._records import Evaluated, Measure
+from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
+
+Data = pd.DataFrame | Evaluated
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One measure of every trial. Properties give one entry per group unless they say otherwise.
+
+    To compare models, take it with the model's column last in `by`: each model then is a group.
+    """
+
+    name: Any
+    keys: pd.DataFrame  # one row per group, with the `by` columns
+    case_labels: "pd.Index[Any] | None"  # by case code; None where rows are independent
+    rows: Runs  # every trial, with NaN where its value is missing; never to be changed
+    timed_out: Mask  # for each of `rows`: the true value is at least the one recorded
+    scale: Scale  # either end may be infinite
+    scale_known: bool  # declared, or implied by the name, rather than guessed from the values
+    declared_kind: Kind | None
+    higher_is_better: bool
+    caveats: tuple[str, ...]  # notes that apply to every result
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.keys)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the scale has two finite ends."""
+        return all(map(isfinite, self.scale))
+
+    @property
+    def worst(self) -> float:
+        """The bad end of the scale."""
+        return self.scale[not self.higher_is_better]
+
+    @property
+    def best(self) -> float:
+        """The good end of the scale."""
+        return self.scale[self.higher_is_better]
+
+    @cached_property
+    def missing(self) -> Mask:
+        """For each of `rows`: it has no value."""
+        return np.isnan(self.rows.value)
+
+    @cached_property
+    def runs(self) -> Runs:
+        """The trials that have a value."""
+        if not self.missing.any():
+            return self.rows
+        rows, kept = self.rows, ~self.missing
+        return Runs(self.n_groups, rows.group[kept], rows.case[kept], rows.value[kept])
+
+    @cached_property
+    def censored(self) -> Mask:
+        """For each of `runs`: it timed out."""
+        return self.timed_out[~self.missing]
+
+    @property
+    def cases(self) -> Cases:
+        """Mean, count and sum of squares for each group and case, in the value's own units."""
+        return self.runs.cases
+
+    @cached_property
+    def n_missing(self) -> Codes:
+        return np.bincount(self.rows.group[self.missing], minlength=self.n_groups)
+
+    @cached_property
+    def n_censored(self) -> Codes:
+        return np.bincount(self.runs.group[self.censored], minlength=self.n_groups)
+
+    @cached_property
+    def likert(self) -> bool:
+        """Whether the values are whole points on a rating scale of up to 11."""
+        low, high = self.scale
+        return 2 <= high - low <= 10 and bool((self.runs.value % 1 == 0).all())
+
+    @cached_property
+    def kind_sums(self) -> Floats:
+        """What `kind_of` needs, as a row per group. Add rows to pool groups. Needs `bounded`."""
+        cases, runs = self.cases.rescaled(*self.scale), self.runs
+        at_end = (runs.value == self.scale[0]) | (runs.value == self.scale[1])
+        totals = (
+            cases.runs,
+            cases.total(cases.mean * cases.count),
+            cases.total(cases.squares + cases.mean**2 * cases.count),
+            sums(runs.group, at_end, self.n_groups),
+        )
+        return np.stack(totals, axis=-1)
+
+    def kind_of(self, kind_sums: Floats) -> NDArray[np.str_]:
+        """The declared kind of score, or else the one that each row of `kind_sums` suggests."""
+        if self.declared_kind:
+            return np.full(kind_sums.shape[:-1], self.declared_kind)
+        mean, square, at_end = (ratio(kind_sums[..., i], kind_sums[..., 0]) for i in (1, 2, 3))
+        binary = square - mean**2 >= 0.75 * mean * (1 - mean) - 1e-12
+        graded = self.likert | (at_end >= 0.1)
+        return np.select([binary, graded], ["binary", "graded"], "smooth")
+
+    @cached_property
+    def kinds(self) -> NDArray[np.str_]:
+        """Each group's kind of score: "binary", "graded" or "smooth". Needs `bounded`."""
+        return self.kind_of(self.kind_sums)
+
+    @cached_property
+    def one_case(self) -> Mask:
+        """Whether the group is about a single case, counting those whose values are missing."""
+        return (self.rows.cases.n == 1) & (self.case_labels is not None)
+
+    def fixed(self, over: Over) -> Mask:
+        """Whether the group's interval is about these same cases run again."""
+        check_choice("over", over, ("cases", "repetitions", None))
+        return self.one_case if over is None else np.full(self.n_groups, over == "repetitions")
+
+    def filled(self, value: float) -> "Sample":
+        """The sample if every missing trial had had this finite value."""
+        if not self.missing.any():
+            return self
+        rows = replace(self.rows, value=np.where(self.missing, value, self.rows.value))
+        return replace(self, rows=rows, timed_out=self.timed_out & ~self.missing)
+
+    def notes(self) -> Notes:
+        """A fresh set of notes, with what limits any result about each group."""
+        notes, n_runs, n_missing = Notes(self.n_groups), self.cases.runs, self.n_missing
+        for caveat in self.caveats:
+            notes.add(True, caveat)
+        notes.add(self.keys.isna().any(axis=1), "These rows have no group label.")
+        notes.add(n_runs == 0, "No trial has a value.")
+        notes.add(
+            (n_runs > 0) & (n_missing > 0),
+            lambda i: f"No value in {n_missing[i]:,} of {n_missing[i] + n_runs[i]:,} trials.",
+        )
+        return notes
+
+
+def take(
+    data: Data,
+    value: Any,
+    *,
+    by: By = "model",
+    case: str | None = "case",
+    scale: Scale | None = None,
+    kind: Kind | None = None,
+    higher_is_better: bool | None = None,
+) -> Sample:
+    """Read one measure. Arguments win over what `Results` declares, and that over inference.
+
+    The plain defaults of `by` and `case` may be absent from the data; a name in a list may not.
+    """
+    if value is None or pd.api.types.is_list_like(value):
+        raise TypeError(f"`value` must be the name of one column, got {value!r}.")
+    samples = take_each(
+        data, value, by=by, case=case, scale=scale, kind=kind, higher_is_better=higher_is_better
+    )
+    return next(samples)
+
+
+def take_each(
+    data: Data,
+    values: Any,
+    *,
+    by: By = "model",
+    case: str | None = "case",
+    scale: Scale | None = None,
+    kind: Kind | None = None,
+    higher_is_better: bool | None = None,
+) -> Iterator[Sample]:
+    """Read the measures named, or all for None. A frame's keys are factorised only once."""
+    check_choice("kind", kind, ("binary", "graded", "smooth", None))
+    check_choice("higher_is_better", higher_is_better, (True, False, None))
+    scale = None if scale is None else check_scale(scale)
+    trials = frame_of(data)
+    results = None if isinstance(data, pd.DataFrame) else data
+    declared = {} if results is None else results._measures()
+    caveats = []
+    if results is not None and results.stopped == "decided":
+        caveats.append(
+            "The run stopped as soon as its question was decided, so only that decision holds "
+            "at its confidence level: this interval does not."
+        )
+
+    names = listed(values)
+    if values is None:
+        names = list(declared) or columns.measured_columns(trials, [*listed(by), case])
+    if not names:
+        raise ValueError(
+            "Found no column of measurements. Name one with `value=`; the columns are "
+            f"{', '.join(map(repr, trials.columns[:20]))}."
+        )
+    keyed, keys = None, None
+    for name in names:
+        frame = results._rows(name) if results is not None and name in declared else trials
+        series = column(frame, name, "value")
+        if keys is None or frame is not keyed:
+            keyed, keys = frame, read_keys(frame, by, case, given_order=results is not None)
+        known = declared.get(name, Measure(higher_is_better=not columns.is_spent(series)))
+        direction = known.higher_is_better if higher_is_better is None else bool(higher_is_better)
+        measure = Measure(scale or known.scale, kind or known.kind, direction)
+        yield _sample(frame, series, keys, measure, [*caveats, *keys.notes])
+
+
+def frame_of(data: Data) -> pd.DataFrame:
+    """The frame itself, or the trials of `Results`."""
+    if isinstance(data, pd.DataFrame):
+        if data.empty:
+            raise ValueError("`data` has no rows, so there is nothing to estimate.")
+        return data
+    trials = getattr(data, "trials", None)
+    if not isinstance(data, Evaluated) or not isinstance(trials, pd.DataFrame):
+        raise TypeError(
+            f"`data` must be Results or a pandas DataFrame, got {type(data).__name__}. "
+            "Use ef.load(path) for a store, or pd.DataFrame(...) for other data."
+        )
+    return trials
+
+
+def _sample(
+    frame: pd.DataFrame, series: "pd.Series[Any]", keys: Keys, measure: Measure, caveats: list[str]
+) -> Sample:
+    name, values = series.name, columns.numbers(series)
+    timed_out, failed = columns.outcomes(frame, name)
+    if infinite := np.count_nonzero(np.isinf(values)):
+        caveats.append(f"Counted as missing: {counted(infinite, 'infinite value')} in {name!r}.")
+    if infinite or failed.any():
+        values = np.where(failed | np.isinf(values), np.nan, values)
+    if keys.kept is not None:
+        values, timed_out = values[keys.kept], timed_out[keys.kept]
+
+    resource = columns.is_resource(series)
+    scale = measure.scale or columns.infer_scale(values, resource=resource)
+    slack = 1e-9 * max(abs(end) for end in (*scale, 1) if isfinite(end))  # rounding error
+    outside = (values < scale[0] - slack) | (values > scale[1] + slack)
+    if outside.any():
+        raise ValueError(
+            f"{name!r} has {counted(outside.sum(), 'value')} outside its scale of {scale[0]:g} to "
+            f"{scale[1]:g}, such as {values[outside][0]:g}. Pass a `scale` that holds them, or "
+            "set them to missing."
+        )
+    if measure.kind and not all(map(isfinite, scale)):
+        raise ValueError(
+            f"`kind` is {measure.kind!r}, which describes a score between two ends, but {name!r} "
+            "has none. Pass `scale=(lowest, highest)` too."
+        )
+    return Sample(
+        name=name,
+        keys=keys.groups,
+        case_labels=keys.cases,
+        rows=Runs(len(keys.groups), keys.group, keys.case, values),
+        timed_out=timed_out,
+        scale=scale,
+        scale_known=resource or measure.scale is not None,
+        declared_kind=measure.kind,
+        higher_is_better=measure.higher_is_better,
+        caveats=tuple(caveats),
+    )

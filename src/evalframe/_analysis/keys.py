@@ -1,0 +1,152 @@
+"""Which group and which case each row belongs to."""
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalframe._analysis.arguments import By, column, listed
+from evalframe._analysis.tables import counted
+from evalframe._stats.cases import Codes, Mask, renumber
+
+# What other tools call these columns.
+_LOOKALIKES = {
+    "case": re.compile(
+        r"(test.?)?(case|task|question|query|prompt|item|sample|example|problem|instance|input)"
+        r"(.?(id|idx|index|name|no|number))?|q?id",
+        re.IGNORECASE,
+    ),
+    "model": re.compile(
+        r"(model|llm|agent|provider|system|strategy|variant|target)(.?(id|name))?", re.IGNORECASE
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Codes for the rows of a frame, and what the codes stand for."""
+
+    groups: pd.DataFrame  # one row per group, with the `by` columns
+    group: Codes
+    case: Codes
+    cases: "pd.Index[Any] | None"  # None where rows are independent, each with a code of its own
+    kept: Mask | None  # the rows that have codes, if empty ones were left out
+    notes: tuple[str, ...]
+
+
+def read_keys(frame: pd.DataFrame, by: By, case: str | None, *, given_order: bool) -> Keys:
+    """Factorise the `by` and `case` columns.
+
+    Labels are sorted, so that the order of the rows changes nothing. With `given_order`, models
+    and cases stay in the order in which they first appear.
+    """
+    notes: list[str] = []
+    names = list(dict.fromkeys(_default_by(frame) if _is(by, "model") else listed(by)))
+    if _is(case, "case"):
+        case = _default_case(frame, names, notes)
+
+    arguments = dict.fromkeys(names, "by") | ({} if case is None else {case: "case"})
+    coded = {
+        name: _factorise(
+            column(frame, name, argument), sort=not (given_order and name in ("model", "case"))
+        )
+        for name, argument in arguments.items()
+    }
+    kept = None
+    if coded and all(codes.min(initial=0) < 0 for codes, _ in coded.values()):
+        kept = frame.notna().any(axis=1).to_numpy()  # spreadsheets often end in empty rows
+        coded = {name: (codes[kept], labels) for name, (codes, labels) in coded.items()}
+    n_rows = len(frame) if kept is None else int(kept.sum())
+
+    groups, group = _combine({name: coded[name] for name in names}, n_rows)
+    if case is None:
+        return Keys(groups, group, np.arange(n_rows), None, kept, tuple(notes))
+    codes, labels = coded[case]
+    if unnamed := np.count_nonzero(codes < 0):
+        raise ValueError(
+            f"The `case` column {case!r} is empty in {counted(unnamed, 'row')}, so it is unknown "
+            f"what they repeat. Fill it in, drop them with data.dropna(subset=[{case!r}]), or "
+            "pass case=None if all rows are independent."
+        )
+    return Keys(groups, group, codes, labels.rename(case), kept, tuple(notes))
+
+
+def _is(argument: object, default: str) -> bool:
+    return isinstance(argument, str) and argument == default
+
+
+def _spelled(frame: pd.DataFrame, default: str) -> Any:
+    """The column that has a default name, in any letter case, or None."""
+    names = [*frame.columns, *frame.index.names]
+    if default in names:
+        return default
+    return next((name for name in names if str(name).strip().casefold() == default), None)
+
+
+def _lookalikes(frame: pd.DataFrame, default: str) -> list[str]:
+    names = [name for name in (*frame.columns, *frame.index.names) if isinstance(name, str)]
+    typos = get_close_matches(default, names, cutoff=0.8)
+    return [name for name in names if name in typos or _LOOKALIKES[default].fullmatch(name)]
+
+
+def _default_by(frame: pd.DataFrame) -> list[Any]:
+    if (name := _spelled(frame, "model")) is not None:
+        return [name]
+    for name in _lookalikes(frame, "model"):
+        if column(frame, name, "by").astype(str).nunique() > 1:
+            raise ValueError(
+                f"The data has no column 'model' to group by. Pass by={name!r} for a row per "
+                f"{name}, or by=None to pool all rows."
+            )
+    return []
+
+
+def _default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
+    if (name := _spelled(frame, "case")) is not None:
+        return name
+    groups = [column(frame, each, "by").array for each in by]
+    for name in _lookalikes(frame, "case"):
+        # Repetitions taken for independent rows would give an interval that is far too narrow.
+        ids = column(frame, name, "case").astype(str).array
+        if pd.DataFrame(dict(enumerate([*groups, ids]))).dropna().duplicated().any():
+            raise ValueError(
+                f"The data has no column 'case', and {name!r} has repeated values. Pass "
+                f"case={name!r} if those rows repeat one case, or case=None if all rows are "
+                "independent."
+            )
+    notes.append("There is no `case` column, so each row counts as an independent case.")
+    return None
+
+
+def _factorise(values: "pd.Series[Any]", *, sort: bool) -> tuple[Codes, "pd.Index[Any]"]:
+    try:
+        codes, labels = pd.factorize(values, sort=sort)
+    except TypeError as error:
+        raise TypeError(
+            f"The column {values.name!r} can't label groups or cases ({error}). "
+            "Turn it into text first, with .astype(str)."
+        ) from error
+    return codes.astype(np.intp, copy=False), pd.Index(labels)
+
+
+def _combine(
+    coded: dict[Any, tuple[Codes, "pd.Index[Any]"]], n_rows: int
+) -> tuple[pd.DataFrame, Codes]:
+    """The combinations of labels that occur, and each row's. A missing label sorts last."""
+    group, n_groups = np.zeros(n_rows, dtype=np.intp), 1
+    positions: dict[Any, Codes] = {}
+    for name, (codes, labels) in coded.items():
+        width = len(labels)
+        if codes.min(initial=0) < 0:
+            codes, width = np.where(codes < 0, width, codes), width + 1
+        used, group = renumber(group * width + codes, n_groups * width)
+        positions = {earlier: each[used // width] for earlier, each in positions.items()}
+        positions[name], n_groups = used % width, len(used)
+    columns = {
+        name: pd.Series(coded[name][1]).reindex(each).reset_index(drop=True)
+        for name, each in positions.items()
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(n_groups)), group
