@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.endpoint import Endpoint
+
 os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -26,3 +28,10 @@ def shared_data():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("The public data sets are not in ../shared/data.")
     return folder
+
+
+@pytest.fixture
+def endpoint():
+    """A simulated model on loopback that echoes, until a test sets its `script`."""
+    with Endpoint() as server:
+        yield server

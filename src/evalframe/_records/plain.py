@@ -38,3 +38,12 @@ def plain(value: Any) -> Any:
 def digest(value: Any) -> str:
     """A short hash of a value's JSON form. Stores hold these, so it must never change."""
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def unshared(value: Any) -> Any:
+    """A copy of nested lists and dicts, to hand to code that might change them in place."""
+    if type(value) is dict:
+        return {key: unshared(item) for key, item in value.items()}
+    if type(value) is list:
+        return [unshared(item) for item in value]
+    return value

@@ -11,6 +11,8 @@ from evalframe._records.trial import Span, Trial
 
 EventKind = Literal["first_token", "tool_start", "tool_end", "trial_end"]
 
+MAX_REPLY_CHARS = 10_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -37,10 +39,11 @@ class Call:
     session: dict[str, Any]  # lasts until a reset
     memory: dict[str, Any]  # lasts for the whole trial
     schema: Mapping[str, Any] | None = None  # a judge's wish for JSON of this schema
-    notify: Callable[[EventKind, float, Span | None], None] | None = None
+    notify: Callable[[EventKind, float, Span | None], None] | None = None  # thread-safe
 
     started: float = 0.0  # on `perf_counter`; the engine sets it, and a target may move it
     ended: float | None = None  # set by a target that knows better than the engine
+    abandoned: bool = False  # nobody waits for the answer any more, so a thread can stop
     ttft_s: float | None = None
     # Times count from `started`, and parents index this list. The tokens of a trial are
     # those of its "model" spans. Spans noted before a failure are kept.
@@ -77,6 +80,7 @@ class Target:
     billed: bool = False  # whether a call is known to cost money
     listed: bool = True  # whether public price lists may apply to it
     needs: frozenset[str] = frozenset()  # case columns that it reads, beside the messages
+    requires: frozenset[str] = frozenset()  # those of `needs` that some case must have
     restarts: bool = False  # whether a failed turn spoils the session, so a retry starts over
     slots: int | None = None  # calls that it serves at once; the rest wait outside the timing
     queue: str | None = None  # targets that name one queue share their slots

@@ -97,6 +97,8 @@ class Trial:
     # What the target reported in each turn, by name: "context" (the passages it retrieved),
     # "tools" (the definitions on offer), "refusal". Plain JSON.
     turns: list[dict[str, Any]] = field(default_factory=list)
+    # The user's own columns that differ between trials of a case, in a frame given to `score`.
+    columns: dict[str, Any] = field(default_factory=dict)
 
     @property
     def tool_calls(self) -> list[Span]:

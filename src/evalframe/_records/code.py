@@ -1,0 +1,132 @@
+"""What can be learnt from a user's function: its name, its parameters and its fingerprint."""
+
+import dis
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from evalframe._records.plain import digest, plain
+
+# A changed key must not look like a changed target.
+SECRET_NAME = re.compile(r"(?i)(api_?key|(^|[_-])(key|token)$|secret|password|authorization)")
+
+_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+
+
+def name_of(fn: Any) -> str:
+    while isinstance(fn, partial):
+        fn = fn.func
+    return str(getattr(fn, "__name__", type(fn).__name__)).strip("<>")
+
+
+def parameters_of(fn: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The parameters that can be filled: not `*args`, `**kwargs`, or those a partial has set."""
+    try:
+        found = inspect.signature(fn).parameters.values()
+    except ValueError:  # a built-in with no signature
+        return []
+    bound = fn.keywords if isinstance(fn, partial) else {}
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return [each for each in found if each.kind not in variadic and each.name not in bound]
+
+
+def is_async(fn: Any) -> bool:
+    """Whether calling `fn` only makes a coroutine or an async generator, and so can't block."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (fn, type(fn).__call__)
+    )
+
+
+def fingerprint(fn: Any) -> str:
+    """A hash of a callable's code, the helpers of its module that it uses, and their settings.
+
+    It reads the compiled code, since a source file may have been edited after its import and
+    a lambda shares its line with other code. Settings are the text, numbers and tuples that
+    it reads from defaults, closures, globals and its object. Containers that can change in
+    place, and variables that the code itself assigns, are state and are left out.
+    """
+    codes: list[Any] = []
+    settings: list[tuple[str, Any]] = []
+    assigned: set[str] = set()
+    seen: set[int] = set()
+
+    def follow(name: str, value: Any, module: str | None = None) -> None:
+        if _is_setting(value):
+            settings.append((name, value))
+        elif isinstance(value, partial | MethodType) or (
+            callable(value) and module in (None, getattr(value, "__module__", None))
+        ):
+            visit(value)
+
+    def visit(item: Any) -> None:
+        if id(item) in seen:
+            return
+        seen.add(id(item))
+        if isinstance(item, partial):
+            visit(item.func)
+            for name, value in (*enumerate(item.args), *item.keywords.items()):
+                follow(str(name), value)
+        elif isinstance(item, MethodType):
+            visit(item.__func__)
+            visit(item.__self__)
+        elif isinstance(item, FunctionType):
+            read(item)
+        elif isinstance(item, type):
+            codes.append(item.__qualname__)
+            for name, value in vars(item).items():
+                if name == "__call__" or not name.startswith("_") or _is_helper(name, value):
+                    follow(name, value, item.__module__)
+        else:
+            codes.append(name_of(item))
+            visit(type(item))
+            for name, value in getattr(item, "__dict__", {}).items():
+                if name == "__wrapped__" or not name.startswith("__"):
+                    follow(name, value)
+
+    def read(function: FunctionType) -> None:
+        code = function.__code__
+        used: set[str] = set()
+        for each in _nested(code):
+            constants = [repr(plain(c)) for c in each.co_consts if not isinstance(c, CodeType)]
+            codes.append([each.co_code.hex(), constants, each.co_names, each.co_varnames])
+            steps = list(dis.get_instructions(each))
+            used.update(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+            assigned.update(step.argval for step in steps if step.opname in _STORES)
+        positional = code.co_varnames[: code.co_argcount][::-1]
+        defaults = zip(positional, (function.__defaults__ or ())[::-1], strict=False)
+        for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
+            follow(name, value)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # a cell that is still empty
+                follow(name, cell.cell_contents)
+        for name in sorted(used & function.__globals__.keys()):
+            follow(name, function.__globals__[name], function.__globals__.get("__name__"))
+
+    visit(fn)
+    kept = [pair for pair in settings if pair[0] not in assigned]
+    return digest([codes, [pair for pair in kept if not SECRET_NAME.search(pair[0])]])
+
+
+def _is_helper(name: str, value: Any) -> bool:
+    return isinstance(value, FunctionType) and not name.startswith("__")
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_setting, value))
+    return isinstance(value, str | bytes | int | float | Enum | re.Pattern)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

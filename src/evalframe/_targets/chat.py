@@ -1,0 +1,198 @@
+"""Any OpenAI-compatible endpoint as a target."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from string import Formatter
+from time import perf_counter
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from evalframe._records import Call, Case, Message, Target, text_of
+from evalframe._records.code import SECRET_NAME
+from evalframe._records.plain import plain
+from evalframe._records.target import Respond
+from evalframe._targets.completion import Completion
+from evalframe._targets.transport import direct, locate, through
+
+_NOT_OPTIONS = {
+    "timeout": "Pass `timeout=` to ef.run.",
+    "max_retries": "Pass `retries=` to ef.run.",
+    "n": "Pass `repetitions=` to ef.run.",
+    "messages": "The cases give the messages, and `system=` the instructions.",
+    "api_version": 'Pass extra_query={"api-version": ...}, or client=AsyncAzureOpenAI(...).',
+    "azure_endpoint": "Pass it as `base_url=`.",
+}
+
+
+def chat(
+    model: str,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    client: Any = None,
+    system: str | None = None,
+    template: str | None = None,
+    **options: Any,
+) -> Target:
+    """A model behind any OpenAI-compatible Chat Completions endpoint, streamed.
+
+    Parameters
+    ----------
+    base_url, api_key
+        Default to ``OPENAI_BASE_URL`` and ``OPENAI_API_KEY``, as in the openai SDK.
+    client
+        An openai client, sync or async, to use instead of those two.
+    system
+        The system message.
+    template
+        The text of each user message, with fields such as ``{query}``, ``{context}`` or a
+        case's own column. Without one, the model gets the query alone.
+    **options
+        Fields of the request, such as ``temperature``; also ``extra_body``, ``extra_headers``
+        and ``extra_query`` as in the SDK. With ``stream=False`` there is no time to first token.
+    """
+    if not isinstance(model, str) or not model.strip():
+        raise TypeError(f"`model` is the endpoint's name for the model, got {model!r}.")
+    for name, way_out in _NOT_OPTIONS.items():
+        if name in options:
+            raise TypeError(f"ef.chat takes no `{name}`. {way_out}")
+    if client is None:
+        if not isinstance(api_key, str | None):
+            raise TypeError("`api_key` is text. For a token provider, pass an openai `client=`.")
+        base_url, api_key = locate(base_url, api_key)
+    elif base_url is not None or api_key is not None:
+        raise TypeError("Give either `client`, or `base_url` and `api_key`, not both.")
+    elif not hasattr(client, "with_options"):
+        raise TypeError(f"`client` must be an openai client, got {type(client).__name__}.")
+    else:
+        base_url, api_key = str(client.base_url), getattr(client, "api_key", None)
+    return _Chat(model, base_url, api_key, client, system, template, options)
+
+
+class _Chat(Target):
+    model: str
+    base_url: str
+    billed = True
+
+    def __init__(
+        self,
+        model: str,
+        base_url: str,
+        api_key: str | None,
+        client: Any,
+        system: str | None,
+        template: str | None,
+        options: dict[str, Any],
+    ) -> None:
+        self.name = self.model = model
+        self.base_url, self._key, self._client = base_url, api_key, client
+        self.system, self.template = system, template
+        self.needs = self.requires = _fields(template) - {"query"}
+        self._headers = dict(options.pop("extra_headers", None) or {})
+        self._query = dict(options.pop("extra_query", None) or {})
+        options.update(options.pop("extra_body", None) or {})
+        if isinstance(wanted := options.get("response_format"), type):
+            options["response_format"] = _json_format(plain(wanted), strict=False)
+        self.options = plain({name: value for name, value in options.items() if value is not None})
+
+    def __repr__(self) -> str:
+        return f"chat({self.model!r})"
+
+    def describe(self) -> dict[str, Any]:
+        # Not the port: a server on this computer may get a new one at each start.
+        return {
+            "kind": "chat",
+            "model": self.model,
+            "host": urlsplit(self.base_url).hostname,
+            "system": self.system,
+            "template": self.template,
+            "options": {k: v for k, v in self.options.items() if not SECRET_NAME.search(k)},
+        }
+
+    def secrets(self) -> Sequence[str]:
+        in_url = dict(parse_qsl(urlsplit(self.base_url).query))
+        named = {**in_url, **self.options, **self._query, **self._headers, "key": self._key}
+        values = [value for name, value in named.items() if SECRET_NAME.search(name)]
+        return [value.removeprefix("Bearer ") for value in values if isinstance(value, str)]
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Respond]:
+        if self._client is None:
+            connection = direct(self.base_url, self._key, self._headers, self._query)
+        else:
+            connection = through(self._client, self._headers, self._query)
+        ask_for_usage = self.options.get("stream", True)
+
+        async def respond(call: Call) -> str:
+            nonlocal ask_for_usage
+            body, completion = self._body(call), Completion(call, self.model)
+            if asked := ask_for_usage and "stream_options" not in body:
+                body["stream_options"] = {"include_usage": True}
+            call.started = perf_counter()
+            try:
+                await post(body, completion)
+            except Exception as error:
+                refused = getattr(error, "status_code", None) in (400, 422)
+                if asked and refused and "stream_options" in f"{error} {vars(error).get('body')}":
+                    ask_for_usage = False
+                    return await respond(call)
+                # Once the answer is whole, a lost connection costs only the token counts.
+                if completion.span.finish_reason in (None, "error"):
+                    raise
+            if "tools" in body:
+                call.report["tools"] = body["tools"]
+            return completion.finish()
+
+        async with connection as post:
+            yield respond
+
+    def _body(self, call: Call) -> dict[str, Any]:
+        messages, skip = call.messages, len(call.case.history)
+        if self.template:
+            messages = messages[:skip] + [
+                _fill(self.template, message, call.case) for message in messages[skip:]
+            ]
+        if self.system:
+            messages = [{"role": "system", "content": self.system}, *messages]
+        body = {"model": self.model, "messages": messages, "stream": True, **self.options}
+        if call.seed is not None:
+            body["seed"] = call.seed
+        if call.schema is not None:
+            body["response_format"] = _json_format(call.schema, strict=True)
+        return body
+
+
+def _json_format(schema: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
+    return {
+        "type": "json_schema",
+        "json_schema": {"name": "reply", "schema": schema, "strict": strict},
+    }
+
+
+def _fields(template: str | None) -> frozenset[str]:
+    if template is None:
+        return frozenset()
+    names = frozenset(name for _, name, _, _ in Formatter().parse(template) if name is not None)
+    if "query" not in names or any(not name or set(name) & set(".[\"'") for name in names):
+        raise ValueError(
+            "`template` must hold {query}, and its other fields must name columns of the cases. "
+            f"Write a literal brace twice. Got {template!r}."
+        )
+    if names & {"expected", "expected_tools"}:
+        raise ValueError("`template` can't show a model what is expected of it.")
+    return names
+
+
+def _fill(template: str, message: Message, case: Case) -> Message:
+    if message["role"] != "user":
+        return message
+    content = message["content"]
+    values = {name: case.get(name) for name in _fields(template)} | {"query": text_of(content)}
+    for name, value in values.items():
+        if value is None or isinstance(value, list):
+            values[name] = "\n\n".join(map(str, value or ()))
+    text = template.format_map(values)
+    if isinstance(content, str):
+        return {**message, "content": text}
+    images = [part for part in content if part.get("type") != "text"]
+    return {**message, "content": [{"type": "text", "text": text}, *images]}

@@ -1,0 +1,125 @@
+"""Reading one Chat Completions response, streamed or whole."""
+
+import json
+from time import perf_counter
+from typing import Any
+
+from evalframe._records import Call, Rejected, Span, Unavailable, tool_call
+from evalframe._records.target import MAX_REPLY_CHARS
+from evalframe._targets.messages import tool_messages
+
+
+class Completion:
+    """Is fed the body of a response as it arrives, and notes what it holds on the call."""
+
+    def __init__(self, call: Call, model: str) -> None:
+        self.call, self.span = call, Span("model", model, start_s=0.0)
+        self.streamed: bool | None = None  # some servers ignore `stream`, so the body decides
+        self.done = False
+        self._pending = bytearray()
+        self._texts: list[str] = []
+        self._size = 0
+        self._tools: dict[Any, dict[str, str]] = {}
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        if self.streamed is None and (start := self._pending.lstrip()[:1]):
+            self.streamed = start != b"{"
+        if self.streamed and b"\n" in data:
+            *lines, self._pending = self._pending.split(b"\n")
+            for line in lines:
+                self._line(line)
+        if self._size + len(self._pending) > MAX_REPLY_CHARS:
+            raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
+
+    def finish(self) -> str:
+        """The answer's text, once the body has ended."""
+        if self.streamed is False:
+            self._read(self._pending, "message")
+        elif self._pending.rstrip().endswith(b"}"):  # a last event with no line break
+            self._line(self._pending)
+        if self.span.finish_reason in (None, "error"):
+            raise Unavailable("The reply was cut off or empty: it has no finish reason.")
+        call = self.call
+        call.ended = call.ended or perf_counter()
+        self.span.end_s = call.ended - call.started
+        call.spans.append(self.span)
+        for tool in self._tools.values():
+            arguments = tool_call(tool)["arguments"]
+            call.spans.append(Span("tool", tool["name"], arguments=arguments or {}))
+        call.produced += tool_messages(call)
+        return "".join(self._texts)
+
+    def _line(self, line: bytearray) -> None:
+        if self.done or not line.startswith((b"data:", b"error:")):
+            return
+        field, _, payload = line.partition(b":")
+        payload = payload.strip()
+        if payload == b"[DONE]":
+            self.done, self.call.ended = True, perf_counter()
+        elif field == b"error":
+            raise rejection(None, bytes(payload))
+        elif payload:
+            self._read(payload, "delta")
+
+    def _read(self, payload: bytearray, part: str) -> None:
+        try:
+            event = json.loads(payload)
+            if event.get("error"):
+                raise rejection(None, bytes(payload))
+            self.span.name = str(event.get("model") or self.span.name)
+            if usage := event.get("usage"):
+                self._usage(usage)
+            for choice in event.get("choices") or ():
+                self._content(choice.get(part) or {})
+                whole = "stop" if part == "message" else None
+                reason = choice.get("finish_reason") or whole
+                self.span.finish_reason = reason or self.span.finish_reason
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise Unavailable(f"The reply is malformed: {bytes(payload[:200])!r}") from error
+
+    def _usage(self, usage: dict[str, Any]) -> None:
+        used = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        if any(used):  # a server that doesn't count may send zeros
+            self.span.input_tokens, self.span.output_tokens = (
+                None if count is None else int(count) for count in used
+            )
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            self.span.cached_tokens = int(cached) if cached else None
+
+    def _content(self, delta: dict[str, Any]) -> None:
+        text, tools = delta.get("content") or delta.get("refusal"), delta.get("tool_calls")
+        if self.streamed and (
+            text or tools or delta.get("reasoning_content") or delta.get("reasoning")
+        ):
+            self.call.first_token()
+        if text:
+            if not isinstance(text, str):
+                text = "".join(part.get("text", "") for part in text)
+            self._texts.append(text)
+            self._size += len(text)
+            if delta.get("refusal"):
+                self.call.report["refusal"] = True
+        for position, fragment in enumerate(tools or ()):
+            function = fragment.get("function") or {}
+            key = fragment.get("index", fragment.get("id") or position)
+            tool = self._tools.setdefault(key, {"name": "", "arguments": ""})
+            arguments = function.get("arguments") or ""
+            arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            tool["name"] = function.get("name") or tool["name"]
+            tool["arguments"] += arguments
+            self._size += len(arguments)
+
+
+def rejection(status: int | None, body: bytes, headers: Any = None) -> Rejected:
+    """The exception for an error response, or for an error event in a stream."""
+    text = body.decode(errors="replace")
+    try:
+        error = json.loads(text)
+    except ValueError:
+        error = text
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    message = error.get("message", text) if isinstance(error, dict) else error
+    where = f"HTTP {status}" if status else "Error in the stream"
+    return Rejected(f"{where}: {message}", status, error, headers)

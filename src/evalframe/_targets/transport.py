@@ -1,0 +1,127 @@
+"""Two ways to post a chat request: our own connection, or the user's openai client."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from evalframe._records import Fatal
+from evalframe._records.code import is_async
+from evalframe._targets.completion import Completion, rejection
+from evalframe._targets.threads import in_thread
+
+Post = Callable[[dict[str, Any], Completion], Awaitable[None]]
+
+OPENAI_URL = "https://api.openai.com/v1"
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def locate(base_url: str | None, api_key: str | None) -> tuple[str, str | None]:
+    """The address and key, from the arguments or else the SDK's environment variables."""
+    env = os.environ.get
+    url = base_url or env("OPENAI_BASE_URL")
+    if not (url or env("OPENAI_API_KEY")):
+        url = env("AZURE_OPENAI_ENDPOINT")
+    parts = urlsplit(str(url or OPENAI_URL).strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        raise ValueError(
+            "`base_url` must look like https://host/v1, with no user name in it. "
+            "Give a key as `api_key=`, or other credentials in `extra_headers=`."
+        )
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    if parts.hostname.endswith(_AZURE_HOSTS):
+        path, api_key = path or "/openai/v1", api_key or env("AZURE_OPENAI_API_KEY")
+    key = env("OPENAI_API_KEY") if api_key is None else api_key
+    return parts._replace(path=path).geturl(), key and key.strip()
+
+
+@asynccontextmanager
+async def direct(
+    base_url: str, api_key: str | None, headers: Mapping[str, str], query: Mapping[str, Any]
+) -> AsyncIterator[Post]:
+    """Post with aiohttp, which takes a quarter of the SDK's CPU time and so times more truly."""
+    import aiohttp
+
+    if base_url == OPENAI_URL and not api_key:
+        raise Fatal("There is no API key. Set OPENAI_API_KEY, or pass `api_key=` or `base_url=`.")
+    parts = urlsplit(base_url)
+    host = parts.hostname or ""
+    url = parts._replace(
+        path=f"{parts.path}/chat/completions",
+        query=urlencode({**dict(parse_qsl(parts.query)), **query}),
+    ).geturl()
+    usual = {
+        "Authorization": api_key and f"Bearer {api_key}",
+        "api-key": api_key if host.endswith(_AZURE_HOSTS) or "api-version=" in url else None,
+        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID"),
+        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
+    }
+    merged = {name.lower(): value for name, value in {**usual, **headers}.items() if value}
+    # Looked up once: aiohttp's `trust_env` would do it in a thread for every request.
+    proxies = {} if host in _LOOPBACK or proxy_bypass(host) else getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    tls: Any = True
+    if parts.scheme == "https":
+        import httpx2
+
+        tls = httpx2.create_ssl_context()  # trusts what the SDK trusts
+
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers=merged,
+    ) as session:
+
+        async def post(body: dict[str, Any], completion: Completion) -> None:
+            # A redirect could carry the key to another host.
+            async with session.post(url, json=body, proxy=proxy, allow_redirects=False) as reply:
+                if reply.status >= 300:
+                    text = b""
+                    while len(text) < 65_536 and (data := await reply.content.readany()):
+                        text += data
+                    raise rejection(reply.status, text, reply.headers)
+                if reply.content_type == "text/html":
+                    raise rejection(None, b"the server sent a web page. Is `base_url` right?")
+                while not completion.done and (data := await reply.content.readany()):
+                    completion.feed(data)
+                if not reply.content.at_eof():
+                    # Only a body that is read to its end frees the connection for the next call.
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(0.05):
+                            await reply.content.readany()
+
+        yield post
+
+
+@asynccontextmanager
+async def through(
+    client: Any, headers: Mapping[str, str], query: Mapping[str, Any]
+) -> AsyncIterator[Post]:
+    """Post with an openai client. Its retries are off, since they would count as latency."""
+    create = client.with_options(max_retries=0).chat.completions.with_streaming_response.create
+
+    def request(body: dict[str, Any]) -> Any:
+        named = {name: body[name] for name in ("model", "messages", "stream")}
+        rest = {name: value for name, value in body.items() if name not in named}
+        return create(**named, extra_body=rest, extra_headers=headers, extra_query=query)
+
+    def read(body: dict[str, Any], completion: Completion) -> None:
+        with request(body) as reply:
+            for data in reply.iter_bytes():
+                if completion.call.abandoned:
+                    break
+                completion.feed(data)
+
+    async def post(body: dict[str, Any], completion: Completion) -> None:
+        if not is_async(client.close):
+            return await in_thread(read, body, completion)
+        async with request(body) as reply:
+            async for data in reply.iter_bytes():
+                completion.feed(data)
+
+    yield post

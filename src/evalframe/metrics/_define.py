@@ -1,0 +1,139 @@
+"""Turning functions into metrics."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal, TypeVar
+
+from evalframe._records import Metric
+from evalframe._records.code import name_of, parameters_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SPLITS = ("auto", "last", "full", "turns")
+_RETURNS_BOOL = ("bool", "bool | None")
+
+
+def factory(make: F) -> F:
+    """Mark a function that makes metrics, so that passing it uncalled gives its defaults."""
+    make.makes_metrics = True  # type: ignore[attr-defined]
+    return make
+
+
+def metric(
+    fn: Any = None,
+    *,
+    name: str | None = None,
+    threshold: float | None = None,
+    scale: tuple[float, float] | None = None,
+    on_error: Literal["worst", "missing"] | None = None,
+    higher_is_better: bool | None = None,
+    split: str | Callable[..., Any] | None = None,
+    batch_size: int | None = None,
+) -> Any:
+    """Give a scoring function, or another metric, a name, a pass mark and a range.
+
+    Without `fn` it is a decorator.
+
+    Parameters
+    ----------
+    threshold
+        A number passes at or above this, or at or below it if lower is better.
+    scale
+        The lowest and highest possible value. A value outside it is an error.
+    on_error
+        What a trial that crashed or timed out scores: the scale's ``"worst"`` value, which is
+        the default, or ``"missing"``.
+    split
+        What is scored of a conversation: the ``"last"`` turn, the ``"full"`` exchange after the
+        first user message, all ``"turns"`` one by one, or the second of the two lists of
+        messages that a function of the conversation returns. By default, a metric that needs
+        `expected` scores each turn that has one, and any other scores the last turn.
+    batch_size
+        Score up to this many trials in one call. Each argument is then a list, and the
+        function returns a list.
+
+    Examples
+    --------
+    >>> metric(lambda response: len(response), name="length", threshold=80, higher_is_better=False)
+    Metric('length', threshold=80, scale=None)
+    """
+    given: dict[str, Any] = {
+        "name": name,
+        "threshold": threshold,
+        "scale": scale,
+        "on_error": on_error,
+        "higher_is_better": higher_is_better,
+        "split": split,
+        "batch_size": batch_size,
+    }
+    if fn is None:
+        return lambda fn: metric(fn, **given)
+    made = as_metrics([fn])
+    if len(made) != 1:
+        raise TypeError("ef.metric takes one function or metric, not a bundle of them.")
+    return checked(replace(made[0], **{k: v for k, v in given.items() if v is not None}))
+
+
+def as_metrics(metrics: Any) -> list[Metric]:
+    """Flatten whatever a user gives as `metrics=`: functions, metrics, bundles or a mapping."""
+    if metrics is None:
+        return []
+    if isinstance(metrics, Metric):
+        return [checked(metrics)]
+    if isinstance(metrics, Mapping):
+        return [metric(each, name=name) for name, each in metrics.items()]
+    if getattr(metrics, "makes_metrics", False):
+        if needed := [each.name for each in parameters_of(metrics) if each.default is each.empty]:
+            raise TypeError(f"Call the metric with its `{needed[0]}`: {name_of(metrics)}(...).")
+        return as_metrics(metrics())
+    if hasattr(metrics, "_as_metric"):
+        return as_metrics(metrics._as_metric())
+    if callable(metrics) and not isinstance(metrics, type):
+        return [_plain_function(metrics)]
+    if isinstance(metrics, Iterable) and not isinstance(metrics, str):
+        return [each for group in metrics for each in as_metrics(group)]
+    raise TypeError(
+        f"A metric is a function or comes from ef.metrics, got {metrics!r}. "
+        "For example: metrics=[ef.metrics.exact_match()]."
+    )
+
+
+def _plain_function(fn: Callable[..., Any]) -> Metric:
+    try:
+        returns = inspect.signature(fn).return_annotation
+    except ValueError:  # a built-in with no signature
+        returns = None
+    if returns in (bool, bool | None, *_RETURNS_BOOL):
+        return Metric(fn, name_of(fn), scale=(0, 1), kind="binary")
+    return Metric(fn, name_of(fn))
+
+
+def checked(made: Metric) -> Metric:
+    def refuse(argument: str, rule: str) -> ValueError:
+        got = getattr(made, argument)
+        return ValueError(f"`{argument}` of the metric {made.name!r} must be {rule}, got {got!r}.")
+
+    if not isinstance(made.name, str) or not made.name.strip():
+        raise refuse("name", "text")
+    low, high = -math.inf, math.inf
+    if made.scale is not None:
+        ends = made.scale if isinstance(made.scale, tuple | list) else ()
+        if len(ends) != 2 or not all(isinstance(e, Real) for e in ends) or not ends[0] < ends[1]:
+            raise refuse("scale", "(lowest, highest)")
+        low, high = ends
+    if made.threshold is not None and not (
+        isinstance(made.threshold, Real) and low <= made.threshold <= high
+    ):
+        raise refuse("threshold", f"a number from {low} to {high}")
+    if made.on_error not in ("worst", "missing"):
+        raise refuse("on_error", '"worst" or "missing"')
+    if not callable(made.split) and made.split not in _SPLITS:
+        raise refuse("split", '"last", "full", "turns" or a function')
+    if made.batch_size is not None and not (
+        isinstance(made.batch_size, int) and made.batch_size > 0
+    ):
+        raise refuse("batch_size", "a whole number above 0")
+    return made
