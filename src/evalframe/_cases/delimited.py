@@ -1,0 +1,70 @@
+"""CSV and TSV."""
+
+import csv
+import io
+from collections.abc import Container
+from contextlib import suppress
+from itertools import islice
+
+from evalframe._cases.cells import HEADER_WITHIN, Grid, find_header, from_grid, trimmed
+from evalframe._cases.table import Table
+
+_SEPARATORS = ",;\t|"
+
+
+def read_delimited(text: str, known: Container[str], source: str) -> Table:
+    limit = csv.field_size_limit()
+    csv.field_size_limit(max(limit, len(text)))  # one cell may hold a whole document
+    try:
+        separator = _separator(text, known)
+        try:
+            grid = _grid(text, separator)
+        except csv.Error as error:
+            if separator != "\t":
+                raise ValueError(
+                    f"{source}, {error}: a double quote is not closed where its cell ends. Put "
+                    'the whole cell in quotes, and write each quote inside it as "".'
+                ) from None
+            # Many programs write TSV with no quoting at all.
+            grid = _grid(text, separator, quoted=False)
+    finally:
+        csv.field_size_limit(limit)
+    return from_grid(grid, known, source)
+
+
+def _separator(text: str, known: Container[str]) -> str:
+    """The separator under which the header has known names, and the most cells."""
+    top = text[:200_000]
+
+    def fit(separator: str) -> tuple[bool, int, bool]:
+        grid: Grid = []
+        with suppress(csv.Error):
+            grid = _grid(top, separator, strict=False, rows=HEADER_WITHIN * 10)
+        start = find_header(grid, known)
+        width = len(grid[start or 0][1]) if grid else 0
+        # A file of one column has no separator, and its commas are part of the text.
+        whole = width == 1 and separator not in top
+        return start is not None, width, whole
+
+    return max(_SEPARATORS, key=fit)
+
+
+def _grid(
+    text: str, separator: str, *, quoted: bool = True, strict: bool = True, rows: int | None = None
+) -> Grid:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    grid, number = [], 0
+    try:
+        for number, raw in enumerate(islice(reader, rows), start=1):
+            cells = [trimmed(cell) for cell in raw]
+            if any(cells):
+                grid.append((number, cells))
+    except csv.Error:
+        raise csv.Error(f"row {number + 1}") from None
+    return grid
