@@ -1,0 +1,178 @@
+"""`ef.local`: a chat target that brings its own server."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from evalframe._records import Call, Rejected, Target
+from evalframe._records.plain import digest
+from evalframe._records.target import Respond
+from evalframe._targets.chat import chat
+from evalframe._targets.local.server import (
+    Server,
+    Settings,
+    abandoned_servers,
+    program,
+    shared_server,
+)
+from evalframe._targets.local.weights import Weights, find_weights
+from evalframe._targets.threads import in_thread
+
+_FOR_ENDPOINTS = "It starts a server of its own. For one that is running, use ef.chat."
+# The server ignores request fields that it doesn't know, so these would silently do nothing.
+_NOT_OPTIONS = {
+    **dict.fromkeys(("base_url", "api_key", "client", "extra_headers"), _FOR_ENDPOINTS),
+    **dict.fromkeys(("n_ctx", "num_ctx", "ctx_size", "context_size"), "Use `context_length=`."),
+    **dict.fromkeys(("quant", "quantisation", "filename"), "Use `quantization=`."),
+    "n_threads": "Use `threads=`.",
+    "max_new_tokens": "Use `max_tokens=`.",
+    "cache_prompt": "A remembered prompt would make repetitions look faster than they are.",
+}
+
+
+def local(
+    model: str | PathLike[str],
+    *,
+    quantization: str | None = None,
+    context_length: int = 8192,
+    threads: int | None = None,
+    system: str | None = None,
+    template: str | None = None,
+    **options: Any,
+) -> "LocalModel":
+    """An open model on this computer, with no key. Nothing is fetched or started until a run.
+
+    Parameters
+    ----------
+    model
+        The path of a GGUF file, a GGUF repository on the Hugging Face Hub, or one of
+        ``"SmolLM2-135M"``, ``"SmolLM2-360M"`` and ``"SmolLM2-1.7B"``.
+    quantization
+        Which of a repository's files to use, such as ``"Q8_0"``. The default is ``"Q4_K_M"``
+        or the nearest that there is. ``"owner/name:Q8_0"`` says the same.
+    context_length
+        Tokens of prompt and answer together, up to the model's own limit.
+    threads
+        The default is one for each physical core, up to eight.
+    system, template, **options
+        As in `chat`: the system message, the text of each user message, and fields of the
+        request such as ``temperature`` and ``max_tokens``.
+    """
+    for name, way_out in _NOT_OPTIONS.items():
+        if name in options:
+            raise TypeError(f"ef.local takes no `{name}`. {way_out}")
+    context_length = _count("context_length", context_length, 2**24)
+    threads = None if threads is None else _count("threads", threads, 512)
+    weights = find_weights(model, quantization)
+    program()
+    request = {"system": system, "template": template, **options}
+    return LocalModel(weights, context_length, threads, request)
+
+
+def _count(name: str, value: object, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise ValueError(f"`{name}` must be a whole number from 1 to {most:,}, got {value!r}.")
+    return int(value)
+
+
+class LocalModel(Target):
+    """What `local` returns. Pass it to `run`, or point a client of your own at `serve`."""
+
+    listed = False
+    # Two calls at once would share the cores, and each would be timed with the other's work.
+    slots = 1
+    queue = "local"
+
+    def __init__(
+        self, weights: Weights, context_length: int, threads: int | None, request: dict[str, Any]
+    ) -> None:
+        self.name = self.model = weights.name
+        self._weights, self._request = weights, request
+        self._context_length, self._threads = context_length, threads
+        self._unconnected = self._chat("http://127.0.0.1")  # checks the request's options now
+        self.needs, self.requires = self._unconnected.needs, self._unconnected.requires
+
+    def __repr__(self) -> str:
+        return f"local({self.name!r})"
+
+    def describe(self) -> dict[str, Any]:
+        chat_template = self._weights.chat_template
+        request = self._unconnected.describe()
+        return {
+            "kind": "local",
+            **self._weights.identity(),
+            "chat_template": chat_template and digest(chat_template.read_text(encoding="utf-8")),
+            "context_length": self._context_length,
+            **{name: request[name] for name in ("system", "template", "options")},
+        }
+
+    @contextmanager
+    def serve(self) -> Iterator[str]:
+        """Serve the model for the length of a ``with`` block, and give its base URL.
+
+        Any OpenAI client can use it, with any key and model name. It answers one request at a
+        time, so run an agent that uses it with ``concurrency=1``.
+        """
+        if given := [name for name, value in self._request.items() if value is not None]:
+            raise ValueError(
+                f"With serve(), your client writes the requests, so `{given[0]}` would have no "
+                "effect on ef.local. Give it to the client."
+            )
+        with self._server(self._weights.fetch()) as server:
+            server.wait_until_warm()
+            yield server.base_url
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Respond]:
+        async def respond(call: Call) -> str:
+            for busy in abandoned_servers():
+                await in_thread(busy.wait_until_idle)  # `ask` starts the clock anew
+            try:
+                return await ask(call)
+            except Rejected as error:
+                raise self._refusal(error) from None
+            except Exception:
+                await in_thread(server.check_alive, "has died", 1)
+                raise
+            except BaseException:
+                server.abandoned = True
+                raise
+
+        with self._server(await in_thread(self._weights.fetch)) as server:
+            await in_thread(server.wait_until_warm)
+            async with self._chat(server.base_url).open() as ask:
+                yield respond
+
+    def _server(self, file: Path) -> AbstractContextManager[Server]:
+        name, chat_template = self._weights.name, self._weights.chat_template
+        return shared_server(
+            Settings(file, name, chat_template, self._context_length, self._threads)
+        )
+
+    def _chat(self, base_url: str) -> Target:
+        # Empty values keep those of the OPENAI_* variables out.
+        headers = {"OpenAI-Organization": "", "OpenAI-Project": ""}
+        return chat(
+            self._weights.name,
+            base_url=base_url,
+            api_key="",
+            extra_headers=headers,
+            **self._request,
+        )
+
+    def _refusal(self, error: Rejected) -> ValueError:
+        """An error of this trial. It is never an outage: retrying would hide the model's fault."""
+        body = error.body if isinstance(error.body, dict) else {}
+        if body.get("type") != "exceed_context_size_error":
+            return ValueError(str(error))
+        held = body.get("n_ctx", self._context_length)
+        way_out = "Shorten it, or raise `context_length=` of ef.local."
+        if held < self._context_length:
+            way_out = "That is the model's own limit, so shorten the prompt."
+        return ValueError(
+            f"The prompt has {body.get('n_prompt_tokens', 'too many')} tokens, but the context of "
+            f"{self.name} holds {held}. {way_out}"
+        )
