@@ -1,0 +1,103 @@
+"""Finding numbers in text, as exact fractions."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+_MAX_CHARS = 1000  # of one number
+_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_NUMBER = re.compile(
+    r"""
+    (?P<minus> (?<![a-z\d)\]%-]) - [$€£¥₹]? )?       # a hyphen or a subtraction is no sign
+    (?<![a-z\d^]) (?<![\d.]\.) (?<!\^\{)             # nor is the 2 of H2O or m^2 a number
+    (?:
+        (?: (?P<whole>\d+) [ ] )? (?<!/) (?P<over>\d+) / (?P<under>0*[1-9]\d*) (?![\d/]|[.,]\d)
+      | (?P<grouped> [1-9]\d{0,2} (?: (?:,\d{3}){1,30} | (?:,\d\d){1,9},\d{3} ) (?!,?\d) (?:\.\d+)?)
+      | (?P<comma> (?<!\d,) (?: \d{1,3} (?:\.\d{3})+ | \d+ ) ,\d+ (?![.,]?\d) )
+      | (?P<dotted> [1-9]\d{0,2} (?:\.\d{3}){2,} (?!\.?\d) )
+      | (?P<simple> \d+ (?:\.\d+)? | (?<!\w) \.\d+ )
+    )
+    (?: (?: e | [ ]?[x×*][ ]?10\^\{? ) (?P<power>[-+]?\d{1,3}) (?!\d) \}? )?
+    (?: [ ]? (?P<unit> % | per[ ]?cent\b | (?:thousand|[mb]illion|trillion)\b ) )?
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Other spellings, LaTeX's above all, and the plain ones that replace them.
+_RESPELLINGS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in [
+        (r"[−–]", "-"),
+        (r"\\([$%])", r"\1"),
+        (r"\{,\}|,\\!", ","),
+        (r"(?<=\d)(?:\\,|[\u00a0\u2009\u202f'’])(?=\d{3}(?!\d))", ","),
+        (r"\\times|\\cdot", "×"),
+        (r"(?<=\d) ?(?=\\[dt]?frac)", " "),
+        (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
+        (r"\b(USD|EUR|GBP|CHF|INR|Rs\.?)(?=\d)", r"\1 "),
+    ]
+]
+_VULGAR = re.compile(r"(?:(?<=\d) )?([¼-¾⅐-⅞])")
+_MARK = re.compile(
+    r"(?P<hashes>####)|\\boxed\{|final answer(?: is)?|answer is|(?P<label>answer\**:)", re.I
+)
+_LEAD_IN = re.compile(r"(?:[ :*_`$€£¥₹=≈~({]|\\\(|\\text\w*|about|approximately|[a-z] ?=)*", re.I)
+_OPERATOR = re.compile(r" ?[-+*/×x÷=] ?[$€£(]?\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    text: str
+    value: Fraction
+    bare: Fraction  # without its "%" or "million", which a question may have given as the unit
+
+
+def numbers_in(text: str) -> list[Number]:
+    return [_number(match) for match in _matches(_respelled(text))]
+
+
+def stated_answer(text: str) -> Number | None:
+    """The number that the text marks as its answer. The last mark counts."""
+    text = _respelled(text)
+    for mark in reversed(list(_MARK.finditer(text))):
+        line = text[mark.end() : mark.end() + _MAX_CHARS].partition("\n")[0]
+        match = next(_matches(line), None)
+        if match is None or not _LEAD_IN.fullmatch(line, 0, match.start()):
+            continue
+        rest = line[match.end() :]
+        heading = mark["hashes"] and rest.strip(" .*$")  # "#### 1. Add the eggs"
+        working = _OPERATOR.match(rest) or (mark["label"] and _NUMBER.search(rest))
+        if not heading and not working:
+            return _number(match)
+    return None
+
+
+def _respelled(text: str) -> str:
+    for pattern, plain in _RESPELLINGS:
+        text = pattern.sub(plain, text)
+    return _VULGAR.sub(
+        lambda match: " " + unicodedata.normalize("NFKC", match[1]).replace("⁄", "/"), text
+    )
+
+
+def _matches(text: str) -> Iterator[re.Match[str]]:
+    return (match for match in _NUMBER.finditer(text) if len(match[0]) <= _MAX_CHARS)
+
+
+def _number(match: re.Match[str]) -> Number:
+    if match["over"]:
+        bare = int(match["whole"] or 0) + Fraction(int(match["over"]), int(match["under"]))
+    elif digits := match["comma"] or match["dotted"]:
+        bare = Fraction(digits.replace(".", "").replace(",", "."))
+    else:
+        bare = Fraction((match["grouped"] or match["simple"]).replace(",", ""))
+    bare *= Fraction(10) ** int(match["power"] or 0) * (-1 if match["minus"] else 1)
+    power = _SCALES.get(match["unit"].lower(), -2) if match["unit"] else 0
+    return Number(match[0], bare * Fraction(10) ** power, bare)
+
+
+def exactly(value: float) -> Number:
+    """A Python number as it was written, so that 0.1 is one tenth."""
+    exact = Fraction(repr(value))
+    return Number(repr(value), exact, exact)

@@ -1,0 +1,110 @@
+"""Whether the passages that matter were retrieved, and how high."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from evalframe._cases.table import unpacked
+from evalframe._records import Metric, Score
+from evalframe.metrics._builtin import accepted, builtin, flattened, has_words, quoted, spelled
+from evalframe.metrics._define import factory
+
+Ranks = dict[str, int | None]  # of each relevant item, from 1; None if it was not retrieved
+
+
+@factory
+def recall_at_k(
+    k: int = 5, *, relevant: str = "expected", name: str = "recall_at_k", threshold: float = 1.0
+) -> Metric:
+    """The share of the relevant items that are among the first `k` passages of `context`.
+
+    Parameters
+    ----------
+    relevant
+        The column that lists a case's relevant items: ids, passages or quotations from them.
+        An item is found in a passage that equals it, or that holds it as whole words.
+
+    Examples
+    --------
+    >>> recall_at_k(2)(["d7", "d10", "d1"], ["d1", "d7"]).value
+    0.5
+    """
+    _check_k(k)
+
+    def score(ranks: Ranks) -> Score:
+        absent = [quoted(item) for item, rank in ranks.items() if rank is None]
+        found = len(ranks) - len(absent)
+        reason = f"{found} of {len(ranks)} relevant items are in the first {k}"
+        if absent:
+            reason += f"; missing: {', '.join(absent[:5])}"
+        return Score(found / len(ranks), reason)
+
+    identity = ["recall_at_k", 1, k, relevant]
+    return builtin(_on_ranks(score, relevant, k), name, threshold, identity, "graded")
+
+
+@factory
+def mrr(
+    k: int | None = None, *, relevant: str = "expected", name: str = "mrr", threshold: float = 0.5
+) -> Metric:
+    """One over the rank of the first relevant passage in `context`, and 0 if there is none.
+
+    Its mean is the mean reciprocal rank. With `k`, only the first `k` passages count.
+    `relevant` is as in `recall_at_k`.
+    """
+    if k is not None:
+        _check_k(k)
+
+    def score(ranks: Ranks) -> Score:
+        best = min(filter(None, ranks.values()), default=None)
+        if best is None:
+            return Score(0.0, f"no relevant passage {f'in the first {k}' if k else 'retrieved'}")
+        return Score(1 / best, f"the first relevant passage has rank {best}")
+
+    identity = ["mrr", 1, k, relevant]
+    return builtin(_on_ranks(score, relevant, k), name, threshold, identity, "graded")
+
+
+def _check_k(k: Any) -> None:
+    if type(k) is not int or k < 1:
+        raise ValueError(f"`k` must be a whole number of at least 1, got {k!r}.")
+
+
+def _on_ranks(score: Callable[[Ranks], Score], column: str, k: int | None) -> Callable[..., Any]:
+    """A scoring function that asks for `context` and for the user's `column`."""
+    if not isinstance(column, str) or not column.isidentifier() or column == "context":
+        raise ValueError(
+            "`relevant` names the column that lists the relevant items, such as 'relevant_ids', "
+            f"got {column!r}. The name can't be 'context' or hold a space."
+        )
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(each, kind) for each in ("context", column)])
+
+    def fn(*args: Any, **kwargs: Any) -> Score | None:
+        context, items = signature.bind(*args, **kwargs).args
+        ranks = _ranks([context] if isinstance(context, str) else context[:k], items)
+        return score(ranks) if ranks else None
+
+    fn.__signature__ = signature  # type: ignore[attr-defined]
+    return fn
+
+
+def _ranks(context: Sequence[Any], relevant: Any) -> Ranks:
+    passages = [flattened(spelled(passage), ignore_case=False) for passage in context]
+    only_ids = all(passage.isascii() and " " not in passage for passage in passages)
+    relevant = unpacked(relevant)
+    if only_ids and isinstance(relevant, str) and relevant.strip() not in passages:
+        relevant = re.split(r"[,;|\n]", relevant)  # ids as they are typed into one cell
+    if isinstance(relevant, dict):  # graded judgements, as in TREC
+        relevant = [item for item, grade in relevant.items() if grade > 0]
+
+    def holds(passage: str, item: str) -> bool:
+        # The id "doc-1" is no part of the id "doc-1-2".
+        return passage == item if only_ids else has_words(passage.casefold(), item.casefold())
+
+    items = [flattened(spelled(item), ignore_case=False) for item in accepted(relevant)]
+    return {
+        item: next((at for at, each in enumerate(passages, start=1) if holds(each, item)), None)
+        for item in items
+    }
