@@ -1,7 +1,7 @@
 """Checks of the arguments that the analysis functions share."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import pandas as pd
@@ -41,6 +41,15 @@ def check_scale(scale: Any) -> Scale:
             "Use (1, 5) for a five-point rating, or (0, math.inf) for a time or a count."
         )
     return float(ends[0]), float(ends[1])
+
+
+def counts(argument: str, value: Any) -> list[int]:
+    """One positive whole number or several, as a list."""
+    items = listed(value)
+    if not items or not all(isinstance(item, Integral) and int(item) >= 1 for item in items):
+        got = items[0] if len(items) == 1 else value
+        raise ValueError(f"`{argument}` must be a whole number of at least 1, got {got!r}.")
+    return [int(item) for item in items]
 
 
 def listed(value: Any) -> list[Any]:

@@ -28,7 +28,7 @@ _LABEL = re.compile(
 
 def numbers(values: "pd.Series[Any]") -> Floats:
     """A column as floats, with NaN for missing. True is 1, and a duration is in seconds."""
-    if types.is_timedelta64_dtype(values.dtype) or values.dtype.kind == "m":
+    if values.dtype.kind == "m":
         values = values.dt.total_seconds()
     if values.dtype.kind in "biuf":
         return values.to_numpy(dtype=float, na_value=np.nan)
@@ -69,7 +69,8 @@ def _is_numeric(values: "pd.Series[Any]") -> bool:
 def is_resource(values: "pd.Series[Any]") -> bool:
     """Whether the name or type says that this is time, money or tokens."""
     name = str(values.name).casefold()
-    return name.endswith(("_s", "_ms", "_usd", "_tokens")) or values.dtype.kind == "m"
+    bare = name in ("latency", "ttft", "duration", "cost", "tokens")
+    return bare or name.endswith(("_s", "_ms", "_usd", "_tokens")) or values.dtype.kind == "m"
 
 
 def is_spent(values: "pd.Series[Any]") -> bool:

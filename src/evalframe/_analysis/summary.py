@@ -1,0 +1,106 @@
+"""The mean of each measure, with its interval."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, check_choice, counts
+from evalframe._analysis.estimates import MeanMethod, mean_of
+from evalframe._analysis.intake import Data, Sample, take_each
+from evalframe._analysis.tables import table
+from evalframe._stats.cases import Floats
+from evalframe._stats.components import standard_deviation
+from evalframe._stats.quantiles import Distribution
+
+
+def summary(
+    data: Data,
+    value: str | Sequence[str] | None = None,
+    *,
+    by: By = "model",
+    case: str | None = "case",
+    over: Over = None,
+    scale: Scale | None = None,
+    kind: Kind | None = None,
+    higher_is_better: bool | None = None,
+    method: MeanMethod = "auto",
+    confidence_level: float = 0.95,
+    n_resamples: int = 9999,
+    rng: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """Estimate the mean of each measure, with an interval that holds for few cases too.
+
+    Parameters
+    ----------
+    data
+        `Results`, or any frame with one row per trial.
+    value
+        One column or several. The default is every measure.
+    by
+        Each group gets its own rows. ``by=["model", "case"]`` describes each case.
+    case
+        The sampling unit. Cases weigh equally; None means that rows are independent.
+    over
+        ``"cases"`` asks about new cases like these, and ``"repetitions"`` about these same
+        cases run again. The default is the former, unless there is only one case.
+    scale
+        The lowest and highest possible value, such as ``(1, 5)`` for a rating.
+    kind
+        ``"binary"``, ``"graded"`` or ``"smooth"``; inferred unless the metric declares it.
+    higher_is_better
+        The good end of the scale. It changes no number here, only which crashes are noted.
+    method
+        ``"strict"`` treats any score as binary, which allows for rare crashes. ``"t"``,
+        ``"wilson"`` and ``"bootstrap"`` (with `n_resamples` and `rng`) are the textbook's.
+
+    Returns
+    -------
+    DataFrame
+        One row per measure and group: ``metric, estimate, ci_low, ci_high, std, median, p90,
+        n_cases, n_trials, n_missing, bound_low, bound_high, censored, over, method, note``.
+        The bounds are the estimate if every missing trial had been at either end of the scale.
+        ``censored`` says that timeouts make the estimate a lower limit.
+
+    Examples
+    --------
+    >>> trials = pd.DataFrame({"case": list(range(10)) * 10, "passed": [True, False] * 50})
+    >>> summary(trials)[["metric", "estimate", "ci_low", "ci_high", "n_cases"]].round(2)
+       metric  estimate  ci_low  ci_high  n_cases
+    0  passed       0.5    0.19     0.81       10
+    """
+    alpha = alpha_of(confidence_level)
+    check_choice("method", method, get_args(MeanMethod))
+    counts("n_resamples", [n_resamples])
+    samples = take_each(
+        data, value, by=by, case=case, scale=scale, kind=kind, higher_is_better=higher_is_better
+    )
+    tables = []
+    for sample in samples:
+        cases, spread = sample.cases, Distribution(sample.runs)
+        mean = mean_of(
+            sample, over, alpha, method=method, spread=spread, n_resamples=n_resamples, rng=rng
+        )
+        columns = mean.columns(
+            std=standard_deviation(cases),
+            median=spread.quantile(0.5),
+            p90=spread.quantile(0.9),
+            n_cases=cases.n,
+            n_trials=cases.runs,
+            n_missing=sample.n_missing,
+            bound_low=_bound(sample, sample.scale[0]),
+            bound_high=np.where(mean.censored, np.inf, _bound(sample, sample.scale[1])),
+            censored=mean.censored,
+        )
+        tables.append(table(sample.keys, {"metric": sample.name, **columns}))
+    # A metric that applies to no trial has no rows, and must not blur the others' types.
+    return pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
+
+
+def _bound(sample: Sample, end: float) -> Floats:
+    """The estimate if every missing trial had been at this end of the scale."""
+    if isfinite(end):
+        return sample.filled(end).cases.estimate
+    return np.where(sample.n_missing > 0, end, sample.cases.estimate)

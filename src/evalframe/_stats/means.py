@@ -1,0 +1,162 @@
+"""Intervals for a mean, one per group. Cases are the sampling unit (Miller 2024).
+
+Most add a fraction of an unseen case, so that a sample with no failure keeps some width.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from evalframe._stats.cases import Cases, Floats, Mask, ratio, t_quantile
+
+Limits = tuple[Floats, Floats]
+
+
+def choose(where: Mask, chosen: Limits, otherwise: Limits) -> Limits:
+    """`np.where` for both limits."""
+    return np.where(where, chosen[0], otherwise[0]), np.where(where, chosen[1], otherwise[1])
+
+
+def beta_limits(
+    n: ArrayLike,
+    mean: Floats,
+    squares: Floats,
+    alpha: float,
+    *,
+    weight: ArrayLike = 1.0,
+    ends: tuple[ArrayLike, ArrayLike] = (0.0, 1.0),
+) -> Limits:
+    """Limits for the mean of `n` values in [0, 1], with a pseudo-case of `weight` at each end.
+
+    At weight 1 this is a two-moment form of Gaffke's (2005) bound, and Clopper-Pearson for
+    values that are all 0 or 1.
+
+    Examples
+    --------
+    >>> np.round(beta_limits(10, np.array(0.5), np.array(2.5), 0.05), 3)
+    array([0.187, 0.813])
+    """
+    n, weight = np.asarray(n), np.asarray(weight)
+
+    def limit(end: ArrayLike, level: float) -> Floats:
+        centre = (n * mean + weight * end) / (n + weight)
+        scatter = squares + n * (mean - centre) ** 2 + weight * (end - centre) ** 2
+        variance = scatter / ((n + weight) * (n + weight + 1))
+        size = ratio(centre * (1 - centre), variance) - 1
+        # SciPy's inverse is slow and unreliable for huge shapes, where the beta is normal.
+        normal = centre + special.ndtri(level) * np.sqrt(variance)
+        size = np.where((size < 1e9) & (variance > 1e-24), size, np.nan)
+        beta = special.betaincinv(centre * size, (1 - centre) * size, level)
+        return np.clip(np.where(np.isnan(beta), normal, beta), 0, 1)
+
+    return limit(ends[0], alpha / 2), limit(ends[1], 1 - alpha / 2)
+
+
+def score_limits(cases: Cases, kinds: NDArray[np.str_], alpha: float) -> Limits:
+    """Limits for the mean over new cases of a score in [0, 1]."""
+    mean, variance = cases.estimate, np.nan_to_num(cases.variance)
+    reach = np.where((kinds == "smooth") & (variance > 1e-18), 6 * np.sqrt(variance), 1)
+    ends = (
+        np.maximum(np.minimum(cases.least(cases.mean), mean - reach), 0),
+        np.minimum(np.maximum(cases.most(cases.mean), mean + reach), 1),
+    )
+    weight = np.where((kinds == "binary") | (cases.n == 1), 1, 0.5)
+    return beta_limits(cases.n, mean, variance * (cases.n - 1), alpha, weight=weight, ends=ends)
+
+
+def rerun_variance(cases: Cases) -> Floats:
+    """The variance of the estimate if these same cases ran again.
+
+    A case with one run shows no variance of its own, so its distance from the mean stands in.
+    """
+    lone = (cases.mean - cases.estimate[cases.group]) ** 2
+    lone *= ratio(cases.n, cases.n - 1)[cases.group]
+    own = ratio(cases.squares, cases.count * (cases.count - 1))
+    return ratio(cases.total(np.where(cases.count > 1, own, lone)), cases.n**2)
+
+
+def rerun_step(cases: Cases) -> Floats:
+    """The most that one run can move the estimate, as a share of the scale."""
+    return ratio(1, cases.n * cases.least(cases.count))
+
+
+def rerun_size(cases: Cases) -> Floats:
+    """The number of equally weighted runs that would be as precise as these."""
+    return ratio(cases.n**2, cases.total(1 / cases.count))
+
+
+def rerun_df(cases: Cases) -> Floats:
+    """The degrees of freedom of `rerun_variance`."""
+    return np.asarray(cases.runs - cases.n + np.maximum(cases.total(cases.count == 1) - 1, 0))
+
+
+def rerun_rate_limits(
+    mean: Floats, variance: Floats, step: Floats, size: Floats, alpha: float
+) -> Limits:
+    """Limits for the pass rate of fixed cases: a padded normal interval within Clopper-Pearson.
+
+    A `variance` of NaN leaves Clopper-Pearson alone.
+    """
+    low, high = beta_limits(size, mean, size * mean * (1 - mean), alpha)
+    half = special.ndtri(1 - alpha / 2) * np.sqrt(variance + 3 * step**2)
+    return np.fmax(low, mean - half), np.fmin(high, mean + half)
+
+
+def rerun_score_limits(cases: Cases, kinds: NDArray[np.str_], alpha: float) -> Limits:
+    """Limits for the mean of a score in [0, 1] if these same cases ran again."""
+    mean, step, repeated = cases.estimate, rerun_step(cases), cases.runs > cases.n
+    variance = np.where(repeated, rerun_variance(cases), np.nan)
+    within = np.sqrt(within_variance(cases))
+    reach = np.where((kinds == "smooth") & (within > 1e-9), np.minimum(1, 3 * within), 1)
+    half = t_quantile(rerun_df(cases), alpha) * np.sqrt(variance + (step * reach) ** 2)
+    padded = np.maximum(mean - half, 0), np.minimum(mean + half, 1)
+    return choose(
+        kinds == "binary",
+        rerun_rate_limits(mean, variance, step, rerun_size(cases), alpha),
+        choose(repeated, padded, score_limits(cases, kinds, alpha)),
+    )
+
+
+def within_variance(cases: Cases) -> Floats:
+    """The pooled variance among the runs of a case."""
+    return ratio(cases.total(cases.squares), cases.runs - cases.n)
+
+
+def positive_limits(cases: Cases, alpha: float) -> Limits:
+    """Limits for the mean over new cases of a time or cost: t on the log scale."""
+    n, mean = cases.n, cases.estimate
+    # Case means can tie by chance while their runs vary, as with small counts.
+    tied = cases.variance <= (1e-12 * mean) ** 2
+    variance = np.where(tied, n * rerun_variance(cases), cases.variance)
+    critical = t_quantile(n - 1, alpha)
+
+    def limit(end: Floats, sign: int) -> Floats:
+        centre = (n * mean + end / 2) / (n + 0.5)
+        scatter = (n - 1) * variance + n * (mean - centre) ** 2 + (end - centre) ** 2 / 2
+        return _log_limit(centre, sign * critical * np.sqrt(ratio(scatter, n**2 - 0.25)))
+
+    far = np.maximum(cases.most(cases.mean), mean + 4 * np.sqrt(variance))
+    return limit(cases.least(cases.mean), -1), limit(far, 1)
+
+
+def rerun_positive_limits(cases: Cases, alpha: float) -> Limits:
+    """Limits for the mean time or cost if these same cases ran again.
+
+    The upper limit adds half a run that lies four standard deviations above its case's mean.
+    """
+    mean, variance = cases.estimate, rerun_variance(cases)
+    # Satterthwaite's degrees of freedom, since the slowest cases carry most of the variance.
+    shares = np.nan_to_num(ratio(cases.squares, cases.count * (cases.count - 1)))
+    effective = ratio(cases.total(shares) ** 2, cases.total(shares**2 / (cases.count + 1))) - 2
+    critical = t_quantile(np.fmin(np.maximum(effective, 1), rerun_df(cases)), alpha)
+    jump = 4 * np.sqrt(variance / rerun_size(cases))
+    limits = (
+        _log_limit(mean, -critical * np.sqrt(variance)),
+        _log_limit(mean + jump / 2, critical * np.sqrt(variance + jump**2 / 2)),
+    )
+    return choose(cases.runs > cases.n, limits, positive_limits(cases, alpha))
+
+
+def _log_limit(centre: Floats, offset: Floats) -> Floats:
+    with np.errstate(over="ignore"):  # two wild cases at a high confidence level: unbounded
+        return np.where(centre == 0, offset, centre * np.exp(ratio(offset, centre)))

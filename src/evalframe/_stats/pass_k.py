@@ -1,0 +1,68 @@
+"""The chance that k fresh runs of a case all pass (Yao et al. 2024), for each group and k."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalframe._stats.cases import Cases, Codes, Floats, Mask, ratio, renumber
+from evalframe._stats.means import Limits, beta_limits, choose, rerun_rate_limits
+
+
+def all_pass(passes: ArrayLike, runs: ArrayLike, ks: Codes) -> Floats:
+    """C(passes, k) / C(runs, k), with a row per case and a column per k.
+
+    Unbiased, unlike ``(passes / runs) ** k``. NaN where a case has fewer than k runs.
+
+    Examples
+    --------
+    >>> all_pass([4, 1], [5, 1], np.array([1, 2]))
+    array([[0.8, 0.6],
+           [1. , nan]])
+    """
+    drawn = np.arange(min(ks.max(), np.max(runs, initial=0) + 1))
+    chances = ratio(np.subtract.outer(passes, drawn).clip(0), np.subtract.outer(runs, drawn))
+    return np.cumprod(chances, axis=1)[:, np.minimum(ks, len(drawn)) - 1]
+
+
+def pass_all(
+    cases: Cases, ks: Codes, *, fixed: Mask, one_case: Mask, alpha: float
+) -> tuple[Floats, Limits, Codes]:
+    """The estimate, its limits and the number of cases with k runs, as (groups, ks) arrays."""
+    # Cases with the same record are handled once, however many there are.
+    width = int(cases.count.max(initial=0)) + 1
+    record = (cases.group * width + cases.count) * width + np.rint(cases.mean * cases.count)
+    records, position = renumber(record.astype(np.intp), cases.n_groups * width**2)
+    group, runs, passes = records // width**2, records // width % width, records % width
+    usable = runs[:, None] >= ks
+    copies = np.bincount(position, minlength=len(records))[:, None] * usable
+
+    def total(values: ArrayLike) -> Floats:
+        out = np.zeros((cases.n_groups, len(ks)))
+        np.add.at(out, group, np.where(usable, copies * values, 0))
+        return out
+
+    own, n = all_pass(passes, runs, ks), total(1)
+    estimate = ratio(total(own), n)
+    distance = (own - estimate[group]) ** 2
+    limits = beta_limits(n, estimate, total(distance), alpha)
+
+    if fixed.any():
+        # A case is worth at least runs / k independent tries (Hoeffding 1963), and the
+        # jackknife errs on the high side of its variance (Efron and Stein 1981).
+        tries, fails = runs[:, None] / ks, (runs - passes)[:, None]
+        jackknife = passes[:, None] * (all_pass(passes - 1, runs - 1, ks) - own) ** 2
+        jackknife += fails * (all_pass(passes, runs - 1, ks) - own) ** 2
+        jackknife *= 1 - 1 / runs[:, None]
+        variance = total(np.where(tries > 1, jackknife, distance * ratio(n, n - 1)[group]))
+        variance = np.where(total(tries > 1) > 0, ratio(variance, n**2), np.nan)
+        fewest = np.full(n.shape, np.inf)
+        np.minimum.at(fewest, group, np.where(usable, tries, np.inf))
+        step, size = ratio(1 / fewest, n), ratio(n**2, total(1 / tries))
+        rerun = rerun_rate_limits(estimate, variance, step, size, alpha)
+        limits = choose(fixed[:, None], rerun, limits)
+
+    if (fixed & one_case).any():
+        rate = cases.estimate
+        low, high = beta_limits(cases.runs, rate, cases.runs * rate * (1 - rate), alpha)
+        powers = low[:, None] ** ks, high[:, None] ** ks
+        limits = choose((fixed & one_case)[:, None], powers, limits)
+    return estimate, limits, n.astype(np.intp)
