@@ -1,0 +1,255 @@
+"""Pass, fail or inconclusive: whether the data shows that a requirement is met."""
+
+from dataclasses import replace
+from math import inf, isfinite, nan
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from evalframe._analysis.arguments import (
+    By,
+    Kind,
+    Over,
+    Scale,
+    alpha_of,
+    check_choice,
+    column,
+    listed,
+)
+from evalframe._analysis.contests import (
+    Contest,
+    check_models,
+    common,
+    contests,
+    subset,
+    take_models,
+    with_every_group,
+)
+from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
+from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.pairs import Pair
+from evalframe._analysis.tables import table
+
+# `sure_low` and `sure_high` are the interval's limits with all missing trials pushing outward.
+_LIMITS = ("estimate", "ci_low", "ci_high", "bound_low", "bound_high", "sure_low", "sure_high")
+
+
+def gate(
+    data: Data,
+    value: str = "passed",
+    *,
+    at_least: float | None = None,
+    at_most: float | None = None,
+    q: float | None = None,
+    baseline: Any = None,
+    margin: float = 0,
+    by: By = "model",
+    case: str | None = "case",
+    over: Over = None,
+    scale: Scale | None = None,
+    kind: Kind | None = None,
+    higher_is_better: bool | None = None,
+    method: Literal["auto", "strict"] = "auto",
+    confidence_level: float = 0.95,
+) -> pd.DataFrame:
+    """Decide whether each model meets a requirement. The shared keywords are as in `summary`.
+
+    A gate passes only if the whole interval meets the requirement with every missing trial at its
+    worst, and fails only if the whole interval misses it with every missing trial at its best.
+    With nothing measured it is inconclusive. So test for ``verdict == "pass"``.
+
+    Parameters
+    ----------
+    at_least, at_most
+        The limits for the mean, or for the quantile `q`. Give either or both.
+    baseline, margin
+        Require instead that a model is no worse than the model `baseline` by more than `margin`,
+        in the value's own units. The models are in the `by` column ``model``, or else the first.
+
+    Returns
+    -------
+    DataFrame
+        One row per group, with ``requirement`` in words and ``verdict``: ``pass``, ``fail`` or
+        ``inconclusive``. Against a baseline, the estimate is the model's minus the baseline's.
+        ``bound_low`` and ``bound_high`` are the estimate with the missing trials at either end.
+
+    Examples
+    --------
+    >>> trials = pd.DataFrame({"case": range(50), "passed": True})
+    >>> gate(trials, at_least=0.9)[["requirement", "ci_low", "verdict"]].round(2)
+       requirement  ci_low verdict
+    0  mean >= 0.9    0.93    pass
+    """
+    alpha = alpha_of(confidence_level)
+    check_choice("method", method, ("auto", "strict"))
+    _check_requirement(at_least, at_most, q, baseline, margin)
+    statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
+    reading: dict[str, Any] = {
+        "case": case,
+        "scale": scale,
+        "kind": kind,
+        "higher_is_better": higher_is_better,
+    }
+    if baseline is None:
+        sample = with_every_group(take(data, value, by=by, **reading), data)
+        boolean = column(frame_of(data), value, "value").dtype.kind == "b"
+        if sample.scale_known or boolean:
+            _check_within(sample, at_least=at_least, at_most=at_most)
+        keys, found = sample.keys, _level(sample, q, over, alpha, strict)
+    else:
+        names = listed(by) or ["model"]
+        model = "model" if "model" in names else names[0]
+        others = [name for name in names if name != model]
+        sample = take_models(data, value, model=model, by=others, **reading)
+        check_models(sample, baseline)
+        if sample.bounded and margin >= sample.scale[1] - sample.scale[0]:
+            raise ValueError(
+                f"`margin` is {margin!r}, which spans the whole scale of {value!r}, so anything "
+                "would pass. Use 0.05 for five percentage points, or pass a wider `scale`."
+            )
+        if strict and sample.bounded:
+            sample = replace(sample, declared_kind="binary")
+        rows = {
+            contest.groups[index]: _against(contest, index, baseline, q, alpha, strict)
+            for contest in contests(sample, over)
+            for index, name in enumerate(contest.names)
+            if name != baseline
+        }
+        keys, found = sample.keys.iloc[list(rows)], pd.DataFrame(rows.values())
+        at_least, at_most = (0 - margin, None) if sample.higher_is_better else (None, margin)
+        statistic = f"{statistic} - {statistic} of {baseline!r}"
+    if not len(keys):
+        raise ValueError("`data` has no trials, so there is nothing to gate.")
+
+    limits = {">=": at_least, "<=": at_most}
+    wanted = " and ".join(f"{sign} {end:g}" for sign, end in limits.items() if end is not None)
+    decided = _decide(
+        found, -inf if at_least is None else at_least, inf if at_most is None else at_most
+    )
+    columns = {name: decided[name].to_numpy() for name in decided}
+    return table(keys, {"metric": sample.name, "requirement": f"{statistic} {wanted}", **columns})
+
+
+def _decide(found: pd.DataFrame, least: float, most: float) -> pd.DataFrame:
+    def verdict(low: Any, high: Any) -> Any:
+        shown = [(low >= least) & (high <= most), (high < least) | (low > most)]
+        return np.select(shown, ["pass", "fail"], "inconclusive")
+
+    as_seen = verdict(found["ci_low"], found["ci_high"])
+    sure = verdict(
+        np.minimum(found.pop("sure_low"), found["ci_low"]),
+        np.maximum(found.pop("sure_high"), found["ci_high"]),
+    )
+    met = found["estimate"].between(least, most) & (as_seen == "inconclusive")
+    reasons = [
+        "The missing trials could change the verdict.",
+        "The estimate meets the requirement, but the interval does not.",
+    ]
+    reason = np.select([sure != as_seen, met.to_numpy()], reasons, "")
+    found.insert(3, "verdict", sure)
+    return found.assign(
+        note=[f"{a} {b}".strip() for a, b in zip(reason, found["note"], strict=True)]
+    )
+
+
+def _level(sample: Sample, q: float | None, over: Over, alpha: float, strict: bool) -> pd.DataFrame:
+    """Each group's mean or quantile."""
+
+    def estimate(of: Sample) -> Estimate:
+        if q is None:
+            return mean_of(of, over, alpha, method="strict" if strict else "auto")
+        return quantiles_of(of, [q], over, alpha, strict=strict)[0]
+
+    seen, gaps = estimate(sample), sample.n_missing > 0
+    pushed = {}
+    for side, end in zip(("low", "high"), sample.scale, strict=True):
+        if not gaps.any() or isfinite(end):
+            worst = estimate(sample.filled(end)) if gaps.any() else seen
+            bound, limit = worst.value, getattr(worst, side)
+        elif q is not None and end > 0:
+            # A quantile can stand a few infinite values, just as it can a few timeouts.
+            filled = sample.filled(sample.runs.value.max(initial=0))
+            worst = estimate(replace(filled, timed_out=sample.timed_out | sample.missing))
+            bound, limit = worst.value, worst.high
+        else:
+            worst = seen
+            bound, limit = np.where(gaps, end, seen.value), np.where(gaps, end, getattr(seen, side))
+        if side == "high":
+            bound = np.where(worst.censored, sample.scale[1], bound)
+        pushed |= {f"bound_{side}": bound, f"sure_{side}": limit}
+    cases = sample.cases
+    return pd.DataFrame(
+        seen.columns(n_cases=cases.n, n_trials=cases.runs, n_missing=sample.n_missing, **pushed)
+    )
+
+
+def _against(
+    contest: Contest, index: int, baseline: Any, q: float | None, alpha: float, strict: bool
+) -> dict[str, Any]:
+    """One model's mean or quantile, less the baseline's."""
+    row: dict[str, Any] = dict.fromkeys(_LIMITS[:3], nan)
+    row |= dict.fromkeys(("n_cases", "n_trials", "n_missing"), 0) | dict.fromkeys(_LIMITS[3:], nan)
+    row |= {"over": contest.over, "method": "none", "note": "The baseline has no trials here."}
+    if baseline not in contest.names:
+        return row
+    pair = Pair(contest, index, contest.names.index(baseline), alpha)
+    seen, down, up = pair.observed, pair.pushed(-1), pair.pushed(1)
+    limits = [*seen[:3], down.estimate, up.estimate, down.low, up.high]
+    row |= {
+        "n_cases": pair.n_cases,
+        "n_trials": sum(each.n_runs for each in pair.scored),
+        "n_missing": pair.n_missing,
+        "method": seen.method,
+        "note": " ".join([*contest.caveats, *pair.notes(means=q is None)]),
+    }
+    if q is not None and pair.n_cases:
+        # Two intervals at half the error rate each hold together, however the models correlate.
+        sample, groups = contest.sample, contest.groups[[pair.a, pair.b]]
+        kept = np.isin(sample.rows.group, groups)
+        if not contest.independent:
+            both = common([contest.entries[each].case for each in (pair.a, pair.b)])
+            kept &= np.isin(sample.rows.case, both)
+        over: Over = "repetitions" if contest.fixed else "cases"
+        levels = _level(subset(sample, kept), q, over, alpha / 2, strict)
+        ours, theirs = levels[list(_LIMITS)].to_numpy(dtype=float)[groups].tolist()
+        limits = [ours[i] - theirs[opposite] for i, opposite in enumerate((0, 2, 1, 4, 3, 6, 5))]
+        notes = dict.fromkeys([row["note"], *levels["note"].iloc[groups]])
+        row |= {"method": "order statistics, bonferroni", "note": " ".join(filter(None, notes))}
+    return row | dict(zip(_LIMITS, map(float, limits), strict=True))
+
+
+def _check_requirement(
+    at_least: float | None, at_most: float | None, q: float | None, baseline: Any, margin: float
+) -> None:
+    numbers = {"at_least": at_least, "at_most": at_most, "q": q, "margin": margin}
+    for name, number in numbers.items():
+        left_out = number is None and name != "margin"
+        if not left_out and not (isinstance(number, Real) and isfinite(number)):
+            raise ValueError(f"`{name}` must be a finite number, got {number!r}.")
+    if (at_least is None and at_most is None) == (baseline is None):
+        raise ValueError(
+            "A gate needs either a limit, such as at_least=0.9 or at_most=2, or a baseline, such "
+            f"as baseline='old'. Got at_least={at_least!r}, at_most={at_most!r} and "
+            f"{'no' if baseline is None else 'a'} baseline."
+        )
+    if at_least is not None and at_most is not None and at_least > at_most:
+        raise ValueError(f"`at_least` ({at_least!r}) is above `at_most` ({at_most!r}). Swap them.")
+    if q is not None and not 0 < q < 1:
+        raise ValueError(f"`q` must lie strictly between 0 and 1, got {q!r}. Use 0.9 for P90.")
+    if margin < 0 or (margin and baseline is None):
+        raise ValueError(
+            f"`margin` is how much worse than a `baseline` a model may be, got {margin!r}. "
+            "Use it as in baseline='old', margin=0.05."
+        )
+
+
+def _check_within(sample: Sample, **limits: float | None) -> None:
+    low, high = sample.scale
+    for name, limit in limits.items():
+        if limit is not None and not low <= limit <= high:
+            raise ValueError(
+                f"`{name}` is {limit!r}, outside the scale of {sample.name!r}, which runs from "
+                f"{low:g} to {high:g}. Give it in the value's own units, such as 0.9 for 90%."
+            )

@@ -1,0 +1,278 @@
+"""Quality, steadiness, speed and cost side by side."""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, column, counts
+from evalframe._analysis.contests import most_known, take_models, without_unrun
+from evalframe._analysis.estimates import quantiles_of
+from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.rank import ranking
+from evalframe._analysis.tables import Notes, counted, table
+from evalframe._records import near_matches
+from evalframe._stats.cases import Floats, Mask
+from evalframe._stats.paired import ROUNDING
+from evalframe._stats.pass_k import pass_all
+
+# In the combined score, a smaller time or cost counts as this, so that "free" is not infinite.
+_FLOOR = 1e-6
+
+
+def leaderboard(
+    data: Data,
+    value: str = "passed",
+    *,
+    weights: Mapping[str, float] | None = None,
+    k: int | None = None,
+    latency: str = "latency_s",
+    ttft: str = "ttft_s",
+    cost: str = "cost_usd",
+    model: str = "model",
+    case: str | None = "case",
+    by: By = None,
+    over: Over = None,
+    scale: Scale | None = None,
+    kind: Kind | None = None,
+    higher_is_better: bool | None = None,
+    confidence_level: float = 0.95,
+    rng: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """One row per model: its `rank` on `value`, and how steady, fast and costly it is.
+
+    Parameters
+    ----------
+    weights
+        Adds ``combined_score`` and sorts by it. The keys are measures, whose means are used, or
+        ``"latency_p90_s"`` and ``"ttft_p90_s"``. The score is a weighted geometric mean, with
+        times and costs inverted: at equal weights, half the cost makes up for half the quality.
+        It rests on a model's own trials alone, so adding a model never reorders the others.
+    k
+        The number of runs in ``pass_all``. By default, as many as every model has.
+    latency, ttft, cost
+        The columns that hold these, in seconds and US dollars. The defaults may be absent.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `rank`, and ``winner`` (shown to beat every other model on `value`, so
+        often no one), ``pass_all`` (pass^k), ``k``, ``latency_p90_s``, ``ttft_p90_s``,
+        ``cost_usd`` (per trial) and ``pareto``. That is False if another model's estimates of
+        quality, cost and P90 latency are all as good and one is better, and missing where it
+        hangs on something unknown.
+
+    Examples
+    --------
+    >>> trials = pd.DataFrame(
+    ...     {"model": model, "case": case, "passed": case < n, "cost_usd": cost}
+    ...     for model, n, cost in [("big", 38, 0.02), ("small", 20, 0.001), ("old", 18, 0.01)]
+    ...     for case in range(40)
+    ... )
+    >>> leaderboard(trials)[["model", "estimate", "winner", "cost_usd", "pareto"]]
+       model  estimate  winner  cost_usd  pareto
+    0    big      0.95    True     0.020    True
+    1  small      0.50   False     0.001    True
+    2    old      0.45   False     0.010   False
+    """
+    alpha, frame = alpha_of(confidence_level), frame_of(data)
+    k = None if k is None else counts("k", [k])[0]
+    quality = take_models(
+        data,
+        value,
+        model=model,
+        by=by,
+        case=case,
+        scale=scale,
+        kind=kind,
+        higher_is_better=higher_is_better,
+    )
+    quality = without_unrun(quality, data)
+    ranked, contest = ranking(quality, over, alpha, rng)
+    board = _Board(ranked[list(quality.keys.columns)], list(ranked.pop("note")))
+
+    def read(name: str, argument: str = "weights", default: str | None = None) -> Sample | None:
+        if name == default and name not in frame.columns:
+            return None
+        column(frame, name, argument)
+        if name == value:
+            return quality
+        spent = argument in ("latency", "ttft", "cost")
+        sample = take(
+            data,
+            name,
+            by=list(board.keys.columns),
+            case=case,
+            scale=(0, np.inf) if spent else None,
+            higher_is_better=False if spent else None,
+        )
+        return without_unrun(sample, data)
+
+    times = {
+        "latency_p90_s": read(latency, "latency", "latency_s"),
+        "ttft_p90_s": read(ttft, "ttft", "ttft_s"),
+    }
+    p90s = {name: board.p90(sample) for name, sample in times.items()}
+    costs = board.mean_cost(read(cost, "cost", "cost_usd"))
+    passes = quality if _is_pass_fail(quality) else read("passed", "value", "passed")
+    merit = ranked["estimate"].to_numpy() * (1 if quality.higher_is_better else -1)
+    merit = np.where(board.align(quality, _settled(quality)) == 1, merit, np.nan)
+    axes = [merit, -costs, -p90s["latency_p90_s"][1]]
+    measured = [True, *(np.isfinite(each).any() for each in axes[1:])]
+
+    alone = np.bincount(contest)[contest] == 1
+    further = {
+        "winner": ranked["rank_high"].eq(1).fillna(False).to_numpy(dtype=bool) & ~alone,
+        **board.pass_all(passes, k),
+        **{name: shown for name, (shown, _) in p90s.items()},
+        "cost_usd": costs,
+        "pareto": _pareto(np.stack(axes, axis=1)[:, measured], contest),
+    }
+    has_winner = np.bincount(contest, further["winner"])[contest] > 0
+    board.notes.add(
+        ranked["rank"].eq(1).fillna(False) & ~has_winner & ~alone,
+        "No winner: the data does not show that one model beats all the others.",
+    )
+    order = np.arange(len(ranked))
+    if weights is not None:
+        sure_p90s = {name: sure for name, (_, sure) in p90s.items()}
+        _check_weights(weights, [*sure_p90s, *frame.columns])
+        further["combined_score"] = board.combined(weights, sure_p90s, read)
+        order = np.lexsort((-further["combined_score"], contest))
+    ending = {name: ranked.pop(name) for name in ("over", "method")}
+    rows = table(ranked, {**further, **ending, "note": board.notes.column()})
+    return rows.take(order).reset_index(drop=True)
+
+
+class _Board:
+    """Lines up other measures with the ranked models, and notes what limits them."""
+
+    def __init__(self, keys: pd.DataFrame, notes: list[str]) -> None:
+        self.keys, self.notes = keys, Notes(len(keys))
+        self.notes.rows = [(note,) if note else () for note in notes]
+        self.unknown = np.full(len(keys), np.nan)
+
+    def align(self, sample: Sample, values: Any) -> Floats:
+        """One value per group of `sample`, as one per row. NaN for a model that it lacks."""
+        at = pd.MultiIndex.from_frame(sample.keys).get_indexer(pd.MultiIndex.from_frame(self.keys))
+        return np.append(values, np.nan)[at]
+
+    def p90(self, sample: Sample | None) -> tuple[Floats, Floats]:
+        """The P90 to show, and the same with NaN where the true one may be far higher."""
+        if sample is None:
+            return self.unknown, self.unknown
+        (found,) = quantiles_of(sample, [0.9], None, 0.05)
+        shown, cut = self.align(sample, found.value), self.align(sample, found.censored) == 1
+        known = self.align(sample, most_known(sample.cases.runs, sample.n_missing)) == 1
+        self.notes.add(cut, f"Timeouts make the P90 of {sample.name!r} a lower limit.")
+        self._note_gaps(sample)
+        return shown, np.where(known & ~cut, shown, np.nan)
+
+    def mean_cost(self, sample: Sample | None) -> Floats:
+        if sample is None:
+            return self.unknown
+        self._note_gaps(sample)
+        costs = self.align(sample, np.where(_settled(sample), sample.cases.estimate, np.nan))
+        self.notes.add(np.isnan(costs) & np.isfinite(costs).any(), "Its cost is unknown.")
+        return costs
+
+    def pass_all(self, sample: Sample | None, k: int | None) -> dict[str, Any]:
+        if sample is None or not _is_pass_fail(sample) or not len(sample.runs.value):
+            return {"pass_all": self.unknown, "k": pd.array(self.unknown, dtype="Int64")}
+        cases, nowhere = sample.cases, np.zeros(sample.n_groups, dtype=bool)
+        k = k or int(pd.Series(cases.count).groupby(cases.group).median().min())
+        chance, _, n = pass_all(cases, np.array([k]), fixed=nowhere, one_case=nowhere, alpha=0.05)
+        short = self.align(sample, cases.n - n[:, 0])
+        self.notes.add(
+            short > 0,
+            lambda i: f"pass_all leaves out {counted(short[i], 'case')} with under {k} trials.",
+        )
+        ks = pd.array([k] * len(short), dtype="Int64")
+        return {"pass_all": self.align(sample, chance[:, 0]), "k": ks}
+
+    def combined(
+        self,
+        weights: Mapping[str, float],
+        p90s: Mapping[str, Floats],
+        read: Callable[[str], Sample | None],
+    ) -> Floats:
+        score = np.ones(len(self.keys))
+        for name, weight in weights.items():
+            if weight:
+                sample = None if name in p90s else read(name)
+                if sample is None:
+                    merit = 1 / np.maximum(p90s[name], _FLOOR)
+                else:
+                    merit = self.align(sample, _merit(sample))
+                self.notes.add(np.isnan(merit), f"No combined score: {name!r} is unknown.")
+                score *= merit ** (weight / sum(weights.values()))
+        return score
+
+    def _note_gaps(self, sample: Sample) -> None:
+        known, missing = (self.align(sample, n) for n in (sample.cases.runs, sample.n_missing))
+        self.notes.add(
+            (known > 0) & (missing > 0),
+            lambda i: f"{sample.name!r} has no value in {counted(missing[i], 'trial')}.",
+        )
+
+
+def _is_pass_fail(sample: Sample) -> bool:
+    return sample.higher_is_better and bool(np.isin(sample.runs.value, (0, 1)).all())
+
+
+def _settled(sample: Sample) -> Mask:
+    """Whether a group's mean can stand for all its trials."""
+    return np.asarray(most_known(sample.cases.runs, sample.n_missing) & (sample.n_censored == 0))
+
+
+def _merit(sample: Sample) -> Floats:
+    """Each group's mean as a factor of the combined score: at least 0, and higher is better."""
+    if sample.bounded:
+        mean = sample.filled(sample.worst).cases.estimate
+        share = np.abs(mean - sample.worst) / abs(sample.best - sample.worst)
+        return np.where(sample.cases.runs > 0, share, np.nan)
+    if not isfinite(sample.scale[0]):
+        raise ValueError(
+            f"`weights` names {sample.name!r}, which has negative values, so it has no ratios. "
+            "Shift it so that 0 is its lowest possible value."
+        )
+    mean = np.where(_settled(sample), sample.cases.estimate - sample.scale[0], np.nan)
+    return mean if sample.higher_is_better else 1 / np.maximum(mean, _FLOOR)
+
+
+def _check_weights(weights: Mapping[str, float], known: list[Any]) -> None:
+    numbers = list(weights.values()) if isinstance(weights, Mapping) else []
+    if not all(isinstance(each, Real) and 0 <= each < np.inf for each in numbers) or not any(
+        numbers
+    ):
+        raise ValueError(
+            f"`weights` must map measures to weights of at least 0, not all 0, got {weights!r}. "
+            "Times and costs are inverted for you, as in {'passed': 3, 'cost_usd': 1}."
+        )
+    for name in weights:
+        if name not in known:
+            raise ValueError(
+                f"`weights` names {name!r}, which is no measure. {near_matches(name, known)}"
+            )
+
+
+def _pareto(merits: Floats, contest: Any) -> Any:
+    """Whether no rival is as good on every axis and better on one. Quality is the first axis.
+
+    An unknown value never helps a model to beat another. If its own place hangs on one, it is NA.
+    """
+    worst, best = (np.where(np.isnan(merits), end, merits) for end in (-np.inf, np.inf))
+    slack = ROUNDING * np.abs(np.nan_to_num(merits))
+    front = pd.array([pd.NA] * len(merits), dtype="boolean")
+    for row in np.flatnonzero(~np.isnan(merits[:, 0])).tolist():
+        rivals = worst[contest == contest[row]]
+        beaten_at_worst, beaten_at_best = (
+            ((rivals >= own - slack[row]).all(axis=1) & (rivals > own + slack[row]).any(axis=1))
+            for own in (worst[row], best[row])
+        )
+        if beaten_at_worst.any() == beaten_at_best.any():
+            front[row] = not beaten_at_best.any()
+    return front

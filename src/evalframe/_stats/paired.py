@@ -1,0 +1,174 @@
+"""The difference between two models' means, with its interval and p-value.
+
+Bounded scores come scaled to [0, 1]. Each interval leaves out 0 exactly when p < α.
+"""
+
+from math import hypot, inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from evalframe._stats.cases import Cases, Floats
+from evalframe._stats.means import rerun_variance
+
+# The weight of each pseudo-case, by kind of value.
+PSEUDO_WEIGHT = {"binary": 1.0, "graded": 0.125, "smooth": 0.125, "unbounded": 0.5}
+# Relative differences below this come from the order in which floats were added up.
+ROUNDING = 1e-12
+
+
+class Difference(NamedTuple):
+    """The first mean minus the second."""
+
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+    method: str
+
+
+class Moments(NamedTuple):
+    """All that the paired methods need to know of the per-case differences."""
+
+    n: int
+    mean: float
+    variance: float  # ddof 0
+    lowest: float
+    highest: float
+
+
+def moments(a: Floats, b: Floats) -> Moments:
+    """Summarise the differences between two models' means on the same cases."""
+    d = a - b
+    n, mean, lowest, highest = len(d), float(d.mean()), float(d.min()), float(d.max())
+    if max(-lowest, highest) <= ROUNDING * np.abs(a).max():
+        return Moments(n, 0, 0, 0, 0)
+    d -= mean
+    return Moments(n, mean, float(d @ d) / n, lowest, highest)
+
+
+def paired(d: Moments, kind: str, alpha: float) -> Difference:
+    """The difference on new cases like these.
+
+    Scores get a pseudo-case on either side. For pass rates that is Bonett and Price (2012) on
+    case means, with a continuity term added.
+
+    Examples
+    --------
+    >>> paired(moments(np.ones(8), np.ones(8)), "binary", 0.05).high  # doctest: +ELLIPSIS
+    0.277...
+    """
+    if kind == "unbounded":
+        return _paired_unbounded(d, alpha)
+    weight, binary = PSEUDO_WEIGHT[kind], kind == "binary"
+    biggest = max(-d.lowest, d.highest)
+    reach = min(1, 2.5 * biggest) if kind == "smooth" and biggest > 0 else 1
+    total, square = d.n + 2 * weight, d.variance + d.mean**2
+    centre = d.n * d.mean / total
+    se = sqrt(((d.n * square + 2 * weight * reach**2) / total - centre**2) / total)
+    continuity = square**2 / total if binary else 0
+    df = inf if binary else max(d.n - 1, 1)
+    half = _critical(df, alpha) * se + continuity
+    p_value = _p_value(df, max(abs(centre) - continuity, 0), se)
+    low, high = max(centre - half, -1), min(centre + half, 1)
+    return Difference(d.mean, low, high, p_value, f"paired, {kind}")
+
+
+def _paired_unbounded(d: Moments, alpha: float) -> Difference:
+    """A t-interval in which each limit allows for half an unseen case far out on its own side.
+
+    The larger model has the longer tail, so that side reaches further. Each pseudo-case lies at
+    or beyond 0, which keeps a few equal differences from passing for certainty.
+    """
+    method, weight = "paired, unbounded", PSEUDO_WEIGHT["unbounded"]
+    if d.n < 2:
+        return Difference(d.mean, -inf, inf, 1, method)
+    sd, total = sqrt(d.variance * d.n / (d.n - 1)), d.n + weight
+    below, above = (4, 5) if d.mean >= 0 else (5, 4)
+    ends = min(d.lowest, d.mean - below * sd, 0), max(d.highest, d.mean + above * sd, 0)
+    limits, p_values = [], []
+    for side, end in zip((-1, 1), ends, strict=True):
+        centre = (d.n * d.mean + weight * end) / total
+        squares = d.n * (d.variance + (d.mean - centre) ** 2) + weight * (end - centre) ** 2
+        se = sqrt(squares / (total * (total - 1)))
+        limits.append(centre + side * _critical(d.n - 1, alpha) * se)
+        p_values.append(_p_value(d.n - 1, max(-side * centre, 0), se))
+    return Difference(d.mean, limits[0], limits[1], min(p_values), method)
+
+
+def rerun(a: Cases, b: Cases, kind: str, alpha: float) -> Difference:
+    """The difference on these same cases run again. `a` and `b` each hold one model.
+
+    Two models' runs of a case are not paired, so with one case this is a two-sample method.
+    """
+    n, d = len(a.mean), moments(a.mean, b.mean)
+    if n == 1 and kind == "binary":
+        return _newcombe(a.mean[0], int(a.count[0]), b.mean[0], int(b.count[0]), alpha)
+    if n > 1 and min(a.count.max(), b.count.max()) == 1:
+        # Nothing shows how a case varies from run to run. The spread across cases bounds that.
+        return paired(d, kind, alpha)
+    method = "welch, padded" if n == 1 else f"fixed cases, {kind}"
+    if kind == "unbounded" and min(a.runs[0], b.runs[0]) == 1:
+        return Difference(d.mean, -inf, inf, 1, method)
+
+    noise = np.nan_to_num([rerun_variance(each)[0] for each in (a, b)])
+    reach = rerun_reach([a, b], kind)
+    se = sqrt(noise.sum() + (reach / (n * min(a.count.min(), b.count.min()))) ** 2)
+    dfs = np.maximum([a.runs[0] - n, b.runs[0] - n], 1)
+    df = noise.sum() ** 2 / (noise**2 / dfs).sum() if (noise**2).any() else dfs.min()
+    df = inf if kind == "binary" else df
+    half, limit = _critical(df, alpha) * se, inf if kind == "unbounded" else 1
+    low, high = max(d.mean - half, -limit), min(d.mean + half, limit)
+    return Difference(d.mean, low, high, _p_value(df, abs(d.mean), se), method)
+
+
+def rerun_reach(models: list[Cases], kind: str) -> float:
+    """How far from its case's mean one unseen run is allowed to lie."""
+    if kind in ("binary", "graded"):
+        return sqrt(3) if kind == "binary" else 1
+    size = max(float(np.abs(each.mean).max()) for each in models)
+    sd = max(sqrt(each.squares.sum() / max((each.count - 1).sum(), 1)) for each in models)
+    varies = sd > ROUNDING * size
+    if kind == "smooth":
+        return min(1, 3 * sd) if varies else 1
+    return 3 * sd if varies else size
+
+
+def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) -> Difference:
+    """Newcombe's (1998) hybrid of two Wilson intervals, for independent runs.
+
+    With a handful of runs it is too eager: it tells 2 of 2 from 0 of 2. So the "N − 1" chi-squared
+    test must agree before 0 is left out.
+    """
+    estimate = float(rate_a - rate_b)
+    gap, sign = abs(estimate), 1 if estimate >= 0 else -1
+
+    def margin(z: float, side: int) -> float:
+        return hypot(
+            _wilson(rate_a, n_a, side * z) - rate_a, _wilson(rate_b, n_b, -side * z) - rate_b
+        )
+
+    pooled, n = (rate_a * n_a + rate_b * n_b) / (n_a + n_b), n_a + n_b
+    z = gap / sqrt(pooled * (1 - pooled) * n**2 / (n_a * n_b * (n - 1))) if gap > ROUNDING else 0
+    if margin(z, -sign) > gap:
+        z = optimize.brentq(lambda z: margin(z, -sign) - gap, 0, z)
+    critical, p_value = _critical(inf, alpha), _p_value(inf, z, 1)
+    low, high = estimate - margin(critical, -1), estimate + margin(critical, 1)
+    if p_value >= alpha:
+        low, high = min(low, 0), max(high, 0)
+    return Difference(estimate, low, high, p_value, "newcombe")
+
+
+def _wilson(rate: float, n: int, z: float) -> float:
+    return (n * rate + z**2 / 2 + z * sqrt(n * rate * (1 - rate) + z**2 / 4)) / (n + z**2)
+
+
+def _critical(df: float, alpha: float) -> float:
+    return float(special.stdtrit(df, 1 - alpha / 2))
+
+
+def _p_value(df: float, distance: float, se: float) -> float:
+    if distance == 0:
+        return 1
+    return float(2 * special.stdtr(df, -distance / se)) if se > 0 else 0
