@@ -124,7 +124,7 @@ def _cases(table: Table, columns: Mapping[str, str] | None) -> list[Case]:
 
 
 def _settle_ids(table: Table, cases: list[Case]) -> None:
-    """Tell cases with the same input apart by their other columns, and refuse what still repeats."""
+    """Tell cases with one input apart by their other columns, and refuse what still repeats."""
     counts = Counter(case.id for case in cases)
     if len(counts) == len(cases):
         return

@@ -5,12 +5,12 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from evalframe._cases.names import folded
-from evalframe._cases.table import Table, refuse_repeats, shown
+from evalframe._cases.table import MAX_CELLS, Table, refuse_repeats, shown
 
 Grid = list[tuple[int, list[str]]]  # the rows that are not empty, each with its number
 
 HEADER_WITHIN = 30  # rows
-_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]\d+)?")
+_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]\d{1,3})?")
 
 
 class Displayed(str):
@@ -39,8 +39,8 @@ def restore_types(table: Table, own: Iterable[str]) -> None:
     own = set(own)
     for name in table.names():
         rows = [row for row in table.rows if row[name] is not None]
-        values = [typed(row[name]) for row in rows] if name in own else [""]
-        if any(isinstance(value, str) for value in values):
+        values = [typed(row[name]) for row in rows] if name in own else []
+        if not values or any(isinstance(value, str) for value in values):
             values = [str(row[name]) for row in rows]
         for row, value in zip(rows, values, strict=True):
             row[name] = value
@@ -72,6 +72,8 @@ def from_grid(grid: Grid, known: Container[str], source: str) -> Table:
     unnamed = [at for at, name in enumerate(header) if not name]
     if 0 in unnamed and all(cells[0].isdigit() for _, cells in body):
         unnamed.remove(0)  # the index that pandas or R saved
+    if len(header) * len(body) > MAX_CELLS:
+        raise ValueError(f"{source} is past the limit of {MAX_CELLS:,} cells. Split it.")
     rows = []
     for number, cells in body:
         cells += [""] * (len(header) - len(cells))

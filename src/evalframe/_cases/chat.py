@@ -49,20 +49,23 @@ def _message(item: dict[str, Any]) -> Message:
         for part in message["content"]:
             kind = part.get("type") if isinstance(part, dict) else None
             if kind == "tool_call":
-                function = {"name": part.get("name"), "arguments": _json(part.get("arguments", {}))}
+                function = {
+                    "name": part.get("name"),
+                    "arguments": json_text(part.get("arguments", {})),
+                }
                 call = {"id": part.get("tool_call_id"), "type": "function", "function": function}
                 message["tool_calls"] = [*message.get("tool_calls", ()), call]
             else:
-                parts.append(_json(part.get("tool_result")) if kind == "tool_result" else part)
+                parts.append(json_text(part.get("tool_result")) if kind == "tool_result" else part)
         message["content"] = parts or None
     if role == "tool" and isinstance(message["content"], dict):
-        message["content"] = _json(message["content"])
+        message["content"] = json_text(message["content"])
     if message["content"] is not None:
         message["content"] = _content(message["content"])
     return message
 
 
-def _json(value: Any) -> str:
+def json_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

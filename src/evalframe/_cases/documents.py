@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
-from evalframe._cases.names import folded
+from evalframe._cases.names import CASE_NAMES, folded, spellings
 from evalframe._cases.table import TOO_DEEP, Table, from_records
 
 _SPACE = re.compile(r"[\s\ufeff]*")
+_QUERY = set(spellings({"query": CASE_NAMES["query"]}))
 _LIST_NAMES = ("cases", "tests", "testcases", "examples", "data", "samples", "items", "rows")
 
 
@@ -73,7 +74,7 @@ def _records(document: Any, known: Container[str], source: str) -> list[Any]:
         # pandas' orient="split".
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     lists = [name for name, value in document.items() if _lists_cases(value)]
-    asks = any(name in known and isinstance(document[names[name]], str) for name in _asking(names))
+    asks = "turns" in names or any(isinstance(document[names[n]], str) for n in _QUERY & set(names))
     usual = [names[name] for name in _LIST_NAMES if name in names]
     if usual and not asks:
         if isinstance(document[usual[0]], str):
@@ -97,10 +98,6 @@ def _records(document: Any, known: Container[str], source: str) -> list[Any]:
     return columns_as_records(document) or [document]
 
 
-def _asking(names: Container[str]) -> list[str]:
-    return [name for name in ("query", "question", "input") if name in names]
-
-
 def _lists_cases(value: Any) -> bool:
     """Whether this is a list of mappings that are not messages or tool calls."""
     return (
@@ -110,7 +107,7 @@ def _lists_cases(value: Any) -> bool:
     )
 
 
-def columns_as_records(mapping: dict[str, Any]) -> list[dict[str, Any]] | None:
+def columns_as_records(mapping: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     """The rows of ``{"query": ["a", "b"], "expected": [1, 2]}``. None for any other shape."""
     lengths = {len(value) if isinstance(value, list) else 0 for value in mapping.values()}
     if len(lengths) != 1 or lengths == {0} or "turns" in mapping:

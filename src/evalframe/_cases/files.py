@@ -14,27 +14,58 @@ from evalframe._cases.names import (
     folded,
     spellings,
 )
-from evalframe._cases.table import Table
+from evalframe._cases.parquet import read_parquet
+from evalframe._cases.table import MAX_BYTES, Table
 from evalframe._records import near_matches
 
-MAX_BYTES = 1_000_000_000
+MAX_YAML_BYTES = 50_000_000  # its parser is far slower than the others
 
-_TEXT_READERS = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".json": read_json,
-    ".jsonl": read_json,
-    ".ndjson": read_json,
-}
-SUFFIXES = (*_TEXT_READERS,)
+_DELIMITED = (".csv", ".tsv")
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_EXCEL = (".xlsx", ".xlsm")
+SUFFIXES = (*_DELIMITED, *_EXCEL, *_JSON, *_YAML, ".parquet")
 _KNOWN = set(spellings(CASE_NAMES, CHAT_NAMES, ANSWER_NAMES, {"response": TRIAL_NAMES["response"]}))
 
 
 def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Table:
     path = Path(name).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {str(path)!r}. {near_matches(path.name, [])}")
+    suffix, source = path.suffix.lower(), path.name
+    _check(path, suffix)
     known = _KNOWN | {folded(str(name)) for name in columns or ()}
-    return _TEXT_READERS[path.suffix.lower()](
-        path.read_text(encoding="utf-8-sig"), known, path.name
-    )
+    if suffix == ".parquet":
+        return read_parquet(path, source)
+    if suffix in _EXCEL:
+        from evalframe._cases.excel import read_excel  # openpyxl is slow to import
+
+        return read_excel(path, known, source)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f'{source} is not UTF-8 text ({error}). Save it as UTF-8; in Excel, as "CSV UTF-8".'
+        ) from None
+    if suffix in _YAML:
+        from evalframe._cases.yaml import read_yaml
+
+        return read_yaml(text, known, source)
+    return (read_json if suffix in _JSON else read_delimited)(text, known, source)
+
+
+def _check(path: Path, suffix: str) -> None:
+    if not path.exists():
+        beside = sorted(path.parent.iterdir()) if path.parent.is_dir() else []
+        files = [each.name for each in beside if each.suffix.lower() in SUFFIXES]
+        hint = f" {near_matches(path.name, files)}" if files else ""
+        raise FileNotFoundError(f"There is no file {str(path.absolute())!r}.{hint}")
+    if not path.is_file():
+        raise ValueError(f"{str(path)!r} is a folder or a device. Name one file.")
+    if suffix not in SUFFIXES:
+        raise ValueError(
+            f"{path.name} is in no format that is read. Save it as one of {', '.join(SUFFIXES)}."
+        )
+    limit = MAX_YAML_BYTES if suffix in _YAML else MAX_BYTES
+    if (size := path.stat().st_size) > limit:
+        raise ValueError(
+            f"{path.name} has {size:,} bytes, past the limit of {limit:,} for {suffix}. Split it."
+        )

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalframe._cases.documents import columns_as_records
 from evalframe._cases.files import SUFFIXES, read_table
 from evalframe._cases.table import Table, from_frame, from_records, shown
 
@@ -30,8 +31,8 @@ def table_of(data: Any, argument: str, columns: Mapping[str, str] | None = None)
         return from_frame(data, source)
     if isinstance(data, pd.Series):
         return _from_series(data, source)
-    if isinstance(data, Mapping) and isinstance(data.get("query"), list) and _is_columnar(data):
-        return from_frame(pd.DataFrame(dict(data), dtype=object), source)
+    if isinstance(data, Mapping) and (rows := columns_as_records(data)):
+        return from_records(rows, source, "item")
     if isinstance(data, str | Mapping):
         return from_records([data], source, "item")
     if not isinstance(data, Iterable) or isinstance(data, bytes) or hasattr(data, "read"):
@@ -47,11 +48,6 @@ def table_of(data: Any, argument: str, columns: Mapping[str, str] | None = None)
                 "If it is a query, write {'query': ...}."
             )
     return from_records(records, source, "item")
-
-
-def _is_columnar(data: Mapping[str, Any]) -> bool:
-    lengths = {len(value) if isinstance(value, list) else None for value in data.values()}
-    return len(lengths) == 1 and all(isinstance(query, str) for query in data["query"])
 
 
 def _from_series(series: "pd.Series[Any]", source: str) -> Table:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+MAX_BYTES = 1_000_000_000  # of a file, and of what it unpacks to
+MAX_CELLS = 20_000_000
 MAX_DEPTH = 100
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit."
 

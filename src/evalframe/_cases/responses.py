@@ -1,0 +1,177 @@
+"""A table of existing responses as cases and their trials."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from evalframe._cases.build import refuse_clashes
+from evalframe._cases.cells import restore_types
+from evalframe._cases.chat import Script
+from evalframe._cases.fields import case_of, input_id, script_of
+from evalframe._cases.names import CASE_NAMES, CHAT_NAMES, TRIAL_NAMES, folded, rename
+from evalframe._cases.sources import table_of
+from evalframe._cases.table import Row, Table, as_text, is_blank, shown, unpacked
+from evalframe._cases.trials import trial_of, whole_number
+from evalframe._records import TRIAL_COLUMNS, Case, Trial, Turn
+from evalframe._records.plain import digest
+
+_NAMES = {**CASE_NAMES, **TRIAL_NAMES}
+_OF_RESULTS = {"model", "case", "repetition", "status"}
+_NO_QUERY: Script = ((), (Turn(""),))
+
+
+def as_responses(
+    data: Any, *, columns: Mapping[str, str] | None = None
+) -> tuple[list[Case], list[Trial]]:
+    """The `data` of `ef.score`: a frame, a list of dicts or a file, with one row per trial."""
+    table = table_of(data, "data", columns)
+    if not table.rows:
+        raise ValueError(f"{table.source} holds no responses.")
+    rename(table, columns, _NAMES, CHAT_NAMES)
+    names = table.names()
+    own = [name for name in names if name not in _NAMES]
+    from_results = set(names) >= _OF_RESULTS
+    if from_results and "passed" in own:
+        own.remove("passed")  # it follows from the metrics, so it is worked out anew
+    refuse_clashes(table, own, (*TRIAL_COLUMNS, "conversation", "trial"))
+    restore_types(table, own)
+
+    seen: list[Case] = []  # the case as each row states it
+    trials = []
+    for position, row in enumerate(table.rows):
+        try:
+            if "response" in names:
+                row.setdefault("response", None)
+            if from_results:
+                row["expected"] = _unsaved(row.get("expected"))
+            script = _script(row, query_needed=not ({"query", "turns"}.isdisjoint(names)))
+            default = f"row-{position}" if script is _NO_QUERY else ""
+            if not default and is_blank(row.get("case")):
+                # Not the context, which may be what this one trial retrieved.
+                default = input_id(script)
+            seen.append(case_of(row, script, own, default))
+            trials.append(trial_of(row, script, seen[-1].id))
+        except ValueError as error:
+            raise ValueError(f"{table.place(position)}: {error}") from None
+    if "response" not in names and not any(t.response or t.spans for t in trials):
+        raise ValueError(_no_response(table, own))
+    _part_by_expected(table, seen, trials)
+    _number(table, trials)
+    return _merged(table, seen, trials, own), trials
+
+
+def _unsaved(expected: Any) -> Any:
+    """A list or a mapping again, if this is exactly how `to_csv` writes one."""
+    value = unpacked(expected)
+    return value if repr(value) == expected else expected
+
+
+def _script(row: Row, *, query_needed: bool) -> Script:
+    if is_blank(row.get("query")) and is_blank(row.get("turns")):
+        if not query_needed or not is_blank(row.get("case")):
+            return _NO_QUERY
+    history, turns = script_of(row)
+    if is_blank(row.get("turns")):
+        # In a chat log, what follows the last query is a response, not what is expected.
+        turns = (*turns[:-1], replace(turns[-1], expected=None))
+    return history, turns
+
+
+def _no_response(table: Table, own: list[str]) -> str:
+    answer = next((name for name in own if folded(name) in ("answer", "answers")), None)
+    doubt = f" {answer!r} is never guessed, as it can also mean the right answer." if answer else ""
+    return (
+        f"{table.source} has no column for the response among "
+        f"{', '.join(map(repr, table.names()))}.{doubt} Say which it is, as in "
+        f"columns={{{answer or (own or ['text'])[0]!r}: 'response'}}."
+    )
+
+
+def _reference(case: Case) -> list[Any]:
+    return [None if case.expected is None else as_text(case.expected), case.expected_tools]
+
+
+def _part_by_expected(table: Table, seen: list[Case], trials: list[Trial]) -> None:
+    """Without ids, one query with different expected answers is several cases."""
+    unnamed = [at for at, row in enumerate(table.rows) if is_blank(row.get("case"))]
+    references = defaultdict(set)
+    for at in unnamed:
+        references[seen[at].id].add(repr(_reference(seen[at])))
+    for at in unnamed:
+        if len(references[seen[at].id]) > 1:
+            trials[at].case = f"{seen[at].id}-{digest(_reference(seen[at]))[:8]}"
+            seen[at] = replace(seen[at], id=trials[at].case)
+
+
+def _number(table: Table, trials: list[Trial]) -> None:
+    """Set each trial's repetition: as stated, or else the next one free, in row order."""
+    taken: dict[tuple[str, str, int], int] = {}
+    unstated = []
+    for position, (row, trial) in enumerate(zip(table.rows, trials, strict=True)):
+        try:
+            repetition = whole_number(row, "repetition")
+        except ValueError as error:
+            raise ValueError(f"{table.place(position)}: {error}") from None
+        if repetition is None:
+            unstated.append(trial)
+            continue
+        trial.repetition = repetition
+        first = taken.setdefault((trial.model, trial.case, repetition), position)
+        if first != position:
+            raise ValueError(
+                f"{table.place(first, position)}: both are repetition {repetition} of the case "
+                f"{trial.case!r} on {trial.model!r}. Remove one, tell them apart by `model` or "
+                "`case`, or drop the repetition column to have the rows numbered."
+            )
+    following: Counter[tuple[str, str]] = Counter()
+    for trial in unstated:
+        key = trial.model, trial.case
+        while (*key, following[key]) in taken:
+            following[key] += 1
+        trial.repetition = following[key]
+        following[key] += 1
+
+
+_OF_THE_CASE: dict[str, Callable[[Case], Any]] = {
+    "query": lambda case: None if case.turns is _NO_QUERY[1] else (case.history, case.turns),
+    "expected": lambda case: _reference(case)[0],
+    "expected_tools": lambda case: case.expected_tools,
+}
+
+
+def _merged(table: Table, seen: list[Case], trials: list[Trial], own: list[str]) -> list[Case]:
+    """One case for each id. What differs between its rows goes to the trials."""
+    first: dict[str, int] = {}
+    retrieved = False
+    varying: set[str] = set()
+    for position, case in enumerate(seen):
+        at = first.setdefault(case.id, position)
+        if at == position:
+            continue
+        for name, value in _OF_THE_CASE.items():
+            if value(case) != value(seen[at]):
+                one, other = (shown(each.get(name)) for each in (seen[at], case))
+                raise ValueError(
+                    f"{table.place(at, position)}: the case {case.id!r} differs in `{name}`: "
+                    f"{one} and {other}. Make them agree, or give them different ids."
+                )
+        retrieved = retrieved or case.context != seen[at].context
+        varying.update(n for n in own if not _equal(case.columns[n], seen[at].columns[n]))
+    for case, trial in zip(seen, trials, strict=True):
+        trial.columns = {name: case.columns[name] for name in own if name in varying}
+        if retrieved and case.context is not None:
+            passages = [case.context] if isinstance(case.context, str) else case.context
+            trial.turns[-1]["context"] = passages
+    return [
+        replace(
+            case,
+            context=None if retrieved else case.context,
+            columns={name: value for name, value in case.columns.items() if name not in varying},
+        )
+        for case in (seen[at] for at in first.values())
+    ]
+
+
+def _equal(one: Any, other: Any) -> bool:
+    return one is other or (one == other) is True
