@@ -65,3 +65,11 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
             f"{purpose} needs {', '.join(missing)}, from the `{extra}` extra. "
             f'Install it with: pip install "evalframe[{extra}]"'
         )
+
+
+def describe(error: BaseException) -> str:
+    """An exception as the text of a cell."""
+    text = str(error)
+    if isinstance(error, Rejected | Fatal | Unavailable) and text:
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -60,6 +60,7 @@ class Metric:
     # What is scored of a conversation. "auto" is each turn that has its own `expected`
     # where the metric needs that, and otherwise the last turn.
     split: Literal["auto", "last", "full", "turns"] | Callable[..., Any] = "auto"
+    executor: str | tuple[str, ...] | None = None  # steps of a workflow to score; "*" is all
     batch_size: int | None = None  # if set, `fn` takes lists and returns a list
     # Everything that decides the score, as JSON. None stands for the code of `fn`.
     identity: Any = None

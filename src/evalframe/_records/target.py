@@ -81,6 +81,7 @@ class Target:
     listed: bool = True  # whether public price lists may apply to it
     needs: frozenset[str] = frozenset()  # case columns that it reads, beside the messages
     requires: frozenset[str] = frozenset()  # those of `needs` that some case must have
+    retrieves: bool = False  # whether it can report passages that it retrieved
     restarts: bool = False  # whether a failed turn spoils the session, so a retry starts over
     slots: int | None = None  # calls that it serves at once; the rest wait outside the timing
     queue: str | None = None  # targets that name one queue share their slots

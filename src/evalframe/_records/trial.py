@@ -103,3 +103,11 @@ class Trial:
     @property
     def tool_calls(self) -> list[Span]:
         return [span for span in self.spans if span.kind == "tool"]
+
+    def spans_under(self, position: int) -> list[Span]:
+        """The spans inside the one at this position, at any depth."""
+        inside = {position}
+        for at, span in enumerate(self.spans):
+            if span.parent in inside:
+                inside.add(at)
+        return [self.spans[at] for at in sorted(inside - {position})]

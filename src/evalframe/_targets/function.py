@@ -30,6 +30,8 @@ _ANSWERS = ("expected", "expected_tools")
 
 
 class Function(Target):
+    retrieves = True
+
     def __init__(self, fn: Callable[..., Any]) -> None:
         self.fn, self.name, self.is_async = fn, name_of(fn), is_async(fn)
         self.parameters = parameters_of(fn)
@@ -168,8 +170,7 @@ def _record(call: Call, result: Any) -> str:
         )
     call.produced += tool_messages(call)
     if result.context is not None:
-        passages = [result.context] if isinstance(result.context, str) else result.context
-        call.report["context"] = plain(list(passages))
+        call.report["context"] = plain(result.context)
     return _text(result.text)
 
 

@@ -119,7 +119,8 @@ async def through(
 
     async def post(body: dict[str, Any], completion: Completion) -> None:
         if not is_async(client.close):
-            return await in_thread(read, body, completion)
+            await in_thread(read, body, completion)
+            return
         async with request(body) as reply:
             async for data in reply.iter_bytes():
                 completion.feed(data)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypeVar
@@ -31,6 +31,7 @@ def metric(
     on_error: Literal["worst", "missing"] | None = None,
     higher_is_better: bool | None = None,
     split: str | Callable[..., Any] | None = None,
+    executor: str | Sequence[str] | None = None,
     batch_size: int | None = None,
 ) -> Any:
     """Give a scoring function, or another metric, a name, a pass mark and a range.
@@ -51,6 +52,9 @@ def metric(
         first user message, all ``"turns"`` one by one, or the second of the two lists of
         messages that a function of the conversation returns. By default, a metric that needs
         `expected` scores each turn that has one, and any other scores the last turn.
+    executor
+        Score the last step of this executor of a workflow, of several, or of each (``"*"``).
+        `query` is then the step's input and `response` its output.
     batch_size
         Score up to this many trials in one call. Each argument is then a list, and the
         function returns a list.
@@ -67,6 +71,7 @@ def metric(
         "on_error": on_error,
         "higher_is_better": higher_is_better,
         "split": split,
+        "executor": executor if isinstance(executor, str | None) else tuple(executor),
         "batch_size": batch_size,
     }
     if fn is None:

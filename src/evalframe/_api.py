@@ -1,0 +1,226 @@
+"""`run`, `score` and `load`, assembled from the layers below."""
+
+import os
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, Literal, ParamSpec
+
+from evalframe import _cases
+from evalframe._engine.execute import execute
+from evalframe._engine.loop import block_on
+from evalframe._engine.prepare import check_prices, metric_infos, model_infos
+from evalframe._engine.pricing import Prices
+from evalframe._engine.settings import MAX_TRIALS, Settings
+from evalframe._engine.stopping import Until
+from evalframe._records import Event, Target
+from evalframe._results import Results
+from evalframe._store.file import Store, is_store, open_store, store_path
+from evalframe._store.merge import add, resume
+from evalframe._store.study import Study, study_of
+from evalframe._targets import as_targets
+from evalframe.metrics._apply import Scorer
+from evalframe.metrics._define import as_metrics
+
+P = ParamSpec("P")
+StrPath = str | os.PathLike[str]
+
+
+async def arun(
+    targets: Any,
+    cases: Any,
+    metrics: Any = (),
+    *,
+    repetitions: int = 10,
+    concurrency: int = 8,
+    timeout: float | None = 120,
+    retries: int = 4,
+    requests_per_minute: float | None = None,
+    max_cost_usd: float | None = None,
+    prices: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    store: StrPath | None = None,
+    on_change: Literal["raise", "rerun", "keep"] = "raise",
+    stop: Until | None = None,
+    on_event: Callable[[Event], Any] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run every case on every target `repetitions` times, and score the replies.
+
+    `run` blocks, also in a notebook, and `arun` is awaited. An interrupt returns the trials
+    that have finished.
+
+    Parameters
+    ----------
+    targets
+        A function, `chat`, `local`, an agent or a workflow, or a mapping from names to these.
+    cases
+        A list of queries or dicts, a DataFrame, or the path of a file.
+    metrics
+        Functions that name what they need, such as ``response`` and ``expected``, and
+        metrics from `evalframe.metrics`.
+    concurrency
+        The most calls in flight at once, to targets and judges together.
+    timeout
+        Seconds per attempt at a turn. A trial that takes longer fails, and is not retried.
+    retries
+        Further attempts after an outage: 429, 5xx, a lost connection or a cut stream.
+    requests_per_minute
+        Spaces out all calls, with retries and judges.
+    max_cost_usd
+        Start no trial that is expected to take this run's spending past this sum.
+    prices
+        US dollars per million input and output tokens, as ``{"model": (0.15, 0.60)}``.
+    seed
+        Fixes the order of trials, and gives each trial a seed of its own.
+    store
+        A file that keeps every trial as it finishes. Running again does only the missing work.
+    on_change
+        If a stored target or case has changed: ``"raise"``, ``"rerun"`` the trials that it
+        affects, or ``"keep"`` them.
+    stop
+        A rule from `until` that ends the run once its question is decided.
+    on_event
+        A function that is told of each first token, tool start, tool end and trial end.
+
+    Raises
+    ------
+    RunStopped
+        On a wrong key, an unknown model, a spent quota or a full disk. It carries `results`.
+    """
+    settings = Settings(
+        repetitions=repetitions,
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
+        requests_per_minute=requests_per_minute,
+        max_cost_usd=max_cost_usd,
+        seed=seed,
+        on_change=on_change,
+        on_event=on_event,
+        progress=progress,
+    )
+    if not isinstance(stop, Until | None):
+        raise TypeError(f"`stop` must come from ef.until(...), got {stop!r}.")
+    named, listed = as_targets(targets), _cases.as_cases(cases)
+    if (total := len(named) * len(listed) * settings.repetitions) > MAX_TRIALS:
+        raise ValueError(f"That is {total:,} trials, and a run takes at most {MAX_TRIALS:,}.")
+    scorers = list(map(Scorer, as_metrics(metrics)))
+    retrieves = any(target.retrieves for target in named.values())
+    study = Study(
+        model_infos(named, listed),
+        {case.id: case for case in listed},
+        metric_infos(scorers, listed, retrieves=retrieves),
+        scores={scorer.metric.name: {} for scorer in scorers},
+    )
+    tariffs = _prices(prices, named, scorers, settings)
+    path = None if store is None else store_path(store)
+    merge = partial(resume, on_change=on_change)
+    return await execute(study, named, scorers, settings, tariffs, path, merge=merge, stop=stop)
+
+
+def _blocking(start: Callable[P, Coroutine[Any, Any, Results]]) -> Callable[P, Results]:
+    @wraps(start, assigned=("__module__", "__doc__", "__annotations__"))
+    def run(*args: P.args, **kwargs: P.kwargs) -> Results:
+        return block_on(start(*args, **kwargs))
+
+    run.__qualname__ = "run"
+    return run
+
+
+run = _blocking(arun)
+
+
+def score(
+    data: Any,
+    metrics: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    concurrency: int = 8,
+    timeout: float | None = 120,
+    retries: int = 4,
+    requests_per_minute: float | None = None,
+    max_cost_usd: float | None = None,
+    prices: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    store: StrPath | None = None,
+    progress: bool = True,
+) -> Results:
+    """Score replies that already exist. No target is called.
+
+    Parameters
+    ----------
+    data
+        Results, the path of a store, or a DataFrame, list of dicts or file with the columns
+        ``query`` and ``response``. Earlier scores are kept, except those of a changed metric.
+    columns
+        Maps the data's column names to ours.
+    store
+        A file that keeps the trials and each score, so that scoring can be resumed. If `data`
+        is the path of a store, that is the default.
+
+    The other arguments are those of `run`, and apply to judges.
+    """
+    settings = Settings(
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
+        requests_per_minute=requests_per_minute,
+        max_cost_usd=max_cost_usd,
+        seed=seed,
+        progress=progress,
+    )
+    scorers = list(map(Scorer, as_metrics(metrics)))
+    if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
+        data, store = load(data), store or data
+    given = (
+        data._study
+        if isinstance(data, Results)
+        else study_of(*_cases.as_responses(data, columns=columns))
+    )
+    retrieves, trial_columns = given.brought()
+    infos = metric_infos(
+        scorers, list(given.cases.values()), retrieves=retrieves, trial_columns=trial_columns
+    )
+    study = replace(
+        given, metrics=given.metrics | infos, trials=dict(given.trials), runs=[*given.runs]
+    )
+    study.scores = {
+        name: dict(given.scores[name])
+        if name in given.metrics and given.metrics[name].identity == info.identity
+        else {}
+        for name, info in study.metrics.items()
+    }
+
+    def merge(opened: Store, study: Study) -> Study:
+        add(opened, study)
+        merged = opened.read(study)
+        merged.trials = {key: merged.trials[key] for key in study.trials}
+        return merged
+
+    tariffs = _prices(prices, {}, scorers, settings)
+    path = None if store is None else store_path(store)
+    return block_on(execute(study, {}, scorers, settings, tariffs, path, merge=merge))
+
+
+def load(path: StrPath) -> Results:
+    """Open a store, with every trial that matches its current targets and cases."""
+    with open_store(store_path(path)) as store:
+        study = store.read()
+    # A model that never got a trial, such as one with a mistyped name, is no part of the study.
+    latest = next((run["models"] for run in study.runs[::-1] if "models" in run), ())
+    known = {*latest, *(model for model, _, _ in study.trials)}
+    study.models = {name: info for name, info in study.models.items() if name in known}
+    return Results(study, store.path)
+
+
+def _prices(
+    given: Mapping[str, Any] | None,
+    targets: Mapping[str, Target],
+    scorers: list[Scorer],
+    settings: Settings,
+) -> Prices:
+    prices = Prices(given)
+    for callees in (targets, *(scorer.metric.judges for scorer in scorers)):
+        check_prices(prices, callees, settings.max_cost_usd)
+    return prices

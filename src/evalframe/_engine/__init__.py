@@ -1,0 +1,1 @@
+"""Schedule, retry, time, stop and resume. Written once, async."""

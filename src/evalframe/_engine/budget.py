@@ -1,0 +1,64 @@
+"""The cost cap."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Bill:
+    """What one trial has cost so far, with its judges and its failed attempts."""
+
+    kind: Hashable  # trials of one kind are expected to cost alike
+    usd: float = 0.0
+    whole: bool = True  # False if a call that may be charged has no known cost
+
+
+class Budget:
+    """Admits a trial only while it and all those under way are expected to fit under the cap.
+
+    A trial is expected to cost as much as the dearest of its kind so far. Until there is one,
+    trials of that kind run one at a time.
+    """
+
+    def __init__(self, cap: float | None) -> None:
+        self.cap = cap
+        self.spent: float | None = None  # None until some call has a known cost
+        self._settled = 0.0
+        self._dearest: dict[Hashable, float] = {}
+        self._open: Counter[Hashable] = Counter()
+        self._turn, self._change = asyncio.Lock(), asyncio.Event()
+
+    async def admit(self, kind: Hashable) -> Bill | None:
+        """A bill to run up, or None if the cap is reached."""
+        if self.cap is None:
+            return Bill(kind)
+        async with self._turn:  # in order, so that cheap trials don't overtake dear ones
+            while not self._fits(kind, self.cap):
+                if not self._open.total():
+                    return None
+                self._change.clear()
+                await self._change.wait()
+            self._open[kind] += 1
+            return Bill(kind)
+
+    def charge(self, bill: Bill, usd: float) -> None:
+        bill.usd += usd
+        self.spent = (self.spent or 0.0) + usd
+
+    def settle(self, bill: Bill) -> None:
+        if self.cap is None:
+            return
+        if bill.whole:
+            self._dearest[bill.kind] = max(bill.usd, self._dearest.get(bill.kind, 0.0))
+        self._settled += bill.usd if bill.whole else max(bill.usd, self._dearest.get(bill.kind, 0))
+        self._open[bill.kind] -= 1
+        self._change.set()
+
+    def _fits(self, kind: Hashable, cap: float) -> bool:
+        if kind not in self._dearest and self._open.total():
+            return False
+        reserved = sum(self._dearest.get(each, 0) * count for each, count in self._open.items())
+        expected = self._settled + reserved + self._dearest.get(kind, 0.0)
+        return self._settled < cap and expected <= cap * (1 + 1e-9)

@@ -1,0 +1,105 @@
+"""All that can be checked before the first paid call, and the definitions to store."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from evalframe._engine.pricing import Prices
+from evalframe._records import TRIAL_COLUMNS, Case, Target, near_matches
+from evalframe._records.code import fingerprint
+from evalframe._records.plain import digest, plain
+from evalframe._store.rows import MetricInfo, ModelInfo
+from evalframe.metrics._apply import Scorer
+from evalframe.metrics._inputs import INPUTS
+
+_CASE_COLUMNS = ("expected", "context", "expected_tools")
+
+
+def model_infos(targets: Mapping[str, Target], cases: Sequence[Case]) -> dict[str, ModelInfo]:
+    columns = _own_columns(cases)
+    for name, target in targets.items():
+        for needed in sorted(target.requires):
+            if not any(case.has(needed) for case in cases):
+                known = ["query", "context", "messages", "session", "repetition", "seed", *columns]
+                raise ValueError(
+                    f"The target {name!r} needs `{needed}`, and no case has it. "
+                    f"{near_matches(needed, set(known) - {needed})}"
+                )
+    return {
+        name: ModelInfo(plain(target.describe()), sorted(target.needs))
+        for name, target in targets.items()
+    }
+
+
+def metric_infos(
+    scorers: Sequence[Scorer],
+    cases: Sequence[Case],
+    *,
+    retrieves: bool,
+    trial_columns: Collection[str] = (),
+) -> dict[str, MetricInfo]:
+    """`retrieves` says whether a trial may bring its own context."""
+    columns, infos = _own_columns(cases), {}
+    for scorer in scorers:
+        metric, name = scorer.metric, scorer.metric.name
+        if name in infos or name in (*TRIAL_COLUMNS, *columns, *trial_columns):
+            clash = "Two metrics are" if name in infos else "A metric and a column are both"
+            raise ValueError(
+                f"{clash} named {name!r}. Give the metric another name: "
+                'ef.metric(fn, name="..."), or `name=` of a built-in one.'
+            )
+        requires = [_column(each) for each in scorer.requires if each not in trial_columns]
+        requires = [
+            each for each in requires if each in (*_CASE_COLUMNS, *columns) or each not in INPUTS
+        ]
+        if retrieves:
+            requires = [each for each in requires if each != "context"]
+        for needed in () if metric.optional else requires:
+            if not any(case.has(needed) for case in cases):
+                raise ValueError(_lacking(name, needed, columns))
+        needs = {*map(_column, scorer.needs)} & {*_CASE_COLUMNS, *columns}
+        judges = {judge: plain(target.describe()) for judge, target in metric.judges.items()}
+        info = MetricInfo(
+            "",
+            sorted(needs),
+            requires,
+            plain(metric.threshold),
+            plain(metric.scale),
+            metric.kind,
+            metric.higher_is_better,
+            metric.on_error,
+            judges or None,
+        )
+        code = fingerprint(metric.fn) if metric.identity is None else metric.identity
+        split = fingerprint(metric.split) if callable(metric.split) else metric.split
+        marks = info.threshold, info.scale, info.higher_is_better
+        infos[name] = replace(info, identity=digest([code, split, metric.executor, marks, judges]))
+    return infos
+
+
+def check_prices(prices: Prices, callees: Mapping[str, Target], cap: float | None) -> None:
+    for name, target in callees.items() if cap is not None else ():
+        if target.billed and target.model and prices.tariff(name, target) is None:
+            raise ValueError(
+                f"`max_cost_usd` can't be kept, since the price of {name!r} is not known. Give it "
+                f"in US dollars per million tokens: prices={{{name!r}: (input, output)}}."
+            )
+
+
+def _column(parameter: str) -> str:
+    return "context" if parameter == "passages" else parameter
+
+
+def _own_columns(cases: Sequence[Case]) -> list[str]:
+    return list(dict.fromkeys(name for case in cases for name in case.columns))
+
+
+def _lacking(metric: str, needed: str, columns: list[str]) -> str:
+    if needed in (*_CASE_COLUMNS, *columns):
+        return (
+            f"The metric {metric!r} needs `{needed}`, and no case has it. Add that column, or map "
+            f'yours to it: ef.read_cases(path, columns={{"yours": "{needed}"}}).'
+        )
+    return (
+        f"The metric {metric!r} has the parameter `{needed}`, which is neither a part of a trial "
+        f"nor a column of the cases. {near_matches(needed, [*INPUTS, *columns])}"
+    )

@@ -1,0 +1,89 @@
+"""Telling the user how a run is going: the progress bar, and `on_event`."""
+
+import asyncio
+import inspect
+import threading
+from collections import Counter
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from evalframe._engine.budget import Budget
+from evalframe._records import Event
+from evalframe._records.errors import describe
+from evalframe._store.rows import TrialRow
+
+_REFRESH_S = 0.2
+_WORDS = {
+    "failed": "failed",
+    "error": "errors",
+    "timeout": "timeouts",
+    "unavailable": "unavailable",
+}
+
+
+class Progress:
+    def __init__(self, total: int, done: int, budget: Budget, *, show: bool) -> None:
+        self.counts: Counter[str] = Counter()
+        self._budget, self._shown, self._new = budget, 0.0, 0
+        self._bar: Any = None
+        if show and done < total:
+            from tqdm.auto import tqdm
+
+            # A saved notebook shows a finished widget as 0%, so the bar goes when it is done.
+            self._bar = tqdm(total=total, initial=done, unit="trial", leave=False, mininterval=0)
+
+    def advance(self, row: TrialRow, *, failed: bool) -> None:
+        self.counts["failed" if failed else row.status] += 1
+        self._new += 1
+        if perf_counter() - self._shown > _REFRESH_S:
+            self.refresh()
+
+    def refresh(self) -> None:
+        if self._bar is not None:
+            parts = [
+                f"{self.counts[key]} {word}" for key, word in _WORDS.items() if self.counts[key]
+            ]
+            spent = self._budget.spent
+            cost = [] if spent is None else [f"${spent:.4f}"]
+            self._bar.set_postfix_str(", ".join([*(parts or ["0 failed"]), *cost]), refresh=False)
+            self._bar.update(self._new)
+        self._shown, self._new = perf_counter(), 0
+
+    async def tick(self) -> None:
+        while self._bar is not None:
+            await asyncio.sleep(1)
+            self.refresh()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self.refresh()
+            self._bar.close()
+
+
+class Events:
+    """Hands events to the user's function, on the loop. Its faults never cost a trial."""
+
+    def __init__(self, listener: Callable[[Event], Any]) -> None:
+        self._listener = listener
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self.pending: set[asyncio.Task[None]] = set()
+        self.fault: str | None = None
+
+    def emit(self, event: Event) -> None:
+        if threading.get_ident() != self._thread:
+            self._loop.call_soon_threadsafe(self.emit, event)
+            return
+        try:
+            if inspect.isawaitable(result := self._listener(event)):
+                task = self._loop.create_task(self._await(result))
+                self.pending.add(task)
+                task.add_done_callback(self.pending.discard)
+        except Exception as error:
+            self.fault = self.fault or describe(error)
+
+    async def _await(self, result: Any) -> None:
+        try:
+            await result
+        except Exception as error:
+            self.fault = self.fault or describe(error)

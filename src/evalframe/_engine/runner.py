@@ -1,0 +1,211 @@
+"""One run: workers that take trials in order, call, commit and score them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from time import time_ns
+from typing import Any
+
+from evalframe._engine.budget import Bill
+from evalframe._engine.calls import Caller
+from evalframe._engine.journal import Journal
+from evalframe._engine.pricing import Prices
+from evalframe._engine.progress import Events, Progress
+from evalframe._engine.redaction import Redactor
+from evalframe._engine.schedule import Sequential, derived_seed
+from evalframe._engine.scoring import Scoring
+from evalframe._engine.settings import Settings
+from evalframe._records import Event, Fatal, Span, Target
+from evalframe._records.target import EventKind
+from evalframe._store.file import Store
+from evalframe._store.rows import TrialRow, pack_trial, unpack_trial
+from evalframe._store.study import Key, Study
+from evalframe.metrics._apply import Scorer
+
+# How long calls in flight, which are already paid for, get to finish when a run halts.
+_GRACE_S = {"interrupt": 0.3, "fault": 1.0}
+
+
+class Runner:
+    """Does the missing work of a study. With no targets, it only scores."""
+
+    def __init__(
+        self,
+        study: Study,
+        targets: Mapping[str, Target],
+        scorers: Sequence[Scorer],
+        settings: Settings,
+        prices: Prices,
+        store: Store | None,
+    ) -> None:
+        self.study, self.targets, self.settings = study, targets, settings
+        self.stopped: str | None = None
+        self.fault = ""
+        judges = [judge for scorer in scorers for judge in scorer.metric.judges.values()]
+        redactor = Redactor(key for each in (*targets.values(), *judges) for key in each.secrets())
+        self.caller = Caller(settings, prices, redactor, self.halt)
+        self.journal = Journal(store, lambda error: self.halt("fault", str(error)))
+        self.scoring = Scoring(study, scorers, self.caller, self.journal)
+        self.events = Events(settings.on_event) if settings.on_event else None
+        self._marks = {name: study.models[name].fingerprints(study.cases) for name in targets}
+        self._ids = count(time_ns())  # ascending, and distinct from those of any other run
+        self._halted = asyncio.Event()
+
+    def halt(self, reason: str, fault: str = "") -> None:
+        """Make no further call."""
+        if not self.caller.halted:
+            self.stopped, self.fault, self.caller.halted = reason, fault, True
+            self._halted.set()
+
+    async def run(self, keys: Iterator[Key], total: int, rule: Sequential | None) -> None:
+        async with AsyncExitStack() as stack:
+            work = asyncio.create_task(self._work(keys, total, rule, stack))
+            halted = asyncio.create_task(self._halted.wait())
+            try:
+                await asyncio.wait([work, halted], return_when=asyncio.FIRST_COMPLETED)
+                if not work.done():
+                    await asyncio.wait([work], timeout=_GRACE_S[self.stopped or "fault"])
+            finally:
+                self.caller.halted = True
+                halted.cancel()
+                work.cancel()
+                await asyncio.wait([work], timeout=1)
+                self.journal.flush()
+            if work.done() and not work.cancelled():
+                work.result()
+
+    async def _work(
+        self, keys: Iterator[Key], total: int, rule: Sequential | None, stack: AsyncExitStack
+    ) -> None:
+        study, scorers = self.study, self.scoring.scorers
+        # A stopping rule needs each score at once, so it gets batches of one.
+        each = [scorer for scorer in scorers if rule or not scorer.metric.batch_size]
+        answered = [row for key, row in study.trials.items() if not self._unanswered(key)]
+        await self._open(answered, total, stack)
+        done = sum(not self.scoring.due(row, each) for row in answered)
+        progress = Progress(total, done, self.caller.budget, show=self.settings.progress)
+        stack.callback(progress.close)
+        for background in (progress.tick(), self.caller.pacer.watch()):
+            stack.callback(asyncio.create_task(background).cancel)
+
+        await self._in_parallel(partial(self._worker, keys, each, progress, rule))
+        for scorer in scorers:
+            if scorer not in each and (size := scorer.metric.batch_size):
+                rows = [row for row in study.ordered() if self.scoring.due(row, [scorer])]
+                batches = (rows[at : at + size] for at in range(0, len(rows), size))
+                await self._in_parallel(partial(self._batch_worker, scorer, batches))
+        if self.events and self.events.pending:
+            await asyncio.wait(self.events.pending, timeout=self.settings.timeout)
+
+    async def _open(self, answered: list[TrialRow], total: int, stack: AsyncExitStack) -> None:
+        """Start the targets and judges that have work to do."""
+        have = Counter(row.model for row in answered)
+        needed = [(n, t) for n, t in self.targets.items() if have[n] < total // len(self.targets)]
+        judged = [scorer for scorer in self.scoring.scorers if scorer.metric.judges]
+        if needed or any(self.scoring.due(row, judged) for row in answered):
+            needed += [(name, judge) for name, judge, _ in self.scoring.judges.values()]
+        for name, target in needed:
+            try:
+                await self.caller.open(name, target, stack)
+            except Fatal as error:
+                self.halt("fault", self.caller.redactor.error(f"{name!r} can't be used. {error}"))
+                return
+
+    async def _in_parallel(self, worker: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        tasks = [asyncio.create_task(worker()) for _ in range(self.settings.concurrency)]
+        try:
+            # A worker that meets a halt ends as cancelled, and leaves the others to finish.
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        finally:
+            crashed = [task for task in tasks if not task.cancel() and not task.cancelled()]
+        for task in crashed:
+            task.result()
+
+    def _unanswered(self, key: Key) -> bool:
+        row = self.study.trials.get(key)
+        return key[0] in self.targets and (row is None or row.status == "unavailable")
+
+    async def _worker(
+        self,
+        keys: Iterator[Key],
+        scorers: list[Scorer],
+        progress: Progress,
+        rule: Sequential | None,
+    ) -> None:
+        while not self.stopped:
+            if rule:
+                await rule.room(self.settings.concurrency)
+            if (key := next(keys, None)) is None or (rule and rule.monitor.done):
+                return
+            calling = self._unanswered(key)
+            if calling or self.scoring.due(self.study.trials[key], scorers):
+                if (bill := await self._admit((key[0], calling))) is None:
+                    return
+                try:
+                    await self._trial(key, calling, scorers, bill, progress)
+                finally:
+                    self.caller.budget.settle(bill)
+            if rule:
+                rule.finished(key)
+
+    async def _admit(self, kind: Hashable) -> Bill | None:
+        bill = await self.caller.budget.admit(kind)
+        if bill is None:
+            self.stopped = self.stopped or "cost_cap"
+        elif self.stopped:
+            self.caller.budget.settle(replace(bill, whole=False))
+            return None
+        return bill
+
+    async def _trial(
+        self, key: Key, calling: bool, scorers: list[Scorer], bill: Bill, progress: Progress
+    ) -> None:
+        model, case, trial = key[0], self.study.cases[key[1]], None
+        if calling:
+            trial = await self.caller.converse(
+                model,
+                self.targets[model],
+                case,
+                key[2],
+                bill,
+                seed=derived_seed(self.settings.seed, *key),
+                notify=partial(self._notify, key) if self.events else None,
+            )
+            row = pack_trial(trial, case, next(self._ids), self._marks[model][case.id])
+            detail = self.caller.redactor.text(row.detail)
+            self.study.trials[key] = row if detail == row.detail else row._replace(detail=detail)
+            self.journal.note("trials", self.study.trials[key])
+            await self.journal.commit()
+        row = self.study.trials[key]
+        due = self.scoring.due(row, scorers)
+        for scorer in due:
+            if scorer.metric.instant:
+                await self.scoring.score(scorer, [row], bill, trial)
+        if slow := [self.scoring.score(s, [row], bill) for s in due if not s.metric.instant]:
+            await (slow[0] if len(slow) == 1 else asyncio.gather(*slow))
+        if not calling and not slow:
+            await asyncio.sleep(0)  # nothing above has let the loop hear of an interrupt
+        scores = (self.study.scores[scorer.metric.name].get(row.id) for scorer in scorers)
+        progress.advance(row, failed=any(score and score.passed is False for score in scores))
+        if self.events:
+            trial = unpack_trial(row, case)
+            self.events.emit(Event("trial_end", *key, row.latency_s, trial=trial))
+
+    async def _batch_worker(self, scorer: Scorer, batches: Iterator[list[TrialRow]]) -> None:
+        while not self.caller.halted and (rows := next(batches, None)):
+            if (bill := await self.caller.budget.admit(scorer.metric.name)) is None:
+                self.stopped = self.stopped or "cost_cap"
+                return
+            try:
+                await self.scoring.score(scorer, rows, bill)
+            finally:
+                self.caller.budget.settle(bill)
+
+    def _notify(self, key: Key, kind: EventKind, at: float, span: Span | None) -> None:
+        if self.events:
+            self.events.emit(Event(kind, *key, at, span and copy(span)))

@@ -1,0 +1,168 @@
+"""Building the three frames from a study's rows."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from evalframe._records import Part
+from evalframe._results.outcomes import FAILED, INAPPLICABLE, Outcome, as_observed, outcome, overall
+from evalframe._store.rows import MetricInfo, TrialRow, unpack_parts
+from evalframe._store.study import Key, Study
+
+_KEY = {"model": "str", "case": "str", "repetition": "int64"}
+_USAGE = {"input_tokens": "Int64", "output_tokens": "Int64", "cost_usd": "float64"}
+_SCORES = {
+    **_KEY,
+    "metric": "str",
+    "turn": "Int64",
+    "executor": "str",
+    "judge": "str",
+    "judge_repetition": "Int64",
+    "score": "float64",
+    "passed": "boolean",
+    "status": "str",
+    "reason": "str",
+    "cost_usd": "float64",
+}
+_SPANS = {
+    **_KEY,
+    "span": "int64",
+    "parent": "Int64",
+    "turn": "Int64",
+    "kind": "str",
+    "name": "str",
+    "start_s": "float64",
+    "end_s": "float64",
+    "arguments": "object",
+    "result": "object",
+    "error": "str",
+    **_USAGE,
+}
+
+
+def observed_metrics(study: Study) -> dict[str, MetricInfo]:
+    return {n: as_observed(info, study.scores[n].values()) for n, info in study.metrics.items()}
+
+
+def unrun_row(key: Key) -> TrialRow:
+    return TrialRow._make((-1, *key, "", *[None] * 10, "{}"))
+
+
+def outcomes(study: Study, rows: Sequence[TrialRow]) -> dict[str, list[Outcome]]:
+    """For `passed` and each metric, what each of these trials counts as."""
+    infos = observed_metrics(study)
+    found = {name: _outcomes_of(study, name, info, rows) for name, info in infos.items()}
+    passed = [
+        overall(row.status, zip(infos.values(), each, strict=True))
+        for row, *each in zip(rows, *found.values(), strict=True)
+    ]
+    return {"passed": passed, **found}
+
+
+def _outcomes_of(
+    study: Study, name: str, info: MetricInfo, rows: Sequence[TrialRow]
+) -> list[Outcome]:
+    scores = study.scores[name]
+    found = [outcome(info, study.cases[row.case], row.status, scores.get(row.id)) for row in rows]
+    if all(row.id in scores for row in rows):
+        return found
+    # Whether a metric would have applied to a trial with no reply is told by those most like it.
+    applies: dict[tuple[str, ...], bool] = {}
+    for row in study.trials.values():
+        if score := scores.get(row.id):
+            for like in ((row.model,), (row.model, row.case)):
+                applies[like] = applies.get(like, False) or score.status != "not_applicable"
+    for at, row in enumerate(rows):
+        if row.status != "ok" and not applies.get(
+            (row.model, row.case), applies.get((row.model,), True)
+        ):
+            found[at] = INAPPLICABLE
+    return found
+
+
+def trials_frame(
+    study: Study, rows: Sequence[TrialRow], found: dict[str, list[Outcome]]
+) -> pd.DataFrame:
+    stored = dict(zip(TrialRow._fields, zip(*rows, strict=True), strict=False))
+    cases = list(study.cases.values())
+    position = {case.id: at for at, case in enumerate(cases)}
+    of_case = [position[row.case] for row in rows]
+
+    def own(name: str, dtype: str) -> "pd.Series[Any]":
+        return _column(stored.get(name, ()), dtype)
+
+    def from_case(name: str) -> "pd.Series[Any]":
+        return _inferred([case.get(name) for case in cases]).take(of_case).reset_index(drop=True)
+
+    columns = {name: own(name, dtype) for name, dtype in _KEY.items()}
+    columns |= {"query": from_case("query"), "expected": from_case("expected")}
+    columns |= {name: own(name, "str") for name in ("response", "status", "error")}
+    columns["passed"] = _column([each.passed for each in found["passed"]], "boolean")
+    timing = {"latency_s": "float64", "ttft_s": "float64", **_USAGE, "attempts": "Int64"}
+    columns |= {name: own(name, dtype) for name, dtype in timing.items()}
+    micro = (own("started_at", "float64") * 1e6).round().astype("Int64")
+    columns["started_at"] = pd.to_datetime(micro, unit="us", utc=True)
+    for name in study.metrics:
+        columns[name] = _column([each.value for each in found[name]], "float64")
+    for name in dict.fromkeys(name for case in cases for name in case.columns):
+        columns.setdefault(name, from_case(name))
+    varying: list[dict[str, Any]] = [
+        json.loads(r.detail).get("columns", {}) if '"columns":' in r.detail else {} for r in rows
+    ]
+    for name in dict.fromkeys(name for each in varying for name in each):
+        columns.setdefault(name, _inferred([each.get(name) for each in varying]))
+    return pd.DataFrame(columns, copy=False)
+
+
+def scores_frame(
+    study: Study, rows: Sequence[TrialRow], found: dict[str, list[Outcome]]
+) -> pd.DataFrame:
+    def parts(at: int, row: TrialRow, name: str) -> list[Part]:
+        if score := study.scores[name].get(row.id):
+            return unpack_parts(score)
+        if row.status not in FAILED:
+            return []
+        value, passed, status = found[name][at]
+        part = Part(score=value, passed=passed, reason=f"The trial ended in: {row.status}.")
+        return [replace(part, status=status)]  # type: ignore[arg-type]
+
+    fields = list(_SCORES)[4:]
+    records = (
+        (row.model, row.case, row.repetition, name, *(getattr(part, field) for field in fields))
+        for at, row in enumerate(rows)
+        for name in study.metrics
+        for part in parts(at, row, name)
+    )
+    return _frame(records, _SCORES)
+
+
+def spans_frame(rows: Sequence[TrialRow]) -> pd.DataFrame:
+    fields = list(_SPANS)[4:]
+    records = (
+        (row.model, row.case, row.repetition, at, *map(span.get, fields))
+        for row in rows
+        for at, span in enumerate(json.loads(row.detail).get("spans", ()))
+    )
+    return _frame(records, _SPANS)
+
+
+def _frame(records: Iterable[tuple[Any, ...]], dtypes: dict[str, str]) -> pd.DataFrame:
+    columns = dict(zip(dtypes, zip(*records, strict=True), strict=False))
+    return pd.DataFrame({n: _column(columns.get(n, ()), dtype) for n, dtype in dtypes.items()})
+
+
+def _column(values: Sequence[Any], dtype: str) -> "pd.Series[Any]":
+    # Before pandas 3, "str" would turn None into the text "None".
+    text = "str" if int(pd.__version__.partition(".")[0]) >= 3 else "object"
+    return pd.Series(list(values), dtype=text if dtype == "str" else dtype)
+
+
+def _inferred(values: list[Any]) -> "pd.Series[Any]":
+    """A column of the user's. A gap must not turn whole numbers into floats."""
+    kinds = set(map(type, values))
+    if kinds == {int, type(None)} and all(abs(value or 0) < 2**63 for value in values):
+        return _column(values, "Int64")
+    return _column(values, "boolean") if kinds == {bool, type(None)} else pd.Series(values)

@@ -1,0 +1,69 @@
+"""What a trial counts as. A crash never raises a score, and an outage never lowers one."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from evalframe._records import Case, Measure
+from evalframe._store.rows import MetricInfo, ScoreRow
+
+FAILED = ("error", "timeout")
+COSTS = ("latency_s", "ttft_s", "input_tokens", "output_tokens", "cost_usd")
+
+
+class Outcome(NamedTuple):
+    value: float | None
+    passed: bool | None
+    status: str  # as in `scores`, or "pending" where no score was attempted
+
+
+INAPPLICABLE = Outcome(None, None, "not_applicable")
+
+
+def as_observed(info: MetricInfo, scores: Iterable[ScoreRow]) -> MetricInfo:
+    """Recognise a plain function as pass/fail, or as having no pass mark, by what it returned."""
+    if info.threshold is not None or info.kind == "binary":
+        return info
+    marks = {score.passed is not None for score in scores if score.status == "ok"}
+    if marks == {False}:
+        return replace(info, marked=False)
+    return replace(info, scale=info.scale or [0, 1]) if marks == {True} else info
+
+
+def outcome(info: MetricInfo, case: Case, status: str | None, score: ScoreRow | None) -> Outcome:
+    """One metric's result for a trial of this status; None is a trial not yet run."""
+    if score is not None:
+        return Outcome(score.value, score.passed, score.status)
+    if not all(map(case.has, info.requires)):
+        return INAPPLICABLE
+    if status not in FAILED:
+        return Outcome(None, None, "pending")
+    worst = info.scale[0 if info.higher_is_better else 1] if info.scale else math.inf
+    if info.on_error == "missing" or math.isinf(worst):
+        return Outcome(None, None, "error")
+    return Outcome(float(worst), False if info.marked else None, "ok")
+
+
+def overall(status: str | None, scored: Iterable[tuple[MetricInfo, Outcome]]) -> Outcome:
+    """Whether a trial passed. One failed metric settles that, whatever became of the others."""
+    if status in FAILED:
+        return Outcome(0.0, False, "ok")
+    marks = [
+        each.passed
+        for info, each in scored
+        if each.passed is not None or (info.marked and each.status in ("error", "pending"))
+    ]
+    if not marks:
+        return INAPPLICABLE
+    if False in marks:
+        return Outcome(0.0, False, "ok")
+    return Outcome(None, None, "pending") if None in marks else Outcome(1.0, True, "ok")
+
+
+def measures(metrics: dict[str, MetricInfo]) -> dict[str, Measure]:
+    found = {"passed": Measure((0, 1), "binary")}
+    for name, info in metrics.items():
+        scale = (info.scale[0], info.scale[1]) if info.scale else None
+        found[name] = Measure(scale, info.kind, info.higher_is_better, info.threshold)
+    return found | dict.fromkeys(COSTS, Measure((0, math.inf), higher_is_better=False))

@@ -1,0 +1,148 @@
+"""What a run returns."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evalframe._records import Decision, Measure, Trial, near_matches
+from evalframe._results import frames
+from evalframe._results.outcomes import Outcome, measures
+from evalframe._store.file import store_path
+from evalframe._store.merge import save
+from evalframe._store.rows import TrialRow, unpack_trial
+from evalframe._store.study import Key, Study
+
+
+class Results:
+    """The trials of a study, as three plain DataFrames. Made by `run`, `score` and `load`."""
+
+    def __init__(self, study: Study, path: Path | None = None) -> None:
+        self._study, self._path = study, path
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """One row per model, case and repetition."""
+        return self._table[0]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row per score: of a trial, or of each of its turns, executors and judges."""
+        rows = self._study.ordered()
+        return frames.scores_frame(self._study, rows, frames.outcomes(self._study, rows))
+
+    @cached_property
+    def spans(self) -> pd.DataFrame:
+        """One row per model call, tool call and workflow step."""
+        return frames.spans_frame(self._study.ordered())
+
+    @property
+    def stopped(self) -> str | None:
+        """Why some trials were not run: "decided", "interrupt", "cost_cap" or "fault"."""
+        reasons = set(self._unrun.values())
+        return "decided" if "decided" in reasons else min(reasons, default=None)
+
+    @property
+    def decisions(self) -> list[Decision]:
+        """The verdicts of the last run's `stop=` rule."""
+        runs = [run for run in self._study.runs if "models" in run]
+        found = runs[-1].get("decisions", ()) if runs else ()
+        return [Decision(**{**each, "models": tuple(each["models"])}) for each in found]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How the results came about: the targets' settings, the runs' versions and prices."""
+        served = self.spans[self.spans["kind"] == "model"].dropna(subset="name")
+        names = served.groupby("model")["name"].unique()
+        return {
+            "models": {
+                name: {**info.description, "served": list(names.get(name, ()))}
+                for name, info in self._study.models.items()
+            },
+            "runs": [{k: v for k, v in run.items() if k != "cases"} for run in self._study.runs],
+        }
+
+    def trial(self, model: str, case: str, repetition: int = 0) -> Trial:
+        """One trial with its whole conversation and its spans."""
+        study, case = self._study, str(case)
+        for kind, name, known in (("model", model, study.models), ("case", case, study.cases)):
+            if name not in known:
+                raise KeyError(f"There is no {kind} {name!r}. {near_matches(name, known)}")
+        if (model, case, repetition) not in study.trials:
+            had = sorted(key[2] for key in study.trials if key[:2] == (model, case))
+            raise KeyError(f"There is no repetition {repetition!r} of that case, only {had}.")
+        return unpack_trial(study.trials[model, case, repetition], study.cases[case])
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a store, or add to one. Only `overwrite=True` replaces trials that it holds."""
+        save(store_path(path), self._study, overwrite=overwrite)
+
+    def __len__(self) -> int:
+        return len(self._study.trials)
+
+    def __repr__(self) -> str:
+        from evalframe._results.display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from evalframe._results.display import as_html
+
+        return as_html(self)
+
+    def _each_trial(self) -> Iterator[Trial]:
+        return (unpack_trial(row, self._study.cases[row.case]) for row in self._study.ordered())
+
+    def _measures(self) -> Mapping[str, Measure]:
+        infos = frames.observed_metrics(self._study)
+        found = measures(infos)
+        if not any(info.marked for info in infos.values()):
+            del found["passed"]  # only crashes would have a value, and the rate would read 0
+        return found
+
+    def _rows(self, value: str) -> pd.DataFrame:
+        parts = [(self.trials, self._table[1])]
+        if self._missing is not None:
+            parts.append(self._missing)
+        if value == "passed" and value not in self._measures():
+            kept = [frame for frame, _ in parts]
+        else:
+            kept = [
+                frame[~frame.index.isin(skips[value])] if len(skips.get(value, ())) else frame
+                for frame, skips in parts
+            ]
+        return kept[0] if len(kept) == 1 else pd.concat(kept, ignore_index=True)
+
+    def _ratings(self, value: str) -> pd.DataFrame:
+        key, scores = ["model", "case", "repetition"], self.scores
+        own = dict.fromkeys(name for case in self._study.cases.values() for name in case.columns)
+        columns = [name for name in own if name not in scores.columns]
+        return scores[scores["metric"] == value].merge(self.trials[key + columns], on=key)
+
+    @cached_property
+    def _table(self) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]]:
+        return self._tabulate(self._study.ordered())
+
+    @cached_property
+    def _unrun(self) -> dict[Key, str]:
+        return dict(self._study.unrun())
+
+    @cached_property
+    def _missing(self) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]] | None:
+        keys = [key for key, reason in self._unrun.items() if reason != "decided"]
+        return self._tabulate([frames.unrun_row(key) for key in keys]) if keys else None
+
+    def _tabulate(self, rows: list[TrialRow]) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]]:
+        """The frame of these trials, and for each metric the rows that it does not apply to."""
+
+        def skipped(outcomes: list[Outcome]) -> NDArray[np.intp]:
+            return np.flatnonzero([each.status == "not_applicable" for each in outcomes])
+
+        found = frames.outcomes(self._study, rows)
+        frame = frames.trials_frame(self._study, rows, found)
+        return frame, {name: skipped(outcomes) for name, outcomes in found.items()}

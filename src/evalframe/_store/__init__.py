@@ -1,0 +1,1 @@
+"""A study's records, and the SQLite file that keeps them."""

@@ -1,0 +1,156 @@
+"""Records as they are stored. A change here is a change of the store's format."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple
+
+from evalframe._records import Case, Message, Part, Span, Status, Trial, Turn, Verdict
+from evalframe._records.plain import digest, plain
+from evalframe._records.score import ScoreStatus
+
+to_json = json.JSONEncoder(separators=(",", ":"), default=plain).encode
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    description: dict[str, Any]  # from `Target.describe`
+    needs: list[str]  # the case columns that the target reads
+
+    def fingerprints(self, cases: dict[str, Case]) -> dict[str, str]:
+        """For each case, a hash of all that decides this target's reply to it."""
+        target = digest(self.description)
+        return {
+            id_: digest(
+                [
+                    target,
+                    case.history,
+                    [(turn.content, turn.reset) for turn in case.turns],
+                    [case.get(name) for name in self.needs],
+                ]
+            )
+            for id_, case in cases.items()
+        }
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    identity: str  # a hash of its code and settings
+    needs: list[str]  # the case columns that it reads
+    requires: list[str]  # those without which it does not apply
+    threshold: float | None = None
+    scale: list[float] | None = None
+    kind: Literal["binary", "graded", "smooth"] | None = None
+    higher_is_better: bool = True
+    on_error: str = "worst"
+    judges: dict[str, dict[str, Any]] | None = None  # their descriptions
+    marked: bool = True  # False once it is seen to give numbers with no pass mark
+
+    def fingerprints(self, cases: dict[str, Case]) -> dict[str, str]:
+        """For each case, a hash of all that decides this metric's score of a given reply."""
+        return {
+            id_: digest(
+                [
+                    self.identity,
+                    [case.get(name) for name in self.needs],
+                    [turn.expected for turn in case.turns if "expected" in self.needs],
+                ]
+            )
+            for id_, case in cases.items()
+        }
+
+
+class TrialRow(NamedTuple):
+    id: int
+    model: str
+    case: str
+    repetition: int
+    fingerprint: str
+    status: Status
+    response: str | None
+    error: str | None
+    latency_s: float | None
+    ttft_s: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    attempts: int | None
+    started_at: float | None
+    detail: str  # JSON: conversation, spans, turns, columns
+
+
+class ScoreRow(NamedTuple):
+    trial: int
+    metric: str
+    fingerprint: str
+    value: float | None
+    passed: bool | None
+    status: ScoreStatus
+    parts: str  # JSON: the rows of `Results.scores`
+
+
+_MEASURED = TrialRow._fields[5:-1]
+_SPAN_FIELDS = tuple(field.name for field in fields(Span))
+_PART_FIELDS = tuple(field.name for field in fields(Part))
+
+
+def pack_trial(trial: Trial, case: Case, id_: int, fingerprint: str) -> TrialRow:
+    detail: dict[str, Any] = {"conversation": [_lean(m, trial, case) for m in trial.conversation]}
+    if trial.spans:
+        detail["spans"] = [_filled(span, _SPAN_FIELDS) for span in trial.spans]
+    if any(trial.turns):
+        detail["turns"] = trial.turns
+    if trial.columns:
+        detail["columns"] = trial.columns
+    measured: Any = [getattr(trial, name) for name in _MEASURED]
+    key = trial.model, trial.case, trial.repetition
+    return TrialRow._make((id_, *key, fingerprint, *measured, to_json(detail)))
+
+
+def unpack_trial(row: TrialRow, case: Case) -> Trial:
+    detail = json.loads(row.detail)
+    for message in detail["conversation"]:
+        if "content" not in message:
+            turn = message.get("turn")
+            message["content"] = row.response if turn is None else case.turns[turn].content
+    return Trial(
+        row.model,
+        row.case,
+        row.repetition,
+        **{name: getattr(row, name) for name in _MEASURED},
+        conversation=detail["conversation"],
+        spans=[Span(**span) for span in detail.get("spans", ())],
+        turns=detail.get("turns") or [{} for m in detail["conversation"] if "turn" in m],
+        columns=detail.get("columns", {}),
+    )
+
+
+def _lean(message: Message, trial: Trial, case: Case) -> Message:
+    """Leave out content that stands in the case or the row, since it may be large."""
+    turn, content = message.get("turn"), message.get("content")
+    if turn is None:
+        known = content is not None and content == trial.response
+    else:
+        known = turn < len(case.turns) and content == case.turns[turn].content
+    if known:
+        return {name: value for name, value in message.items() if name != "content"}
+    return {**message, "content": content}
+
+
+def _filled(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {n: value for n in names if (value := getattr(record, n)) is not None or n == "name"}
+
+
+def pack_score(verdict: Verdict, trial: int, metric: str, fingerprint: str) -> ScoreRow:
+    parts = to_json([_filled(part, _PART_FIELDS) for part in verdict.parts])
+    return ScoreRow(
+        trial, metric, fingerprint, verdict.value, verdict.passed, verdict.status, parts
+    )
+
+
+def unpack_parts(row: ScoreRow) -> list[Part]:
+    return [Part(**part) for part in json.loads(row.parts)]
+
+
+def unpack_case(body: dict[str, Any]) -> Case:
+    turns = tuple(Turn(**turn) for turn in body["turns"])
+    return Case(**{**body, "turns": turns, "history": tuple(body["history"])})

@@ -1,0 +1,67 @@
+"""A study in memory: its definitions, and the trials and scores that match them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalframe._records import Case, Trial
+from evalframe._records.plain import digest
+from evalframe._store.rows import MetricInfo, ModelInfo, ScoreRow, TrialRow, pack_trial
+
+Key = tuple[str, str, int]  # model, case, repetition
+
+
+@dataclass
+class Study:
+    models: dict[str, ModelInfo] = field(default_factory=dict)
+    cases: dict[str, Case] = field(default_factory=dict)
+    metrics: dict[str, MetricInfo] = field(default_factory=dict)
+    trials: dict[Key, TrialRow] = field(default_factory=dict)
+    scores: dict[str, dict[int, ScoreRow]] = field(default_factory=dict)  # by metric and trial id
+    labels: dict[str, dict[int, dict[str, Any]]] = field(default_factory=dict)  # likewise
+    # Oldest first. Each has an "id"; one that called targets also has "models", "cases",
+    # "repetitions" and "stopped".
+    runs: list[dict[str, Any]] = field(default_factory=list)
+
+    def ordered(self) -> list[TrialRow]:
+        """The trials in the order of the models and the cases, then by repetition."""
+        models = {name: at for at, name in enumerate(self.models)}
+        cases = {name: at for at, name in enumerate(self.cases)}
+        return sorted(
+            self.trials.values(),
+            key=lambda row: (models[row.model], cases[row.case], row.repetition),
+        )
+
+    def unrun(self) -> Iterator[tuple[Key, str]]:
+        """Each trial that the latest run of its model and case asked for in vain, and why."""
+        covered: dict[str, set[str]] = {model: set() for model in self.models}
+        for run in self.runs[::-1]:
+            cases = [case for case in run.get("cases", ()) if case in self.cases]
+            for model in filter(covered.__contains__, run.get("models", ())):
+                for case in cases:
+                    if case not in covered[model]:
+                        for repetition in range(run["repetitions"]):
+                            if (model, case, repetition) not in self.trials:
+                                yield (model, case, repetition), run["stopped"] or "interrupt"
+                covered[model].update(cases)
+
+    def brought(self) -> tuple[bool, set[str]]:
+        """Whether any trial has context of its own, and the names of the trials' own columns."""
+        details = [json.loads(row.detail) for row in self.trials.values()]
+        retrieved = any("context" in turn for each in details for turn in each.get("turns", ()))
+        return retrieved, {name for each in details for name in each.get("columns", ())}
+
+
+def study_of(cases: Sequence[Case], trials: Sequence[Trial]) -> Study:
+    """A study of trials that were recorded elsewhere."""
+    info = ModelInfo({"kind": "recorded"}, [])
+    study = Study({trial.model: info for trial in trials}, {case.id: case for case in cases})
+    marks = info.fingerprints(study.cases)
+    for trial in trials:
+        row = pack_trial(trial, study.cases[trial.case], 0, marks[trial.case])
+        # An id that follows from the content lets a store recognise the trial next time.
+        study.trials[row.model, row.case, row.repetition] = row._replace(
+            id=int(digest(row), 16) >> 1
+        )
+    return study
