@@ -2,21 +2,20 @@
 
 import os
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, Literal, ParamSpec
 
 from evalframe import _cases
 from evalframe._engine.execute import execute
 from evalframe._engine.loop import block_on
-from evalframe._engine.prepare import check_prices, metric_infos, model_infos
-from evalframe._engine.pricing import Prices
+from evalframe._engine.prepare import checked_prices, metric_infos, model_infos
+from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
 from evalframe._engine.stopping import Until
-from evalframe._records import Event, Target
+from evalframe._records import Event
 from evalframe._results import Results
-from evalframe._store.file import Store, is_store, open_store, store_path
-from evalframe._store.merge import add, resume
+from evalframe._store.file import is_store, open_store, store_path
+from evalframe._store.merge import resume
 from evalframe._store.study import Study, study_of
 from evalframe._targets import as_targets
 from evalframe.metrics._apply import Scorer
@@ -113,7 +112,7 @@ async def arun(
         metric_infos(scorers, listed, retrieves=retrieves),
         scores={scorer.metric.name: {} for scorer in scorers},
     )
-    tariffs = _prices(prices, named, scorers, settings)
+    tariffs = checked_prices(prices, named, scorers, settings.max_cost_usd)
     path = None if store is None else store_path(store)
     merge = partial(resume, on_change=on_change)
     return await execute(study, named, scorers, settings, tariffs, path, merge=merge, stop=stop)
@@ -170,37 +169,15 @@ def score(
         seed=seed,
         progress=progress,
     )
-    scorers = list(map(Scorer, as_metrics(metrics)))
+    listed = as_metrics(metrics)
     if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
         data, store = load(data), store or data
-    given = (
-        data._study
-        if isinstance(data, Results)
-        else study_of(*_cases.as_responses(data, columns=columns))
-    )
-    retrieves, trial_columns = given.brought()
-    infos = metric_infos(
-        scorers, list(given.cases.values()), retrieves=retrieves, trial_columns=trial_columns
-    )
-    study = replace(
-        given, metrics=given.metrics | infos, trials=dict(given.trials), runs=[*given.runs]
-    )
-    study.scores = {
-        name: dict(given.scores[name])
-        if name in given.metrics and given.metrics[name].identity == info.identity
-        else {}
-        for name, info in study.metrics.items()
-    }
-
-    def merge(opened: Store, study: Study) -> Study:
-        add(opened, study)
-        merged = opened.read(study)
-        merged.trials = {key: merged.trials[key] for key in study.trials}
-        return merged
-
-    tariffs = _prices(prices, {}, scorers, settings)
+    if isinstance(data, Results):
+        study = data._study
+    else:
+        study = study_of(*_cases.as_responses(data, columns=columns))
     path = None if store is None else store_path(store)
-    return block_on(execute(study, {}, scorers, settings, tariffs, path, merge=merge))
+    return block_on(score_study(study, listed, settings, prices=prices, path=path))
 
 
 def load(path: StrPath) -> Results:
@@ -212,15 +189,3 @@ def load(path: StrPath) -> Results:
     known = {*latest, *(model for model, _, _ in study.trials)}
     study.models = {name: info for name, info in study.models.items() if name in known}
     return Results(study, store.path)
-
-
-def _prices(
-    given: Mapping[str, Any] | None,
-    targets: Mapping[str, Target],
-    scorers: list[Scorer],
-    settings: Settings,
-) -> Prices:
-    prices = Prices(given)
-    for callees in (targets, *(scorer.metric.judges for scorer in scorers)):
-        check_prices(prices, callees, settings.max_cost_usd)
-    return prices

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from evalframe._engine.pricing import Prices
 from evalframe._records import TRIAL_COLUMNS, Case, Target, near_matches
@@ -76,13 +77,21 @@ def metric_infos(
     return infos
 
 
-def check_prices(prices: Prices, callees: Mapping[str, Target], cap: float | None) -> None:
-    for name, target in callees.items() if cap is not None else ():
+def checked_prices(
+    given: Mapping[str, Any] | None,
+    targets: Mapping[str, Target],
+    scorers: Sequence[Scorer],
+    cap: float | None,
+) -> Prices:
+    prices = Prices(given)
+    judges = [pair for scorer in scorers for pair in scorer.metric.judges.items()]
+    for name, target in (*targets.items(), *judges) if cap is not None else ():
         if target.billed and target.model and prices.tariff(name, target) is None:
             raise ValueError(
                 f"`max_cost_usd` can't be kept, since the price of {name!r} is not known. Give it "
                 f"in US dollars per million tokens: prices={{{name!r}: (input, output)}}."
             )
+    return prices
 
 
 def _column(parameter: str) -> str:
