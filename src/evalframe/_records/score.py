@@ -8,6 +8,9 @@ from evalframe._records.target import Target
 
 ScoreStatus = Literal["ok", "not_applicable", "error"]
 
+# The reason on the row of a judge that a panel did not ask. Stores hold it, so it must not change.
+SKIPPED = "Skipped: the vote was already decided."
+
 
 @dataclass(frozen=True, slots=True)
 class Score:
