@@ -76,7 +76,7 @@ class Server:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.abandoned = False  # whether it may still be working for a caller who has left
+        self.busy = False  # whether it may still be working for a caller who has left
         self._warm = False
         self._starting = threading.Lock()
         self._log: deque[bytes] = deque(maxlen=12)
@@ -100,6 +100,10 @@ class Server:
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
 
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
     def wait_until_warm(self) -> None:
         """Block until the model is loaded and has answered once."""
         with self._starting:
@@ -117,12 +121,12 @@ class Server:
 
     def wait_until_idle(self) -> None:
         """Block until it has dropped the request that its caller abandoned."""
-        while self._process.poll() is None:
+        while self.alive:
             slots = self._ask("/slots", timeout_s=_START_LIMIT_S) or ()
             if not any(slot.get("is_processing") for slot in slots):
                 break
             time.sleep(0.05)
-        self.abandoned = False
+        self.busy = False
 
     def check_alive(self, problem: str, patience_s: float = 0) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -177,7 +181,7 @@ def shared_server(settings: Settings) -> Iterator[Server]:
     """A server with these settings, perhaps still loading. Its last user stops it."""
     with _lock:
         server = _servers.get(settings)
-        if server is None or server._process.poll() is not None:
+        if server is None or not server.alive:
             server = _servers[settings] = Server(settings)
         _users[server] += 1
     try:
@@ -192,6 +196,6 @@ def shared_server(settings: Settings) -> Iterator[Server]:
                 server.stop()
 
 
-def abandoned_servers() -> list[Server]:
+def busy_servers() -> list[Server]:
     """The servers that may still be using the cores for nobody."""
-    return [server for server in list(_users) if server.abandoned]
+    return [server for server in list(_users) if server.busy]

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from evalframe._targets.chat import chat
 from evalframe._targets.local.server import (
     Server,
     Settings,
-    abandoned_servers,
+    busy_servers,
     program,
     shared_server,
 )
@@ -31,6 +31,7 @@ _NOT_OPTIONS = {
     "max_new_tokens": "Use `max_tokens=`.",
     "cache_prompt": "A remembered prompt would make repetitions look faster than they are.",
 }
+_NUMBERS = {"temperature", "top_p", "top_k", "min_p", "max_tokens", "seed"}
 
 
 def local(
@@ -64,6 +65,10 @@ def local(
     for name, way_out in _NOT_OPTIONS.items():
         if name in options:
             raise TypeError(f"ef.local takes no `{name}`. {way_out}")
+    for name in _NUMBERS & options.keys():
+        # The server would fall back to its default, and say so only in its log.
+        if not isinstance(options[name], Real | None):
+            raise TypeError(f"`{name}` must be a number, got {options[name]!r}.")
     context_length = _count("context_length", context_length, 2**24)
     threads = None if threads is None else _count("threads", threads, 512)
     weights = find_weights(model, quantization)
@@ -92,7 +97,10 @@ class LocalModel(Target):
         self.name = self.model = weights.name
         self._weights, self._request = weights, request
         self._context_length, self._threads = context_length, threads
-        self._unconnected = self._chat("http://127.0.0.1")  # checks the request's options now
+        try:
+            self._unconnected = self._chat("http://127.0.0.1")  # checks the request's options now
+        except TypeError as error:
+            raise TypeError(str(error).replace("ef.chat takes", "ef.local takes")) from None
         self.needs, self.requires = self._unconnected.needs, self._unconnected.requires
 
     def __repr__(self) -> str:
@@ -128,18 +136,18 @@ class LocalModel(Target):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
         async def respond(call: Call) -> str:
-            for busy in abandoned_servers():
-                await in_thread(busy.wait_until_idle)  # `ask` starts the clock anew
+            for other in busy_servers():
+                await in_thread(other.wait_until_idle)  # `ask` starts the clock anew
+            server.busy = True  # and it stays so if this call is cancelled
             try:
-                return await ask(call)
+                text = await ask(call)
             except Rejected as error:
                 raise self._refusal(error) from None
             except Exception:
                 await in_thread(server.check_alive, "has died", 1)
                 raise
-            except BaseException:
-                server.abandoned = True
-                raise
+            server.busy = False
+            return text
 
         with self._server(await in_thread(self._weights.fetch)) as server:
             await in_thread(server.wait_until_warm)
@@ -169,7 +177,7 @@ class LocalModel(Target):
         if body.get("type") != "exceed_context_size_error":
             return ValueError(str(error))
         held = body.get("n_ctx", self._context_length)
-        way_out = "Shorten it, or raise `context_length=` of ef.local."
+        way_out = "Shorten it, or raise `context_length=` if the model can take more."
         if held < self._context_length:
             way_out = "That is the model's own limit, so shorten the prompt."
         return ValueError(
