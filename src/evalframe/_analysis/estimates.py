@@ -89,8 +89,9 @@ def mean_of(
         if rerun.any():
             limits = choose(rerun, means.rerun_score_limits(scaled, kinds, alpha), limits)
         limits = low + limits[0] * (high - low), low + limits[1] * (high - low)
-        spread = spread or Distribution(sample.runs)
-        signs.note_crashes(notes, sample, units, spread, kinds != "binary")
+        if (kinds != "binary").any():
+            spread = spread or Distribution(sample.runs)
+            signs.note_crashes(notes, sample, units, spread, kinds != "binary")
     else:
         name, shifted = "pseudo-case (log t)", replace(units, mean=np.maximum(units.mean - low, 0))
         limits = means.positive_limits(shifted, alpha)

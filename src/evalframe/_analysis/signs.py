@@ -16,7 +16,7 @@ def note_crashes(
 ) -> None:
     """Flag tight scores, whether or not a crash among them has shown itself yet."""
     low, high = sample.scale
-    where = where & (units.n < _ENOUGH_CASES) & (sample.kinds != "binary") & (not sample.likert)
+    where = where & (units.n < _ENOUGH_CASES) & (not sample.likert)
     median, middle = spread.quantile(0.5), spread.quantile(0.75) - spread.quantile(0.25)
     farthest = np.maximum(median - spread.reaching(0), spread.reaching(1) - median)
     crashed = farthest > np.maximum(10 * middle, (high - low) / 4)

@@ -55,7 +55,7 @@ class Cases:
 
     def total(self, values: ArrayLike) -> Floats:
         """The sum over each group's cases."""
-        return sums(self.group, values, self.n_groups)
+        return self._reduce(np.add, values, 0)
 
     def average(self, values: ArrayLike) -> Floats:
         """The mean over each group's cases, which weigh equally."""
@@ -67,14 +67,17 @@ class Cases:
 
     def least(self, values: ArrayLike) -> Floats:
         """The minimum over each group's cases."""
-        filled = self.n > 0
-        out = np.full(self.n_groups, np.nan)
-        out[filled] = np.minimum.reduceat(values, (np.cumsum(self.n) - self.n)[filled])
-        return out
+        return self._reduce(np.minimum, values, np.nan)
 
     def most(self, values: ArrayLike) -> Floats:
         """The maximum over each group's cases."""
-        return -self.least(np.negative(values))
+        return self._reduce(np.maximum, values, np.nan)
+
+    def _reduce(self, operation: np.ufunc, values: ArrayLike, empty: float) -> Floats:
+        filled, out = self.n > 0, np.full(self.n_groups, empty, dtype=float)
+        starts = (np.cumsum(self.n) - self.n)[filled]
+        out[filled] = operation.reduceat(np.asarray(values, dtype=float), starts)
+        return out
 
     @cached_property
     def n(self) -> Codes:
@@ -118,7 +121,8 @@ class Runs:
     def _cells(self) -> tuple[Codes, Codes, Codes]:
         width = int(self.case.max(initial=0)) + 1
         used, cell = renumber(self.group * width + self.case, self.n_groups * width)
-        return cell, used // width, used % width
+        group = used // width
+        return cell, group, used - group * width
 
     @property
     def cell(self) -> Codes:

@@ -17,25 +17,26 @@ class Distribution:
     """Each group's runs in ascending order, weighted so that its cases count equally."""
 
     def __init__(self, runs: Runs) -> None:
-        self.runs, cases = runs, runs.cases
+        self.cases = cases = runs.cases
         self.size = cases.runs
         self.start = np.cumsum(self.size) - self.size
-        # NumPy's stable sort takes linear time for 16-bit keys, and small sorts stay in cache.
+        # Sorting by group (linear for 16-bit keys) and then within each keeps the work in cache.
         order = np.argsort(runs.group.astype(np.min_scalar_type(runs.n_groups)), kind="stable")
-        grouped = runs.value[order]
+        self.values, self.cell = np.append(runs.value[order], np.nan), runs.cell[order]
         for start, size in zip(self.start.tolist(), self.size.tolist(), strict=True):
-            own = slice(start, start + size)
-            order[own] = order[own][grouped[own].argsort()]
-        self.values = np.append(runs.value[order], np.nan)  # an empty group points at the NaN
+            values, cell = self.values[start : start + size], self.cell[start : start + size]
+            rising = values.argsort()
+            values[:], cell[:] = values[rising], cell[rising]
         # Weights are in runs, so they are exactly 1 with equal repetitions.
         weights = cases.runs[cases.group] / (cases.n[cases.group] * cases.count)
-        self.edges = np.concatenate([[0], np.cumsum(weights[runs.cell[order]])])
+        self.edges = np.zeros(len(self.values))
+        np.cumsum(weights[self.cell], out=self.edges[1:])
 
     def _position(self, weight: Floats) -> Codes:
         """The first run at which the group's running weight reaches `weight`."""
         found = np.searchsorted(self.edges, self.edges[self.start] + weight) - 1
         inside = np.clip(found, self.start, self.start + self.size - 1)
-        return np.where(self.size > 0, inside, len(self.values) - 1)
+        return np.where(self.size > 0, inside, len(self.values) - 1)  # no runs: the final NaN
 
     def reaching(self, share: ArrayLike) -> Floats:
         """The first value at which the cumulative share is at least `share`."""
@@ -61,15 +62,16 @@ class Distribution:
 
     def effective_size(self, q: float, *, fixed: Mask, strict: bool) -> Floats:
         """How many independent runs the data is worth for the quantile `q`."""
-        runs, cases = self.runs, self.runs.cases
+        cases = self.cases
         size = cases.n.astype(float)
         if not strict and (cases.runs > cases.n).any():
             estimate = self.reaching(q)
             cut = np.where(estimate < self.reaching(1), estimate, np.nextafter(estimate, -np.inf))
-            share = sums(runs.cell, runs.value <= cut[runs.group], len(cases.mean)) / cases.count
-            below = replace(cases, mean=share, squares=cases.count * share * (1 - share))
+            above = self.cell[self.values[:-1] > np.repeat(cut, self.size)]
+            share = np.bincount(above, minlength=len(cases.mean)) / cases.count
+            tail = replace(cases, mean=share, squares=cases.count * share * (1 - share))
             # Shrunk towards 1, because a few cases tend to hide how alike their runs are.
-            icc = np.nan_to_num(components(below)[2], nan=1)
+            icc = np.nan_to_num(components(tail)[2], nan=1)
             icc = np.minimum(((cases.n - 1) * icc + 2) / (cases.n + 1), 1)
             size = ratio(cases.n, icc + (1 - icc) * cases.average(1 / cases.count))
         # Runs of fixed cases are independent, and unequal chances only narrow a binomial
