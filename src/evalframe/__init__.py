@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from evalframe._targets.chat import chat as chat
     from evalframe._targets.local import local as local
     from evalframe.metrics._define import metric as metric
+    from evalframe.metrics._panel import panel as panel
 
 __version__ = "0.1.0"
 
@@ -54,6 +55,7 @@ _NAMES = {
     "_targets.chat": ("chat",),
     "_targets.local": ("local",),
     "metrics._define": ("metric",),
+    "metrics._panel": ("panel",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

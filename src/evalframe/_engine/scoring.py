@@ -60,7 +60,8 @@ class Scoring:
         if metric.instant:
             verdicts = await scorer.score(items)
         else:
-            verdicts = await self._contained(scorer, items, partial(self._ask, rows[0], bill))
+            ask = partial(self._ask, rows[0], bill, metric.judges)
+            verdicts = await self._contained(scorer, items, ask)
         for row, verdict in zip(rows, verdicts, strict=True):
             mark = self._marks[metric.name][row.case]
             score = pack_score(self._clean(verdict), row.id, metric.name, mark)
@@ -97,6 +98,7 @@ class Scoring:
         self,
         about: TrialRow,
         bill: Bill,
+        judges: Mapping[str, Target],
         judge: Target,
         messages: Sequence[Message],
         *,
@@ -104,7 +106,9 @@ class Scoring:
         repetition: int = 0,
         accept: Callable[[str], bool] | None = None,
     ) -> Trial:
-        name, _, identity = self.judges[id(judge)]
+        # Another metric may know the same judge by another name.
+        name = next(name for name, each in judges.items() if each is judge)
+        identity = self.judges[id(judge)][-1]
         question = digest([name, identity, messages, schema, repetition])
         case = Case(question, (Turn(messages[-1]["content"]),), history=tuple(messages[:-1]))
         store = self.journal.store
@@ -118,11 +122,14 @@ class Scoring:
         converse = partial(self.caller.converse, name, judge, case, repetition, bill, seed=seed)
         schema = None if id(judge) in self._schemaless else schema
         answer = await converse(schema=schema)
-        if answer.status == "error" and schema is not None and judge.model is not None:
+        # Some servers meet a schema with a 500, as if it were an outage.
+        rejected = answer.status == "error" or "response_format" in (answer.error or "")
+        if rejected and schema is not None and judge.model is not None:
             answer = await converse(schema=None)
             if answer.status == "ok":
                 self._schemaless.add(id(judge))
-        if answer.status == "ok" and (accept is None or accept(answer.response or "")):
+        whole = answer.status == "ok" and not answer.cut_off
+        if whole and (accept is None or accept(answer.response or "")):
             # Not the question: it can be made again, and would multiply the store's size.
             row = pack_trial(replace(answer, conversation=[]), case, about.id, identity)
             body = self.caller.redactor.text(to_json(row._asdict()))

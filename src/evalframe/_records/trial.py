@@ -104,6 +104,12 @@ class Trial:
     def tool_calls(self) -> list[Span]:
         return [span for span in self.spans if span.kind == "tool"]
 
+    @property
+    def cut_off(self) -> bool:
+        """Whether the last model call ended at its token limit."""
+        reasons = [span.finish_reason for span in self.spans if span.kind == "model"]
+        return reasons[-1:] == ["length"]
+
     def spans_under(self, position: int) -> list[Span]:
         """The spans inside the one at this position, at any depth."""
         inside = {position}

@@ -3,23 +3,51 @@
 Each is a factory that takes `name=` and `threshold=`. Passed uncalled, it has its defaults.
 """
 
+from evalframe.metrics._claims import context_precision, context_recall, faithfulness
 from evalframe.metrics._json import json_match
 from evalframe.metrics._numeric import numeric_match
 from evalframe.metrics._retrieval import mrr, recall_at_k
+from evalframe.metrics._rubrics import (
+    answer_correctness,
+    bias,
+    coherence,
+    conversation_completeness,
+    fluency,
+    groundedness,
+    misinformation,
+    relevance,
+    rubric,
+    task_completion,
+    toxicity,
+)
 from evalframe.metrics._text import contains, exact_match, gaia_match, regex
 from evalframe.metrics._tools import tool_arguments, tool_efficiency, tool_selection, tool_success
 
 __all__ = [
+    "answer_correctness",
+    "bias",
+    "coherence",
     "contains",
+    "context_precision",
+    "context_recall",
+    "conversation_completeness",
     "exact_match",
+    "faithfulness",
+    "fluency",
     "gaia_match",
+    "groundedness",
     "json_match",
+    "misinformation",
     "mrr",
     "numeric_match",
     "recall_at_k",
     "regex",
+    "relevance",
+    "rubric",
+    "task_completion",
     "tool_arguments",
     "tool_efficiency",
     "tool_selection",
     "tool_success",
+    "toxicity",
 ]

@@ -79,11 +79,40 @@ def metric(
     made = as_metrics([fn])
     if len(made) != 1:
         raise TypeError("ef.metric takes one function or metric, not a bundle of them.")
-    return checked(replace(made[0], **{k: v for k, v in given.items() if v is not None}))
+    changed = checked(replace(made[0], **{k: v for k, v in given.items() if v is not None}))
+    if hasattr(changed.fn, "for_metric"):  # it applies the pass mark itself
+        return replace(changed, fn=changed.fn.for_metric(changed))
+    return changed
 
 
 def as_metrics(metrics: Any) -> list[Metric]:
-    """Flatten whatever a user gives as `metrics=`: functions, metrics, bundles or a mapping."""
+    """Flatten whatever a user gives as `metrics=`: functions, metrics, bundles or a mapping.
+
+    A bundle's member yields to a metric of its name that was asked for, and to its own twin.
+    """
+    listed = _flattened(metrics)
+    asked = {each.name for each in listed if not each.optional}
+    members: dict[str, Metric] = {}
+    kept = []
+    for each in listed:
+        if not each.optional:
+            kept.append(each)
+        elif each.name not in asked | members.keys():
+            kept.append(members.setdefault(each.name, each))
+        elif each.name not in asked and _settings(each) != _settings(members[each.name]):
+            raise ValueError(
+                f"Two bundles hold {each.name!r}, with different judges or splits. Say which you "
+                f"want by listing it too, as in metrics=[..., ef.metrics.{each.name}(judge)]."
+            )
+    return kept
+
+
+def _settings(made: Metric) -> list[Any]:
+    judges = {name: judge.describe() for name, judge in made.judges.items()}
+    return [made.identity or made.fn, made.threshold, made.split, made.executor, judges]
+
+
+def _flattened(metrics: Any) -> list[Metric]:
     if metrics is None:
         return []
     if isinstance(metrics, Metric):
@@ -99,7 +128,7 @@ def as_metrics(metrics: Any) -> list[Metric]:
     if callable(metrics) and not isinstance(metrics, type):
         return [_plain_function(metrics)]
     if isinstance(metrics, Iterable) and not isinstance(metrics, str):
-        return [each for group in metrics for each in as_metrics(group)]
+        return [each for group in metrics for each in _flattened(group)]
     raise TypeError(
         f"A metric is a function or comes from ef.metrics, got {metrics!r}. "
         "For example: metrics=[ef.metrics.exact_match()]."
