@@ -52,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
                 "started": started,
                 "ended": time.time(),
             }
-        self.answer({"choices": [{"message": {"content": json.dumps(seen)}}]})
+        return self.answer({"choices": [{"message": {"content": json.dumps(seen)}}]})
 
     def log_message(self, *_):
         pass

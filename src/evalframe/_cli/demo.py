@@ -1,5 +1,6 @@
 """`evalframe demo`: a whole study on real models, with no key."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,8 @@ from evalframe._cli.errors import INTERRUPTED, as_messages
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MAX_TOKENS = 16  # small models ramble, and the demo should take a minute or two
 
 
 def demo(
@@ -50,7 +53,7 @@ def demo(
 
 
 def _targets() -> dict[str, Any]:
-    brief: dict[str, Any] = {"system": "Answer briefly.", "max_tokens": 16}
+    brief: dict[str, Any] = {"system": "Answer briefly.", "max_tokens": _MAX_TOKENS}
     return {
         "SmolLM2-135M": ef.local("SmolLM2-135M", temperature=1, **brief),
         "SmolLM2-135M greedy": ef.local("SmolLM2-135M", temperature=0, **brief),
@@ -62,23 +65,23 @@ def _report(results: "ef.Results") -> str:
     passed = ef.summary(results, "passed").sort_values("estimate", ascending=False)
     latency = ef.summary(results, "latency_s").set_index("model")
     width = passed["model"].str.len().max()
-    lines = [f"{'model':<{width}}  passed  95% interval  trials  missing  median s   P90 s"]
+    lines = [f"{'model':<{width}}  passed  95% interval  trials  missing  median time  P90 time"]
     for row in passed.to_dict("records"):
         times = latency.loc[row["model"]]
         interval = f"{_shown(row['ci_low'], '.0%')} to {_shown(row['ci_high'], '.0%')}"
         lines.append(
             f"{row['model']:<{width}}  {_shown(row['estimate'], '.0%'):>6}  {interval:>12}  "
             f"{row['n_trials']:>6}  {row['n_missing']:>7}  "
-            f"{_shown(times['median'], '.2f'):>8}  {_shown(times['p90'], '.2f'):>6}"
+            f"{_shown(times['median'], '.2f'):>9} s  {_shown(times['p90'], '.2f'):>6} s"
         )
-    lines += ["", "A reply passes if it contains the answer. Seconds are those of a whole reply."]
+    lines += ["", f"A reply passes if the answer is in its first {_MAX_TOKENS} tokens."]
     if (passed["over"] == "cases").all():
         lines.append("The intervals are for new questions like these.")
     return "\n".join([*lines, *_notes(passed)])
 
 
 def _shown(value: Any, spec: str) -> str:
-    return format(value, spec) if value == value else "-"
+    return format(value, spec) if math.isfinite(value) else "-"
 
 
 def _notes(table: "pd.DataFrame") -> list[str]:

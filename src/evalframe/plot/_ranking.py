@@ -127,8 +127,8 @@ def _panels(data: Data, value: Any, options: dict[str, Any]) -> list[_Panel]:
     return panels
 
 
-def _key(label: object) -> str:
-    return "(no label)" if pd.isna(label) else str(label)  # type: ignore[call-overload]
+def _key(label: Any) -> str:
+    return "(no label)" if pd.isna(label) else str(label)
 
 
 def _label(key: tuple[str, ...]) -> str:
@@ -159,7 +159,8 @@ def _looks(sample: Sample, keys: Sequence[tuple[str, ...]]) -> list[_style.Look]
 
 def _new_axes(n: int) -> NDArray[np.object_]:
     size = (max(_style.WIDTH_IN, 0.8 + 2.9 * n), 3)
-    return plt.subplots(1, n, figsize=size, layout="constrained", sharey=True, squeeze=False)[1][0]
+    _, axes = plt.subplots(1, n, figsize=size, layout="constrained", sharey=True, squeeze=False)
+    return np.ravel(axes)
 
 
 def _given_axes(ax: Any, n: int) -> NDArray[np.object_]:
@@ -222,8 +223,8 @@ def _limits(sample: Sample, rows: pd.DataFrame) -> tuple[float, float]:
     """The whole scale where it has two ends, so that a small gap looks small."""
     if sample.bounded:
         return sample.scale
-    values = rows[["estimate", "ci_low", "ci_high", "bound_low", "bound_high"]].to_numpy(float)
-    values = np.append(values, sample.scale)
+    drawn = rows[["estimate", "ci_low", "ci_high", "bound_low", "bound_high"]]
+    values = np.append(drawn.to_numpy(float), sample.scale)
     values = values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if values.size else (0.0, 1.0)
     margin = 0.06 * (high - low) or 1

@@ -109,8 +109,8 @@ def fitted(names: Sequence[str], room_pt: float, size: float, max_lines: int) ->
 
 def room(ax: Axes) -> tuple[float, float]:
     """Width and height, in points, of the part of the figure that `ax` and its labels may use."""
-    width, height = _cell(ax).size * 72 / ax.figure.dpi
-    return width, height
+    cell, points = _cell(ax), 72 / ax.figure.dpi
+    return cell.width * points, cell.height * points
 
 
 def keep_inside(ax: Axes) -> None:

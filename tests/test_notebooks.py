@@ -1,0 +1,73 @@
+"""Every notebook runs in a real kernel, and is fit to be read on GitHub as it is saved."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def shown(notebook):
+    """The kinds of output that each cell has."""
+    return [
+        {kind for output in cell.outputs for kind in output.get("data", ())}
+        for cell in code_cells(notebook)
+    ]
+
+
+def marked(path):
+    needs_model = "ef.local(" in path.read_text(encoding="utf-8")
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.model] * needs_model)
+
+
+@pytest.mark.parametrize("path", [marked(path) for path in NOTEBOOKS])
+def test_notebook_runs_and_shows_what_was_saved(path, tmp_path, monkeypatch):
+    # A kernel of our own, since the one called python3 may belong to another environment.
+    kernel = tmp_path / "jupyter" / "kernels" / "under-test"
+    kernel.mkdir(parents=True)
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {"argv": command, "display_name": "test", "language": "python"}
+    (kernel / "kernel.json").write_text(json.dumps(spec))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    monkeypatch.delenv("MPLBACKEND")  # charts appear inline, as they do for a user
+    # Local models use the binding, as for someone who has only used pip.
+    folders = [each for each in os.get_exec_path() if not shutil.which("llama-server", path=each)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+
+    notebook = nbformat.read(path, as_version=4)
+    saved = shown(notebook)
+    NotebookClient(notebook, kernel_name="under-test", timeout=900).execute(cwd=tmp_path)
+    for before, now in zip(saved, shown(notebook), strict=True):
+        assert before <= now
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_saved_notebook_has_clean_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    cells = code_cells(notebook)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert any(shown(notebook))
+    assert not [out for cell in cells for out in cell.outputs if out.output_type == "error"]
+    assert "widgets" not in notebook.metadata
+    text = path.read_text(encoding="utf-8")
+    assert "application/vnd.jupyter.widget" not in text
+    assert not re.findall(r"(?<![\w+/])/(?:home|root|Users|tmp|work|opt)/|site-packages", text)
+
+
+def test_first_notebook_has_at_most_ten_lines_of_code():
+    notebook = nbformat.read(FOLDER / "01-getting-started.ipynb", as_version=4)
+    lines = [line for cell in code_cells(notebook) for line in cell.source.splitlines() if line]
+    assert 0 < len(lines) <= 10
