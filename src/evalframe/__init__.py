@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evalframe import datasets as datasets
+    from evalframe import maf as maf
     from evalframe import metrics as metrics
     from evalframe import plot as plot
     from evalframe._analysis.bradley_terry import bradley_terry as bradley_terry
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ("datasets", "metrics", "plot")
+_MODULES = ("datasets", "maf", "metrics", "plot")
 _NAMES = {
     "_analysis.bradley_terry": ("bradley_terry",),
     "_analysis.compare": ("compare",),
