@@ -60,8 +60,8 @@ def bradley_terry(
     >>> votes = pd.DataFrame({"model_a": "x", "model_b": "y", "winner": ["a"] * 30 + ["b"] * 10})
     >>> bradley_terry(votes)[["model", "rating", "rank_low", "rank_high"]].round()
       model  rating  rank_low  rank_high
-    0     x  1093.0         1          1
-    1     y   907.0         2          2
+    0     x  1095.0         1          1
+    1     y   905.0         2          2
     """
     alpha = alpha_of(confidence_level)
     if not isinstance(votes, pd.DataFrame):
@@ -81,16 +81,19 @@ def bradley_terry(
     if case is None:
         caveats.append("Votes count as independent; pass `case=` if several share a prompt.")
 
-    tables = []
+    parts = []
     for group in range(len(keys.groups)):
         own = keys.group == group
         used, notes = own & usable, list(caveats)
         if left_out := np.count_nonzero(own & ~usable):
             notes.append(f"Left out: {counted(left_out, 'vote')} without two models and a winner.")
         found = _rate(first[used], second[used], share[used], keys.case[used], names, alpha, notes)
-        tables.append(table(keys.groups.iloc[[group] * len(found["model"])], found))
-    ordered = [each.sort_values("rank", kind="stable") for each in tables]
-    return pd.concat(ordered, ignore_index=True)
+        parts.append(found)
+    groups = np.repeat(np.arange(len(parts)), [len(each["model"]) for each in parts])
+    columns = {name: [cell for each in parts for cell in each[name]] for name in parts[0]}
+    rows = table(keys.groups.iloc[groups], columns).take(np.lexsort((columns["rank"], groups)))
+    places = dict.fromkeys(("rank", "rank_low", "rank_high"), "Int64")
+    return rows.astype(places).reset_index(drop=True)
 
 
 def _shares(
@@ -133,16 +136,17 @@ def _rate(
     (a, b), k, names = codes.reshape(2, -1), len(models), names[models]
     _check_graph(a, b, names)
     cases, case = np.unique(case, return_inverse=True)
-    strength, covariance = strengths.fit(a, b, share, case, k)
+    strength, centre, covariance = strengths.fit(a, b, share, case, k)
 
     # A model's strength rests on the cases that it appears in, which may be only a few of all.
     seen = np.unique(codes * len(cases) + np.r_[case, case]) // len(cases)
     n_cases, variance = np.bincount(seen, minlength=k), np.diag(covariance)
     half = t_quantile(n_cases - 1, alpha) * np.sqrt(variance)
     i, j = np.triu_indices(k, 1)
-    leads, se = strength[i] - strength[j], np.sqrt(variance[i] + variance[j] - 2 * covariance[i, j])
+    leads, se = centre[i] - centre[j], np.sqrt(variance[i] + variance[j] - 2 * covariance[i, j])
     p_values = 2 * special.stdtr(np.minimum(n_cases[i], n_cases[j]) - 1, -np.abs(leads) / se)
     low, high = rank_ranges(k, leads, p_values, alpha)
+    place = point_ranks(strength.round(9)).astype(int)
 
     notes, n_votes = Notes(k), np.bincount(codes)
     won = np.bincount(codes, np.r_[share, 1 - share])
@@ -153,18 +157,18 @@ def _rate(
     notes.add(won == n_votes, "It won every vote, so it may be stronger by any amount.")
     notes.add(won == 0, "It lost every vote, so it may be weaker by any amount.")
     return {
-        "model": names.infer_objects(),
+        "model": names,
         "estimate": strength,
-        "ci_low": np.where(won == 0, -np.inf, strength - half),
-        "ci_high": np.where(won == n_votes, np.inf, strength + half),
+        "ci_low": np.where(won == 0, -np.inf, np.minimum(centre - half, strength)),
+        "ci_high": np.where(won == n_votes, np.inf, np.maximum(centre + half, strength)),
         "rating": 1000 + 400 / log(10) * strength,
-        "rank": pd.array(point_ranks(strength.round(9)), dtype="Int64"),
-        "rank_low": pd.array(low, dtype="Int64"),
-        "rank_high": pd.array(high, dtype="Int64"),
+        "rank": place,
+        "rank_low": np.minimum(low, place),
+        "rank_high": np.maximum(high, place),
         "n_cases": n_cases,
         "n_votes": n_votes,
-        "over": "cases",
-        "method": "bradley-terry",
+        "over": ["cases"] * k,
+        "method": ["bradley-terry"] * k,
         "note": notes.column(),
     }
 
@@ -177,7 +181,7 @@ def _check_graph(a: Codes, b: Codes, names: Any) -> None:
             f"`a` and `b` name {len(names):,} models, and the limit is {_MOST_MODELS:,}. "
             "Check that those columns hold models, not their answers."
         )
-    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(names),) * 2)
+    graph = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(len(names),) * 2)
     n_parts, part = sparse.csgraph.connected_components(graph, directed=False)
     if n_parts > 1:
         one, other = (names[part == each][0] for each in (0, 1))

@@ -95,8 +95,11 @@ class Contest:
 
     sample: Sample
     groups: Codes  # each model's group in `sample`
+    names: list[Any]
     entries: list[Entry]
+    extremes: Floats  # each model's lowest and highest value, where `missing_range` needs them
     fixed: bool  # about these same cases run again
+    caveats: tuple[str, ...]  # the notes that hold for every result
 
     @property
     def independent(self) -> bool:
@@ -117,30 +120,12 @@ class Contest:
         """The size, in the value's own units, of 1 in an entry."""
         return self.sample.scale[1] - self.sample.scale[0] if self.sample.bounded else 1
 
-    @cached_property
-    def names(self) -> list[Any]:
-        return self.sample.keys.iloc[self.groups, -1].tolist()
-
-    @cached_property
-    def extremes(self) -> Floats:
-        """Each model's lowest and highest value, as models × 2."""
-        runs, found = self.sample.runs, np.full((2, self.sample.n_groups), np.nan)
-        np.fmin.at(found[0], runs.group, runs.value)
-        np.fmax.at(found[1], runs.group, runs.value)
-        return found.T[self.groups]
-
-    @cached_property
-    def caveats(self) -> tuple[str, ...]:
-        """The notes that hold for every result."""
-        unlabelled = self.sample.keys.iloc[self.groups[0], :-1].isna().any()
-        return self.sample.caveats + ("These rows have no group label.",) * bool(unlabelled)
-
     def kind(self, entries: Sequence[Entry]) -> str:
         """The kind of value, judged by these entries alone."""
         if not self.sample.bounded:
             return "unbounded"
         return self.sample.declared_kind or str(
-            self.sample.kind_of(np.sum([each.kind_sums for each in entries], axis=0))
+            self.sample.kind_of(reduce(np.add, (each.kind_sums for each in entries)))
         )
 
 
@@ -225,14 +210,19 @@ def contests(sample: Sample, over: Over) -> list[Contest]:
     if by := list(keys.columns[:-1]):
         number = keys.groupby(by, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         split = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
-    found = []
+    names, unlabelled = keys.iloc[:, -1].tolist(), keys[by].isna().any(axis=1).to_numpy()
+    extremes, found = _extremes(sample), []
     for groups in (each[named[each]] for each in split):
         members = [entries[group] for group in groups]
         seen = {case for each in members for case in each.case[:2].tolist()}
         one_case = len(seen) == 1 and sample.case_labels is not None
         if members:
             fixed = one_case if over is None else over == "repetitions"
-            found.append(Contest(sample, groups, members, fixed))
+            own = [names[group] for group in groups]
+            notes = sample.caveats + ("These rows have no group label.",) * int(
+                unlabelled[groups[0]]
+            )
+            found.append(Contest(sample, groups, own, members, extremes[groups], fixed, notes))
     return found
 
 
@@ -264,6 +254,14 @@ def check_models(sample: Sample, baseline: Any) -> None:
             f"A comparison needs two models, and the column {models.name!r} holds only "
             f"{names!r}. Name another column with `model=`, or describe one model with ef.summary."
         )
+
+
+def _extremes(sample: Sample) -> Floats:
+    found = np.full((2, sample.n_groups), np.nan)
+    if sample.missing.any() and not sample.bounded:
+        np.fmin.at(found[0], sample.runs.group, sample.runs.value)
+        np.fmax.at(found[1], sample.runs.group, sample.runs.value)
+    return found.T
 
 
 def _entries(sample: Sample) -> list[Entry]:

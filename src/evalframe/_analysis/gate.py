@@ -128,7 +128,7 @@ def gate(
     decided = _decide(
         found, -inf if at_least is None else at_least, inf if at_most is None else at_most
     )
-    columns = {name: decided[name].to_numpy() for name in decided}
+    columns = {name: decided[name].to_numpy() for name in decided.columns}
     return table(keys, {"metric": sample.name, "requirement": f"{statistic} {wanted}", **columns})
 
 
@@ -163,7 +163,7 @@ def _level(sample: Sample, q: float | None, over: Over, alpha: float, strict: bo
         return quantiles_of(of, [q], over, alpha, strict=strict)[0]
 
     seen, gaps = estimate(sample), sample.n_missing > 0
-    pushed = {}
+    pushed: dict[str, Any] = {}
     for side, end in zip(("low", "high"), sample.scale, strict=True):
         if not gaps.any() or isfinite(end):
             worst = estimate(sample.filled(end)) if gaps.any() else seen

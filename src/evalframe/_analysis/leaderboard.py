@@ -181,7 +181,7 @@ class _Board:
 
     def pass_all(self, sample: Sample | None, k: int | None) -> dict[str, Any]:
         if sample is None or not _is_pass_fail(sample) or not len(sample.runs.value):
-            return {"pass_all": self.unknown, "k": pd.array(self.unknown, dtype="Int64")}
+            return {"pass_all": self.unknown, "k": pd.Series(self.unknown, dtype="Int64")}
         cases, nowhere = sample.cases, np.zeros(sample.n_groups, dtype=bool)
         k = k or int(pd.Series(cases.count).groupby(cases.group).median().min())
         chance, _, n = pass_all(cases, np.array([k]), fixed=nowhere, one_case=nowhere, alpha=0.05)
@@ -220,7 +220,7 @@ class _Board:
 
 
 def _is_pass_fail(sample: Sample) -> bool:
-    return sample.higher_is_better and bool(np.isin(sample.runs.value, (0, 1)).all())
+    return sample.higher_is_better and bool(sample.pass_fail.all())
 
 
 def _settled(sample: Sample) -> Mask:

@@ -114,7 +114,7 @@ def plan(
             rows.append((*size, n_trials * price, contest.over, " ".join(notes)))
     names = ["repetitions", "n_cases", "n_models", "n_trials", "cost_usd", "over", "note"]
     found = pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[:4], "Int64"))
-    return table(sample.keys.iloc[groups, :-1], dict(found.items()))  # type: ignore[arg-type]
+    return table(sample.keys.iloc[groups, :-1], dict(found.items()))
 
 
 def _sizes(

@@ -102,9 +102,9 @@ def ranking(
             notes.rows[group] = (*own, *_notes(contest, index, cases, places[3, group]))
 
     columns = replace(mean, notes=notes).columns(
-        rank=pd.array(places[0], dtype="Int64"),
-        rank_low=pd.array(places[1], dtype="Int64"),
-        rank_high=pd.array(places[2], dtype="Int64"),
+        rank=pd.Series(places[0], dtype="Int64"),
+        rank_low=pd.Series(places[1], dtype="Int64"),
+        rank_high=pd.Series(places[2], dtype="Int64"),
         p_best=places[3],
         n_cases=scored.cases.n,
         n_trials=scored.cases.runs,

@@ -22,7 +22,7 @@ def holm(p_values: Floats) -> Floats:
     order = np.argsort(p_values)[:n_tests]
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(n_tests, 0, -1))
-    return np.minimum(adjusted, 1)
+    return adjusted.clip(max=1)
 
 
 def shown_sides(leads: Floats, p_adjusted: Floats, alpha: float) -> Codes:
