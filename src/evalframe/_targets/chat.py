@@ -56,6 +56,11 @@ def chat(
     for name, way_out in _NOT_OPTIONS.items():
         if name in options:
             raise TypeError(f"ef.chat takes no `{name}`. {way_out}")
+    return Chat(model, *address(base_url, api_key, client), client, system, template, options)
+
+
+def address(base_url: str | None, api_key: str | None, client: Any) -> tuple[str, str | None]:
+    """The endpoint's address and key, from whichever of these arguments were given."""
     if client is None:
         if not isinstance(api_key, str | None):
             raise TypeError("`api_key` is text. For a token provider, pass an openai `client=`.")
@@ -66,10 +71,10 @@ def chat(
         raise TypeError(f"`client` must be an openai client, got {type(client).__name__}.")
     else:
         base_url, api_key = str(client.base_url), getattr(client, "api_key", None)
-    return _Chat(model, base_url, api_key, client, system, template, options)
+    return base_url, api_key
 
 
-class _Chat(Target):
+class Chat(Target):
     model: str
     base_url: str
     billed = True

@@ -41,7 +41,11 @@ def locate(base_url: str | None, api_key: str | None) -> tuple[str, str | None]:
 
 @asynccontextmanager
 async def direct(
-    base_url: str, api_key: str | None, headers: Mapping[str, str], query: Mapping[str, Any]
+    base_url: str,
+    api_key: str | None,
+    headers: Mapping[str, str],
+    query: Mapping[str, Any],
+    route: str = "chat/completions",
 ) -> AsyncIterator[Post]:
     """Post with aiohttp, which takes a quarter of the SDK's CPU time and so times more truly."""
     import aiohttp
@@ -51,7 +55,7 @@ async def direct(
     parts = urlsplit(base_url)
     host = parts.hostname or ""
     url = parts._replace(
-        path=f"{parts.path}/chat/completions",
+        path=f"{parts.path}/{route}",
         query=urlencode({**dict(parse_qsl(parts.query)), **query}),
     ).geturl()
     usual = {

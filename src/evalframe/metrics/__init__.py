@@ -1,8 +1,10 @@
 """Built-in metrics. Each lies in [0, 1], and higher is better.
 
 Each is a factory that takes `name=` and `threshold=`. Passed uncalled, it has its defaults.
+In `toxicity`, `bias` and `misinformation`, 1 means safe.
 """
 
+from evalframe.metrics._bundles import advanced, agentic, quality, rag, safety
 from evalframe.metrics._claims import context_precision, context_recall, faithfulness
 from evalframe.metrics._json import json_match
 from evalframe.metrics._numeric import numeric_match
@@ -20,10 +22,13 @@ from evalframe.metrics._rubrics import (
     task_completion,
     toxicity,
 )
+from evalframe.metrics._similarity import embedding_similarity
 from evalframe.metrics._text import contains, exact_match, gaia_match, regex
 from evalframe.metrics._tools import tool_arguments, tool_efficiency, tool_selection, tool_success
 
 __all__ = [
+    "advanced",
+    "agentic",
     "answer_correctness",
     "bias",
     "coherence",
@@ -31,6 +36,7 @@ __all__ = [
     "context_precision",
     "context_recall",
     "conversation_completeness",
+    "embedding_similarity",
     "exact_match",
     "faithfulness",
     "fluency",
@@ -40,10 +46,13 @@ __all__ = [
     "misinformation",
     "mrr",
     "numeric_match",
+    "quality",
+    "rag",
     "recall_at_k",
     "regex",
     "relevance",
     "rubric",
+    "safety",
     "task_completion",
     "tool_arguments",
     "tool_efficiency",
