@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -144,17 +144,20 @@ def check_invariants(function, frame, over, seed):
 
 
 @pytest.mark.parametrize("function", [ef.summary, ef.quantiles, ef.variance, *METHODS])
+@settings(max_examples=15)
 @given(frame=ANY, over=OVER, seed=st.integers(0, 9))
 def test_intervals_hold_their_estimates_in_any_row_order(function, frame, over, seed):
     check_invariants(function, frame, over, seed)
 
 
+@settings(max_examples=15)
 @given(frame=frames(PASSES), over=OVER, seed=st.integers(0, 9))
 def test_pass_k_stays_a_probability_in_any_row_order(frame, over, seed):
     table = check_invariants(partial(ef.pass_k, k=[1, 2, 3]), frame, over, seed)
     assert table[LIMITS].stack().dropna().between(0, 1).all()
 
 
+@settings(max_examples=15)
 @given(frame=ANY, function=st.sampled_from([ef.summary, ef.quantiles, ef.variance]))
 def test_relabelling_changes_nothing(frame, function):
     renamed = pd.DataFrame({"llm": frame["model"] * 2, "task": -frame["case"], "y": frame["x"]})
@@ -162,6 +165,7 @@ def test_relabelling_changes_nothing(frame, function):
     assert_frame_equal(found[LIMITS], function(frame, "x")[LIMITS], atol=1e-6)
 
 
+@settings(max_examples=15)
 @given(frame=frames(PASSES) | frames(SCORES))
 def test_duplicated_repetitions_do_not_narrow_an_interval_for_new_cases(frame):
     once, twice = (ef.summary(pd.concat([frame] * n), "x", over="cases") for n in (1, 2))

@@ -72,7 +72,7 @@ def column(frame: pd.DataFrame, name: Any, argument: str) -> "pd.Series[Any]":
             )
         return found
     if name is not None and name in frame.index.names:
-        return frame.index.get_level_values(name).to_series()
+        return frame.index.get_level_values(frame.index.names.index(name)).to_series()
     raise ValueError(
         f"`{argument}` is {name!r}, and the data has no such column. "
         f"{near_matches(name, frame.columns)}"

@@ -12,7 +12,7 @@ from evalframe._analysis.arguments import Over
 from evalframe._analysis.intake import Sample
 from evalframe._analysis.tables import Notes, counted
 from evalframe._stats import means, textbook
-from evalframe._stats.cases import Cases, Floats, Mask, Runs, sums
+from evalframe._stats.cases import Cases, Floats, Mask, Runs
 from evalframe._stats.means import Limits, choose
 from evalframe._stats.quantiles import Distribution, runs_needed
 
@@ -140,9 +140,7 @@ def note_design(notes: Notes, sample: Sample, fixed: Mask) -> None:
 
 
 def _wilson(sample: Sample, units: Cases, rerun: Mask, alpha: float, notes: Notes) -> Limits:
-    runs = sample.runs
-    graded = sums(runs.group, (runs.value != 0) & (runs.value != 1), sample.n_groups) > 0
-    graded |= sample.scale != (0, 1)
+    graded = ~sample.pass_fail | (sample.scale != (0, 1))
     notes.add(graded, "Wilson's interval is for passes and failures only.")
     low, high = textbook.wilson_limits(units.rescaled(0, 1), rerun, alpha)
     return np.where(graded, np.nan, low.clip(0, 1)), np.where(graded, np.nan, high.clip(0, 1))

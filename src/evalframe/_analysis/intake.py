@@ -98,6 +98,13 @@ class Sample:
         return np.bincount(self.runs.group[self.censored], minlength=self.n_groups)
 
     @cached_property
+    def pass_fail(self) -> Mask:
+        """Whether every value of the group is 0 or 1."""
+        runs = self.runs
+        other = runs.group[(runs.value != 0) & (runs.value != 1)]
+        return np.asarray(np.bincount(other, minlength=self.n_groups) == 0)
+
+    @cached_property
     def likert(self) -> bool:
         """Whether the values are whole points on a rating scale of up to 11."""
         low, high = self.scale
@@ -133,7 +140,7 @@ class Sample:
     @cached_property
     def one_case(self) -> Mask:
         """Whether the group is about a single case, counting those whose values are missing."""
-        return (self.rows.cases.n == 1) & (self.case_labels is not None)
+        return np.asarray((self.rows.cases.n == 1) & (self.case_labels is not None))
 
     def fixed(self, over: Over) -> Mask:
         """Whether the group's interval is about these same cases run again."""
@@ -224,7 +231,12 @@ def take_each(
         known = declared.get(name, Measure(higher_is_better=not columns.is_spent(series)))
         direction = known.higher_is_better if higher_is_better is None else bool(higher_is_better)
         measure = Measure(scale or known.scale, kind or known.kind, direction)
-        yield _sample(frame, series, keys, measure, [*caveats, *keys.notes])
+        notes = [*caveats, *keys.notes]
+        if results is not None and name == "passed" and name not in declared:
+            # Only crashes have a value then, which would read as a pass rate of 0.
+            series = pd.Series(np.nan, index=series.index, name=name)
+            notes.append("No metric has a pass mark; give one with `threshold=`.")
+        yield _sample(frame, series, keys, measure, notes)
 
 
 def frame_of(data: Data) -> pd.DataFrame:

@@ -55,10 +55,10 @@ def pass_k(
     1  pass@k  5       1.0
     """
     alpha, sample = alpha_of(confidence_level), take(data, value, by=by, case=case)
-    if (graded := _graded(sample.runs)).any():
+    if not sample.pass_fail.all():
         raise ValueError(
             f"`value` must be a column of passes and failures, but {value!r} holds "
-            f"{sample.runs.value[graded][0]:g}. Choose a pass mark first, as in "
+            f"{np.setdiff1d(sample.runs.value, (0, 1))[0]:g}. Choose a pass mark first, as in "
             f"trials.assign(passed=trials[{value!r}] >= 0.5)."
         )
     planned = sample.rows.cases if sample.missing.any() else sample.cases
@@ -89,10 +89,6 @@ def pass_k(
         return table(sample.keys.iloc[group], columns).set_axis(group)
 
     return interleave([rows("pass^k", cases.mean), rows("pass@k", 1 - cases.mean)])
-
-
-def _graded(runs: Runs) -> Mask:
-    return (runs.value != 0) & (runs.value != 1)
 
 
 def variance(
@@ -133,8 +129,7 @@ def variance(
     cases, fixed = sample.cases, sample.fixed(over)
     lone = fixed & sample.one_case
     between, within, icc = components.components(cases)
-    binary = np.bincount(sample.runs.group[_graded(sample.runs)], minlength=sample.n_groups) == 0
-    binary &= sample.scale == (0, 1)
+    binary = sample.pass_fail & (sample.scale == (0, 1))
 
     total = _total_limits(sample, binary, over, alpha)
     within_limits = components.within_limits(cases, alpha)

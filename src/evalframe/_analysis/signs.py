@@ -57,4 +57,4 @@ def _has_outlier(spread: Distribution) -> Mask:
     """Tukey's fence on the log scale, so that the long tail of ordinary latencies passes."""
     lower, upper, top = spread.quantile(0.25), spread.quantile(0.75), spread.reaching(1)
     fence = upper * np.minimum(ratio(upper, lower), 1e6) ** 2
-    return (spread.size >= 5) & (top > fence) & (top > 2.5 * spread.quantile(0.5))
+    return np.asarray((spread.size >= 5) & (top > fence) & (top > 2.5 * spread.quantile(0.5)))

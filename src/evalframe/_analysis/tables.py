@@ -1,7 +1,7 @@
 """The tables that analysis returns, and the notes in them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import pandas as pd
@@ -31,9 +31,9 @@ class Notes:
         return [" ".join(dict.fromkeys(row)) for row in self.rows]
 
 
-def counted(n: float, noun: str) -> str:
+def counted(n: SupportsFloat, noun: str) -> str:
     """Such as "1 trial" or "1,200 trials"."""
-    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+    return f"{float(n):,.0f} {noun}{'' if n == 1 else 's'}"
 
 
 def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -44,7 +44,8 @@ def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
                 f"Can't group by {name!r}, because the result has a column of that name. "
                 f"Rename it first: data.rename(columns={{{name!r}: '{name}_name'}})."
             )
-    return keys.reset_index(drop=True).assign(**columns)
+    keys = keys.reset_index(drop=True)
+    return pd.DataFrame({**dict(keys.items()), **columns}, index=keys.index)
 
 
 def interleave(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evalframe._stats.cases import Cases, Floats, Runs, ratio, t_quantile
 from evalframe._stats.means import (
     Limits,
     beta_limits,
+    between_squares,
     rerun_df,
     rerun_variance,
     within_variance,
@@ -34,7 +36,9 @@ def _beyond_rounding(variance: Floats, cases: Cases) -> Floats:
     return np.where(variance <= (1e-12 * cases.estimate) ** 2, 0, variance)
 
 
-def _log_limits(variance: Floats, error: Floats, df: Floats, n: Floats, alpha: float) -> Limits:
+def _log_limits(
+    variance: Floats, error: Floats, df: ArrayLike, n: ArrayLike, alpha: float
+) -> Limits:
     """Limits for a variance with the relative standard `error`, stretched upward for skew."""
     half = t_quantile(df, alpha) * error
     variance = np.where(variance > 0, variance, np.nan)
@@ -42,23 +46,17 @@ def _log_limits(variance: Floats, error: Floats, df: Floats, n: Floats, alpha: f
         return variance * np.exp(-half), variance * np.exp(half * (1 + ratio(5, np.sqrt(n))))
 
 
-def _mean_square_limits(cases: Cases, squares: Floats, df: Floats, alpha: float) -> Limits:
+def _mean_square_limits(cases: Cases, squares: Floats, df: ArrayLike, alpha: float) -> Limits:
     """Limits for the mean of per-case `squares`, no narrower than normal data with `df` gives."""
     mean = _beyond_rounding(cases.average(squares), cases)
     error = np.sqrt(np.maximum(ratio(cases.spread(squares), cases.n * mean**2), ratio(2, df)))
-    return _log_limits(mean, error, cases.n - 1.0, cases.n * 1.0, alpha)
-
-
-def _between_squares(cases: Cases) -> Floats:
-    return (cases.mean - cases.estimate[cases.group]) ** 2 * ratio(cases.n, cases.n - 1)[
-        cases.group
-    ]
+    return _log_limits(mean, error, cases.n - 1, cases.n, alpha)
 
 
 def total_limits(cases: Cases, alpha: float) -> Limits:
     """Approximate limits for the variance of one run on a new case."""
-    squares = cases.squares / cases.count + _between_squares(cases)
-    return _mean_square_limits(cases, squares, cases.runs - 1.0, alpha)
+    squares = cases.squares / cases.count + between_squares(cases)
+    return _mean_square_limits(cases, squares, cases.runs - 1, alpha)
 
 
 def rerun_total_limits(runs: Runs, alpha: float) -> Limits:
@@ -75,15 +73,15 @@ def rerun_total_limits(runs: Runs, alpha: float) -> Limits:
 
 def _repeated(cases: Cases) -> Cases:
     kept = cases.count > 1
-    parts = cases.group, cases.case, cases.mean, cases.count, cases.squares
-    return Cases(cases.n_groups, *(part[kept] for part in parts))  # type: ignore[arg-type]
+    group, case, count = cases.group[kept], cases.case[kept], cases.count[kept]
+    return Cases(cases.n_groups, group, case, cases.mean[kept], count, cases.squares[kept])
 
 
 def within_limits(cases: Cases, alpha: float) -> Limits:
     """Approximate limits for the variance within a new case."""
     cases = _repeated(cases)
     own = cases.squares / (cases.count - 1)
-    return _mean_square_limits(cases, own, (cases.runs - cases.n) * 1.0, alpha)
+    return _mean_square_limits(cases, own, cases.runs - cases.n, alpha)
 
 
 def between_and_icc_limits(cases: Cases, alpha: float) -> tuple[Limits, Limits]:
@@ -92,9 +90,7 @@ def between_and_icc_limits(cases: Cases, alpha: float) -> tuple[Limits, Limits]:
     They are recovered from the limits of the two mean squares (MOVER; Zou and Donner 2008).
     """
     among, within, share = cases.variance, within_variance(cases), cases.average(1 / cases.count)
-    among_low, among_high = _mean_square_limits(
-        cases, _between_squares(cases), cases.n - 1.0, alpha
-    )
+    among_low, among_high = _mean_square_limits(cases, between_squares(cases), cases.n - 1, alpha)
     within_low, within_high = within_limits(cases, alpha)
     between = among - share * within
     low = between - np.hypot(among - among_low, share * np.nan_to_num(within_high - within))
@@ -104,7 +100,7 @@ def between_and_icc_limits(cases: Cases, alpha: float) -> tuple[Limits, Limits]:
         with np.errstate(divide="ignore", over="ignore"):
             logs = np.log(ratio(among_limit, among)), np.log(ratio(within_limit, within))
             odds = np.maximum(ratio(among, within) * np.exp(sign * np.hypot(*logs)) - share, 0)
-        return 1 - 1 / (1 + odds)
+        return 1 - ratio(1, 1 + odds)
 
     return (np.maximum(low, 0), np.maximum(high, 0)), (
         icc(among_low, within_high, -1),
@@ -144,7 +140,7 @@ def binary_icc_limits(cases: Cases, alpha: float) -> Limits:
         disagreement, passes, failures = totals
         return 1 - ratio(disagreement * (passes + failures - 1), passes * failures)
 
-    own = parts(np.round(cases.mean * cases.count), cases.count * 1.0)
+    own = parts(np.round(cases.mean * cases.count), cases.count.astype(float))
     totals = np.stack([cases.total(part) for part in own])
     mostly_pass, critical = totals[1] >= totals[2], t_quantile(cases.n - 1, alpha)
 

@@ -47,7 +47,7 @@ def beta_limits(
         normal = centre + special.ndtri(level) * np.sqrt(variance)
         size = np.where((size < 1e9) & (variance > 1e-24), size, np.nan)
         beta = special.betaincinv(centre * size, (1 - centre) * size, level)
-        return np.clip(np.where(np.isnan(beta), normal, beta), 0, 1)
+        return np.where(np.isnan(beta), np.clip(normal, 0, 1), beta)
 
     return limit(ends[0], alpha / 2), limit(ends[1], 1 - alpha / 2)
 
@@ -64,15 +64,19 @@ def score_limits(cases: Cases, kinds: NDArray[np.str_], alpha: float) -> Limits:
     return beta_limits(cases.n, mean, variance * (cases.n - 1), alpha, weight=weight, ends=ends)
 
 
+def between_squares(cases: Cases) -> Floats:
+    """Each case's squared distance from its group's mean, scaled so that they average to s²."""
+    unbias = ratio(cases.n, cases.n - 1)[cases.group]
+    return (cases.mean - cases.estimate[cases.group]) ** 2 * unbias
+
+
 def rerun_variance(cases: Cases) -> Floats:
     """The variance of the estimate if these same cases ran again.
 
     A case with one run shows no variance of its own, so its distance from the mean stands in.
     """
-    lone = (cases.mean - cases.estimate[cases.group]) ** 2
-    lone *= ratio(cases.n, cases.n - 1)[cases.group]
     own = ratio(cases.squares, cases.count * (cases.count - 1))
-    return ratio(cases.total(np.where(cases.count > 1, own, lone)), cases.n**2)
+    return ratio(cases.total(np.where(cases.count > 1, own, between_squares(cases))), cases.n**2)
 
 
 def rerun_step(cases: Cases) -> Floats:

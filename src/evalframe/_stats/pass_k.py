@@ -20,7 +20,7 @@ def all_pass(passes: ArrayLike, runs: ArrayLike, ks: Codes) -> Floats:
     """
     drawn = np.arange(min(ks.max(), np.max(runs, initial=0) + 1))
     chances = ratio(np.subtract.outer(passes, drawn).clip(0), np.subtract.outer(runs, drawn))
-    return np.cumprod(chances, axis=1)[:, np.minimum(ks, len(drawn)) - 1]
+    return np.cumprod(chances, axis=1, dtype=np.float64)[:, np.minimum(ks, len(drawn)) - 1]
 
 
 def pass_all(
@@ -37,7 +37,7 @@ def pass_all(
 
     def total(values: ArrayLike) -> Floats:
         out = np.zeros((cases.n_groups, len(ks)))
-        np.add.at(out, group, np.where(usable, copies * values, 0))
+        np.add.at(out, group, np.where(usable, np.multiply(copies, values), 0))
         return out
 
     own, n = all_pass(passes, runs, ks), total(1)

@@ -58,7 +58,7 @@ class Distribution:
         run = np.arange(len(group)) + np.repeat(first + 1 - (np.cumsum(beyond) - beyond), beyond)
         covered = left[group] + 1 - (self.edges[run] - self.edges[self.start[group]])
         steps = (self.values[run] - self.values[run - 1]) * covered
-        return self.values[first] + sums(group, steps, len(first))
+        return np.asarray(self.values[first] + sums(group, steps, len(first)))
 
     def effective_size(self, q: float, *, fixed: Mask, strict: bool) -> Floats:
         """How many independent runs the data is worth for the quantile `q`."""
@@ -70,9 +70,9 @@ class Distribution:
             above = self.cell[self.values[:-1] > np.repeat(cut, self.size)]
             share = np.bincount(above, minlength=len(cases.mean)) / cases.count
             tail = replace(cases, mean=share, squares=cases.count * share * (1 - share))
-            # Shrunk towards 1, because a few cases tend to hide how alike their runs are.
+            # One case's worth of ICC 1 is added, as a few cases tend to hide how alike their runs are.
             icc = np.nan_to_num(components(tail)[2], nan=1)
-            icc = np.minimum(((cases.n - 1) * icc + 2) / (cases.n + 1), 1)
+            icc = ratio((cases.n - 1) * icc + 1, cases.n)
             size = ratio(cases.n, icc + (1 - icc) * cases.average(1 / cases.count))
         # Runs of fixed cases are independent, and unequal chances only narrow a binomial
         # (Hoeffding 1956).
