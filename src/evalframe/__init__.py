@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from evalframe._api import score as score
     from evalframe._cases import read_cases as read_cases
     from evalframe._engine.stopping import until as until
+    from evalframe._pairwise import pairwise as pairwise
     from evalframe._records import Reply as Reply
     from evalframe._records import RunStopped as RunStopped
     from evalframe._records import Score as Score
@@ -51,6 +52,7 @@ _NAMES = {
     "_api": ("arun", "load", "run", "score"),
     "_cases": ("read_cases",),
     "_engine.stopping": ("until",),
+    "_pairwise": ("pairwise",),
     "_records": ("Reply", "RunStopped", "Score", "Unavailable"),
     "_results": ("Results",),
     "_targets.chat": ("chat",),

@@ -1,0 +1,265 @@
+"""Judging the replies of two models against each other."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations, groupby
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evalframe._analysis.summary import summary
+from evalframe._api import StrPath, load
+from evalframe._cases import as_responses
+from evalframe._engine.loop import block_on
+from evalframe._engine.rescore import score_study
+from evalframe._engine.settings import MAX_TRIALS, Settings
+from evalframe._records import RunStopped, StoreError, Trial, near_matches
+from evalframe._records.score import SKIPPED
+from evalframe._results import Results
+from evalframe._store.file import is_store, open_store, store_path
+from evalframe._store.rows import unpack_trial
+from evalframe._store.study import Study, study_of
+from evalframe.metrics._panel import as_panel
+from evalframe.metrics._preference import NAME, preference
+from evalframe.metrics._prompt import steps
+
+_KEY = ["model_a", "model_b", "case", "repetition"]
+_WINNERS = {1.0: "a", 0.5: "tie", 0.0: "b"}
+
+
+class Pairwise:
+    """What `pairwise` returns."""
+
+    def __init__(self, pairs: pd.DataFrame, own: pd.DataFrame, judged: Results) -> None:
+        self._pairs, self._own, self._judged = pairs, own, judged
+
+    @cached_property
+    def votes(self) -> pd.DataFrame:
+        """One row per pair of trials, for `bradley_terry`, with the cases' own columns.
+
+        ``winner`` is ``a``, ``b``, ``tie`` or missing, and ``status`` says why: ``judged``,
+        ``identical`` replies, a ``forfeit`` by a crash or timeout, an ``unavailable`` trial, a
+        judge's ``error``, or ``pending`` if judging stopped early.
+        """
+        scores = self._judged._study.scores[NAME]
+        rows = self._judged._study.trials
+
+        def outcome(pair: Any) -> tuple[str | None, str]:
+            row = rows.get((pair.model, pair.case, pair.repetition))
+            if row is None:
+                return pair.winner, pair.status
+            if (score := scores.get(row.id)) is None:
+                return None, "pending"
+            return (None, "error") if score.value is None else (_WINNERS[score.value], "judged")
+
+        found = pd.DataFrame(map(outcome, self._pairs.itertuples()), columns=["winner", "status"])
+        return self._pairs[_KEY].join(found).join(self._own, on="case")
+
+    @cached_property
+    def judgments(self) -> pd.DataFrame:
+        """One row per pair, judge and order. In its ``reason``, "A" is what was shown ``first``."""
+        key = ["model", "case", "repetition"]
+        rows = self._pairs[["model", *_KEY]].merge(self._judged.scores, on=key)
+        rows = rows.assign(
+            first=rows["turn"].map({0: "a", 1: "b"}), winner=rows["score"].map(_WINNERS)
+        )
+        own = ["judge", "judge_repetition", "first", "winner", "status", "reason", "cost_usd"]
+        return rows[_KEY + own]
+
+    def position_bias(self, *, confidence_level: float = 0.95) -> pd.DataFrame:
+        """For each judge, two statistics with their intervals over cases.
+
+        ``position_bias`` is the share of verdicts for the reply shown first, less the share for
+        the one shown second: 0 is none, and 1 is always the first. ``consistency`` is the share
+        of pairs with the same verdict in both orders.
+        """
+        rows = self.judgments.assign(share=lambda f: f["winner"].map({"a": 1, "tie": 0.5, "b": 0}))
+        both = rows[rows["first"] == "a"].merge(
+            rows[rows["first"] == "b"], on=[*_KEY, "judge", "judge_repetition"]
+        )
+        lean = (both["share_x"] - both["share_y"]).astype(float)
+        both = both.assign(
+            position_bias=lean, consistency=(lean == 0).where(lean.notna()).astype(float)
+        )
+        kept = ["estimate", "ci_low", "ci_high", "n_cases", "n_pairs", "over", "method", "note"]
+        if both.empty:
+            return pd.DataFrame(columns=["judge", "statistic", *kept])
+        options: dict[str, Any] = {"by": "judge", "confidence_level": confidence_level}
+        table = pd.concat(
+            [
+                summary(both, "position_bias", scale=(-1, 1), kind="graded", **options),
+                summary(both, "consistency", scale=(0, 1), kind="binary", **options),
+            ],
+            ignore_index=True,
+        ).rename(columns={"metric": "statistic", "n_trials": "n_pairs"})
+        partial = table["judge"].isin(rows.loc[rows["reason"] == SKIPPED, "judge"])
+        caveat = "Asked only where the vote was still open, so on the harder pairs. "
+        table.loc[partial, "note"] = (caveat + table["note"].fillna("")).str.strip()
+        return table[["judge", "statistic", *kept]]
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{n:,} {status}" for status, n in self.votes["status"].value_counts().items()
+        )
+        return f"Pairwise({counts}; see .votes, .judgments and .position_bias())"
+
+
+def pairwise(
+    data: Any,
+    judge: Any,
+    *,
+    criteria: str | None = None,
+    models: Sequence[str] | None = None,
+    baseline: str | None = None,
+    repetitions: int | None = None,
+    concurrency: int = 8,
+    timeout: float | None = 120,
+    retries: int = 4,
+    requests_per_minute: float | None = None,
+    max_cost_usd: float | None = None,
+    prices: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    store: StrPath | None = None,
+    progress: bool = True,
+) -> Pairwise:
+    """Ask a judge or a panel which of two models' replies is better, in both orders.
+
+    Trials are paired by case and repetition. The judge sees each whole conversation, and the
+    case's `expected` and `context`, but no model's name. Its vote is a tie unless it picks the
+    same reply in both orders.
+
+    Parameters
+    ----------
+    data
+        Whatever `score` takes, with at least two models.
+    criteria
+        What makes a reply better. By default it does what was asked, correctly, safely and clearly.
+    models, baseline
+        The models to compare, each with each or only with the `baseline`, which is `model_b`.
+    repetitions
+        Judge only this many repetitions of each case.
+    store
+        A file of its own for the verdicts, so that judging can be resumed.
+
+    The other arguments are those of `run`.
+
+    Returns
+    -------
+    Pairwise
+        With `votes` for ``bradley_terry(votes, case="case")``, each judge's `judgments`, and
+        `position_bias()`.
+    """
+    settings = Settings(
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
+        requests_per_minute=requests_per_minute,
+        max_cost_usd=max_cost_usd,
+        seed=seed,
+        progress=progress,
+    )
+    if criteria is not None and not (isinstance(criteria, str) and criteria.strip()):
+        raise ValueError(f"`criteria` must be text, got {criteria!r}.")
+    if repetitions is not None and (type(repetitions) is not int or repetitions < 1):
+        raise ValueError(f"`repetitions` must be a whole number above 0, got {repetitions!r}.")
+    metric, study = preference(as_panel(judge), criteria), _study(data)
+    pairs, trials = _pairs(study, _matches(list(study.models), models, baseline), repetitions)
+    columns = {id_: case.columns for id_, case in study.cases.items()}
+    own = pd.DataFrame(list(columns.values()), index=list(columns))
+    own = own.drop(columns=[*_KEY, "winner", "status"], errors="ignore")
+    # Without the user's columns, which could shadow the metric's inputs.
+    cases = [replace(case, columns={}) for case in study.cases.values()]
+    path = None if store is None else _own_store(store)
+    try:
+        judged = block_on(
+            score_study(study_of(cases, trials), [metric], settings, prices=prices, path=path)
+        )
+    except RunStopped as error:
+        error.results = Pairwise(pairs, own, error.results)
+        raise
+    return Pairwise(pairs, own, judged)
+
+
+def _study(data: Any) -> Study:
+    if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
+        data = load(data)
+    return data._study if isinstance(data, Results) else study_of(*as_responses(data))
+
+
+def _own_store(store: StrPath) -> Path:
+    path = store_path(store)
+    if path.exists() and is_store(path):
+        with open_store(path) as opened:
+            held = opened.definitions()
+        if held.models and list(held.metrics) != [NAME]:
+            raise StoreError(
+                f"{path} holds a study's trials, and the pairs would mix with them. Give "
+                "`store=` another path."
+            )
+    return path
+
+
+def _matches(known: list[str], models: Any, baseline: str | None) -> list[tuple[str, str]]:
+    chosen = known if models is None else [models] if isinstance(models, str) else list(models)
+    chosen = list(dict.fromkeys([*chosen, *([] if baseline is None else [baseline])]))
+    for name in chosen:
+        if name not in known:
+            raise ValueError(f"There is no model {name!r}. {near_matches(name, known)}")
+    if len(chosen) < 2:
+        raise ValueError(f"Pairwise judging needs at least two models, got {chosen}.")
+    if baseline is None:
+        return list(combinations(chosen, 2))
+    return [(name, baseline) for name in chosen if name != baseline]
+
+
+def _pairs(
+    study: Study, matches: list[tuple[str, str]], repetitions: int | None
+) -> tuple[pd.DataFrame, list[Trial]]:
+    """Every pair, with the outcome of those that need no judge, and the others as trials."""
+    by_model = {name: list(rows) for name, rows in groupby(study.ordered(), lambda r: r.model)}
+    common = [
+        (a, b, row.case, row.repetition)
+        for a, b in matches
+        for row in by_model.get(a, ())
+        if (b, row.case, row.repetition) in study.trials
+        and (repetitions is None or row.repetition < repetitions)
+    ]
+    if not common:
+        raise ValueError("No two of these models have a trial of the same case and repetition.")
+    if len(common) > MAX_TRIALS:
+        raise ValueError(
+            f"That is {len(common):,} pairs, and at most {MAX_TRIALS:,} can be judged. Narrow "
+            "them with `models=`, `baseline=` or `repetitions=`."
+        )
+    records, trials = [], []
+    for a, b, case, repetition in common:
+        one, other = (
+            unpack_trial(study.trials[model, case, repetition], study.cases[case])
+            for model in (a, b)
+        )
+        name, winner, status = f"{a!r} vs {b!r}", None, "unavailable"
+        if one.status == other.status == "ok":
+            trial = _as_one(name, one, other)
+            first, second = map(steps, trial.columns["pair"]["replies"])
+            winner, status = "tie", "identical"
+            if first != second:
+                trials.append(trial)
+        elif "unavailable" not in (one.status, other.status):
+            # Leaving a crash out would raise the rating of the model that crashed.
+            winner = "a" if one.status == "ok" else "b" if other.status == "ok" else "tie"
+            status = "forfeit"
+        records.append((name, a, b, case, repetition, winner, status))
+    return pd.DataFrame(records, columns=["model", *_KEY, "winner", "status"]), trials
+
+
+def _as_one(name: str, one: Trial, other: Trial) -> Trial:
+    """A trial that holds the opening that two conversations share, and the rest of each."""
+    first = next(at for at, message in enumerate(one.conversation) if "turn" in message)
+    opening = one.conversation[: first + 1]
+    alike = [mine == theirs for mine, theirs in zip(opening, other.conversation, strict=False)]
+    shared = [*alike, False].index(False)  # in chat logs, even the first request may differ
+    pair = {"shared": shared, "replies": [each.conversation[shared:] for each in (one, other)]}
+    return Trial(name, one.case, one.repetition, conversation=opening, columns={"pair": pair})
