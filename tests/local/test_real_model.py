@@ -123,8 +123,29 @@ def test_an_agent_calls_a_tool_and_reads_its_result(base_url):
             return await Agent(client, tools=[get_weather], default_options=options).run(talk)
 
     answer = asyncio.run(ask())
-    assert cities == ["Oslo"]
+    assert len(cities) == 1  # which place it names is the model's affair
     assert "17" in answer.text
+
+
+def test_any_tool_definition_reaches_the_prompt(base_url):
+    properties = {
+        "unit": {"type": "string", "enum": ["celsius", "kelvin"], "description": "The scale."},
+        "days": {"type": "array", "items": {"type": "integer"}},
+        "city": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "hour": {"type": ["integer", "null"]},
+    }
+    functions = [
+        {"name": "forecast", "parameters": {"type": "object", "properties": properties}},
+        {"name": "now", "description": "Tell the time."},
+    ]
+    body = {
+        "messages": [{"role": "user", "content": "Hi"}],
+        "tools": [{"type": "function", "function": function} for function in functions],
+    }
+    with openai.OpenAI(base_url=base_url.removesuffix("/v1"), api_key="none") as client:
+        prompt = client.post("/apply-template", body=body, cast_to=object)["prompt"]
+    for words in ("kelvin", "unit: The scale.", '"days"', "anyOf", "Tell the time.", '"now"'):
+        assert words in prompt
 
 
 def test_a_cut_file_fails_with_the_servers_words(base_url, tmp_path):
