@@ -45,7 +45,7 @@ def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
                 f"Rename it first: data.rename(columns={{{name!r}: '{name}_name'}})."
             )
     keys = keys.reset_index(drop=True)
-    return pd.DataFrame({**dict(keys.items()), **columns}, index=keys.index)
+    return pd.DataFrame(dict([*keys.items(), *columns.items()]), index=keys.index)
 
 
 def interleave(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

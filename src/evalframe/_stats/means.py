@@ -47,7 +47,7 @@ def beta_limits(
         normal = centre + special.ndtri(level) * np.sqrt(variance)
         size = np.where((size < 1e9) & (variance > 1e-24), size, np.nan)
         beta = special.betaincinv(centre * size, (1 - centre) * size, level)
-        return np.where(np.isnan(beta), np.clip(normal, 0, 1), beta)
+        return np.asarray(np.where(np.isnan(beta), np.clip(normal, 0, 1), beta))
 
     return limit(ends[0], alpha / 2), limit(ends[1], 1 - alpha / 2)
 

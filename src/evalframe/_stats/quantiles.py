@@ -70,7 +70,7 @@ class Distribution:
             above = self.cell[self.values[:-1] > np.repeat(cut, self.size)]
             share = np.bincount(above, minlength=len(cases.mean)) / cases.count
             tail = replace(cases, mean=share, squares=cases.count * share * (1 - share))
-            # One case's worth of ICC 1 is added, as a few cases tend to hide how alike their runs are.
+            # A pseudo-case with ICC 1, because a few cases tend to hide how alike their runs are.
             icc = np.nan_to_num(components(tail)[2], nan=1)
             icc = ratio((cases.n - 1) * icc + 1, cases.n)
             size = ratio(cases.n, icc + (1 - icc) * cases.average(1 / cases.count))
