@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from evalframe._analysis.bradley_terry import bradley_terry as bradley_terry
     from evalframe._analysis.compare import compare as compare
     from evalframe._analysis.gate import gate as gate
+    from evalframe._analysis.judges.agreement import agreement as agreement
+    from evalframe._analysis.judges.calibration import Calibration as Calibration
+    from evalframe._analysis.judges.calibration import calibrate as calibrate
+    from evalframe._analysis.judges.consensus import consensus as consensus
+    from evalframe._analysis.judges.debias import debias as debias
     from evalframe._analysis.leaderboard import leaderboard as leaderboard
     from evalframe._analysis.plan import plan as plan
     from evalframe._analysis.quantiles import quantiles as quantiles
@@ -31,6 +36,9 @@ if TYPE_CHECKING:
     from evalframe._records import Score as Score
     from evalframe._records import Unavailable as Unavailable
     from evalframe._results import Results as Results
+    from evalframe._results.sample import sample as sample
+    from evalframe._targets.agents.agent import agent as agent
+    from evalframe._targets.agents.workflow import workflow as workflow
     from evalframe._targets.chat import chat as chat
     from evalframe._targets.local import local as local
     from evalframe.metrics._define import metric as metric
@@ -43,6 +51,10 @@ _NAMES = {
     "_analysis.bradley_terry": ("bradley_terry",),
     "_analysis.compare": ("compare",),
     "_analysis.gate": ("gate",),
+    "_analysis.judges.agreement": ("agreement",),
+    "_analysis.judges.calibration": ("Calibration", "calibrate"),
+    "_analysis.judges.consensus": ("consensus",),
+    "_analysis.judges.debias": ("debias",),
     "_analysis.leaderboard": ("leaderboard",),
     "_analysis.plan": ("plan",),
     "_analysis.quantiles": ("quantiles",),
@@ -55,6 +67,9 @@ _NAMES = {
     "_pairwise": ("pairwise",),
     "_records": ("Reply", "RunStopped", "Score", "Unavailable"),
     "_results": ("Results",),
+    "_results.sample": ("sample",),
+    "_targets.agents.agent": ("agent",),
+    "_targets.agents.workflow": ("workflow",),
     "_targets.chat": ("chat",),
     "_targets.local": ("local",),
     "metrics._define": ("metric",),

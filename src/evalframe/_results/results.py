@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Decision, Measure, Trial, near_matches
-from evalframe._results import frames
+from evalframe._results import frames, labels
 from evalframe._results.outcomes import Outcome, measures
 from evalframe._store.file import store_path
 from evalframe._store.merge import save
@@ -82,6 +83,17 @@ class Results:
         """Write a store, or add to one. Only `overwrite=True` replaces trials that it holds."""
         save(store_path(path), self._study, overwrite=overwrite)
 
+    def with_labels(self, frame: Any, value: str) -> "Results":
+        """These results with labels for the metric `value`, which are saved if there is a store.
+
+        `frame` is a draw from `sample` with ``label`` filled in, or the path of its spreadsheet.
+        Hand-picked trials come as the columns ``model, case, repetition, label``; they serve
+        `calibrate` but not `debias`. A label is pass or fail (yes/no, true/false, 1/0), and
+        replaces an earlier one. An empty cell changes nothing.
+        """
+        metric, new = metric_named(self, value), labels.read_labels(self._study, frame)
+        return Results(labels.labelled(self._study, self._path, metric, new), self._path)
+
     def __len__(self) -> int:
         return len(self._study.trials)
 
@@ -116,13 +128,16 @@ class Results:
                 frame[~frame.index.isin(skips[value])] if len(skips.get(value, ())) else frame
                 for frame, skips in parts
             ]
-        return kept[0] if len(kept) == 1 else pd.concat(kept, ignore_index=True)
+        rows = kept[0] if len(kept) == 1 else pd.concat(kept, ignore_index=True)
+        if value in self._study.labels and value in self._study.metrics:
+            return labels.attached(rows, self._study, value, only_drawn=True)
+        return rows
 
     def _ratings(self, value: str) -> pd.DataFrame:
         key, scores = ["model", "case", "repetition"], self.scores
-        own = dict.fromkeys(name for case in self._study.cases.values() for name in case.columns)
-        columns = [name for name in own if name not in scores.columns]
-        return scores[scores["metric"] == value].merge(self.trials[key + columns], on=key)
+        columns = [name for name in self.trials.columns if name not in scores.columns]
+        rows = scores[scores["metric"] == value].merge(self.trials[key + columns], on=key)
+        return labels.attached(rows, self._study, value, only_drawn=False)
 
     @cached_property
     def _table(self) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]]:

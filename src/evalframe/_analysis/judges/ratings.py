@@ -1,0 +1,211 @@
+"""`Results` or anyone's frame, as one row per item and judge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalframe._analysis.arguments import By, column, listed
+from evalframe._analysis.intake import Data, frame_of
+from evalframe._analysis.judges.verdicts import CRASHED
+from evalframe._analysis.keys import Keys, _factorise, _spelled, read_keys
+from evalframe._analysis.tables import counted
+from evalframe._records import Evaluated, Measure, near_matches
+from evalframe._records.score import SKIPPED
+from evalframe._stats.cases import Codes, Mask, renumber
+
+Item = str | Sequence[str]
+TRIAL = ["model", "case", "repetition"]
+_PARTS = ["turn", "executor"]
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Codes for each row of `frame`. Rows that name no judge are left out."""
+
+    name: Any  # of the metric or column
+    frame: pd.DataFrame
+    value: "pd.Series[Any]"
+    item: Codes
+    judge: Codes
+    repetition: Codes  # of the judge on this item
+    judges: list[Any]
+    items: pd.DataFrame  # one row per item, with the columns that name it
+    keys: Keys  # each item's group and case
+    measure: Measure | None  # None for a plain frame
+
+    @cached_property
+    def skipped(self) -> int:
+        """The number of ratings that a panel left out because its vote was decided."""
+        if "reason" not in self.frame.columns:
+            return 0
+        return int(column(self.frame, "reason", "reason").eq(SKIPPED).sum())
+
+    def refuse_skipped(self) -> None:
+        if self.skipped:
+            raise ValueError(
+                f"The panel skipped {counted(self.skipped, 'rating')} of {self.name!r} once its "
+                "vote was decided. Its later judges saw only disputed trials, so their ratings "
+                "would mislead. Score again with a panel that asks every judge."
+            )
+
+    def groups(self, rows: Mask) -> Iterator[Codes]:
+        """For each `by` group, the positions of its rows among those of a mask."""
+        return split(self.keys.group[self.item], len(self.keys.groups), rows)
+
+    def units(self, items: Codes) -> tuple[Codes, str]:
+        """The sampling unit of each of these items, and `over`. One case is its repetitions."""
+        case = self.keys.case[items]
+        if self.keys.cases is None or not len(case) or case.min() < case.max():
+            return case, "cases"
+        if self.measure is None:
+            return items, "repetitions"
+        return self._trial[items], "repetitions"
+
+    @cached_property
+    def _trial(self) -> Codes:
+        return read_keys(self.items, TRIAL, None, given_order=True).group
+
+
+def split(group: Codes, n_groups: int, rows: Mask) -> Iterator[Codes]:
+    """The positions of each group's rows, among those of a mask."""
+    at = np.flatnonzero(rows)
+    if n_groups == 1:
+        return iter([at])
+    at = at[np.argsort(group[at], kind="stable")]
+    return iter(np.split(at, np.cumsum(np.bincount(group[at], minlength=n_groups))[:-1]))
+
+
+def metric_named(results: Evaluated, value: Any, default: str = "score") -> str:
+    """The metric that `value` names. The default stands for the only one there is."""
+    trials = frame_of(results)
+    first = list(trials.columns).index("started_at") + 1
+    metrics = [name for name in results._measures() if name in trials.columns[first:]]
+    if isinstance(value, str) and value in metrics:
+        return value
+    if isinstance(value, str) and value == default and len(metrics) == 1:
+        return metrics[0]
+    raise ValueError(f"`value` must name one metric, got {value!r}. {near_matches(value, metrics)}")
+
+
+def read_ratings(
+    data: Data, value: Any, *, item: Item, judge: Any, case: str | None, by: By = None
+) -> Ratings:
+    """Read the ratings of one metric or column. With no column of judges, there is one judge."""
+    frame, groups, measure = frame_of(data), listed(by), None
+    if isinstance(data, pd.DataFrame):
+        value = (_spelled(frame, value) if value == "score" else None) or value
+        name = value
+        column(frame, value, "value")
+        refuse_pooling(frame, groups + listed(item))
+    else:
+        name, value = metric_named(data, value), "score"
+        frame, measure = data._ratings(name), data._measures()[name]
+        frame = frame[frame[CRASHED] == 0]
+
+    if isinstance(judge, str) and judge == "judge":
+        judge = _spelled(frame, judge)
+    judges = None if judge is None else column(frame, judge, "judge")
+    if judges is not None and (named := judges.notna()).any():
+        if not named.all():
+            _refuse_gaps(frame[~named.to_numpy()], value, "judge", judge)
+            frame, judges = frame[named.to_numpy()], judges[named.to_numpy()]
+        judge_codes, labels = _factorise(judges, sort=measure is None)
+        names = labels.tolist()
+    else:
+        judge_codes, names = np.zeros(len(frame), dtype=np.intp), [name]
+    if frame.empty:
+        raise ValueError(f"No trial has a score for {name!r} yet.")
+
+    columns = _item_columns(frame, item, alone=len(names) == 1)
+    for each in columns:
+        if each not in _PARTS and (gaps := column(frame, each, "item").isna().to_numpy()).any():
+            _refuse_gaps(frame[gaps], value, "item", each)
+            frame, judge_codes = frame[~gaps], judge_codes[~gaps]
+    if columns:
+        coded = read_keys(frame, [*groups, *columns], None, given_order=measure is not None)
+        codes, items = coded.group, coded.groups
+    else:
+        codes, items = np.arange(len(frame)), pd.DataFrame({"item": frame.index})
+    first = np.empty(len(items), dtype=np.intp)
+    first[codes] = np.arange(len(codes))
+    keys = _item_keys(frame, first, columns, groups, case, given_order=measure is not None)
+
+    repetition = np.zeros(len(frame), dtype=np.intp)
+    if (repeats := _spelled(frame, "judge_repetition")) is not None:
+        repetition = _factorise(column(frame, repeats, "judge"), sort=True)[0].clip(0)
+    series = column(frame, value, "value")
+    found = Ratings(
+        name, frame, series, codes, judge_codes, repetition, names, items, keys, measure
+    )
+    _refuse_repeats(found)
+    return found
+
+
+def _is_scores(frame: pd.DataFrame) -> bool:
+    """Whether this is `Results.scores`, or some of its rows."""
+    return {*TRIAL, "metric", "status"} <= set(frame.columns)
+
+
+def _item_columns(frame: pd.DataFrame, item: Item, *, alone: bool) -> list[Any]:
+    if not (isinstance(item, str) and item == "item"):
+        return listed(item)
+    if _is_scores(frame):
+        return TRIAL + [name for name in _PARTS if name in frame and frame[name].notna().any()]
+    if (spelled := _spelled(frame, item)) is not None:
+        return [spelled]
+    if set(TRIAL) <= set(frame.columns):
+        return TRIAL
+    return [] if alone else [item]
+
+
+def _item_keys(
+    frame: pd.DataFrame,
+    first: Codes,
+    columns: list[Any],
+    by: list[Any],
+    case: str | None,
+    *,
+    given_order: bool,
+) -> Keys:
+    if case == "case" and _spelled(frame, "case") is None:
+        # The items' own names would be taken for a column of cases under another name.
+        frame = frame.reset_index() if any(frame.index.names) else frame
+        frame = frame.drop(columns=[name for name in columns if name not in by])
+    return read_keys(frame.take(first), by, case, given_order=given_order)
+
+
+def refuse_pooling(frame: pd.DataFrame, keys: list[Any]) -> None:
+    if "metric" in frame.columns and "metric" not in keys:
+        metrics = column(frame, "metric", "by").dropna().unique().tolist()
+        if len(metrics) > 1:
+            raise ValueError(
+                f"The data holds several metrics, such as {metrics[0]!r} and {metrics[1]!r}, and "
+                f"they never pool. Keep one, as in data[data['metric'] == {metrics[0]!r}]."
+            )
+
+
+def _refuse_gaps(rows: pd.DataFrame, value: Any, argument: str, name: Any) -> None:
+    """Raise if any of these rows, which lack a key, has a rating. A crash has no judge to name."""
+    if not _is_scores(rows) and (rated := int(column(rows, value, "value").notna().sum())):
+        raise ValueError(
+            f"The `{argument}` column {name!r} is empty for {counted(rated, 'rating')}. Fill it "
+            f"in, or drop them with data.dropna(subset=[{name!r}])."
+        )
+
+
+def _refuse_repeats(ratings: Ratings) -> None:
+    n_judges, depth = len(ratings.judges), int(ratings.repetition.max(initial=0)) + 1
+    cell = (ratings.item * n_judges + ratings.judge) * depth + ratings.repetition
+    used, at = renumber(cell, len(ratings.items) * n_judges * depth)
+    if len(used) < len(cell):
+        row = int(np.argmax(np.bincount(at)[at] > 1))
+        item = ratings.items.iloc[[ratings.item[row]]].to_dict("records")[0]
+        raise ValueError(
+            f"The judge {ratings.judges[ratings.judge[row]]!r} rates {item} more than once. Name "
+            "the column of judges in `judge=`, and all that tell items apart in `item=[...]`. If "
+            "a judge was asked again, number its ratings in a column 'judge_repetition'."
+        )

@@ -1,0 +1,202 @@
+"""Labels: which trials a draw reaches, and how their labels are kept.
+
+A stored label is ``{"passed": bool}``, with ``"draw": str`` if it came from a random draw.
+
+A draw is six hex digits, which put each model's trials in a random order that no later trial
+disturbs. Labels are handed out from the front of that order, so those of repeated draws stay a
+simple random sample, and a trial that was skipped or added since shows as a gap. A sheet's ids
+carry the draw, so nothing has to be stored until the labels come back.
+"""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from math import isnan, nan
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evalframe._analysis.judges import verdicts
+from evalframe._analysis.judges.ratings import TRIAL as KEY
+from evalframe._cases.files import read_table
+from evalframe._cases.names import folded
+from evalframe._cases.table import Table, as_text, from_frame, from_records, is_blank, shown
+from evalframe._records import StoreError, near_matches
+from evalframe._records.plain import digest
+from evalframe._results import frames
+from evalframe._store.file import open_store
+from evalframe._store.rows import TrialRow, to_json
+from evalframe._store.study import Study
+
+Label = dict[str, Any]
+# It starts with a letter, so that no spreadsheet takes it for a number or a date.
+_TICKET = re.compile(r"t([0-9a-f]{6})-[0-9a-f]{12}")
+
+
+def ticket(draw: str, row: TrialRow) -> str:
+    """A trial's id on a sheet. It tells nothing of the trial, and fits no other reply."""
+    return f"t{draw}-{digest(['id', draw, row.model, row.case, row.repetition, row.response])[:12]}"
+
+
+def queues(study: Study, metric: str, draw: str) -> dict[str, list[TrialRow]]:
+    """Each model's trials that can be labelled, in the draw's order. The judge has no say."""
+    scores, found = study.scores[metric], defaultdict(list)
+    for row in study.ordered():
+        score = scores.get(row.id)
+        if row.status == "ok" and (score is None or score.status != "not_applicable"):
+            found[row.model].append(row)
+    for rows in found.values():
+        rows.sort(key=lambda row: digest(["place", draw, row.model, row.case, row.repetition]))
+    return found
+
+
+def drawn(study: Study, metric: str) -> dict[int, str]:
+    """The draw of each trial that has a label from one."""
+    labels = study.labels.get(metric, {})
+    return {trial: label["draw"] for trial, label in labels.items() if "draw" in label}
+
+
+def _passed_over(study: Study, metric: str) -> set[int]:
+    known, found = drawn(study, metric), set()
+    for draw in set(known.values()):
+        for queue in queues(study, metric, draw).values():
+            end = max((at for at, row in enumerate(queue) if known.get(row.id) == draw), default=0)
+            found |= {row.id for row in queue[:end] if row.id not in known}
+    return found
+
+
+def attached(frame: pd.DataFrame, study: Study, metric: str, *, only_drawn: bool) -> pd.DataFrame:
+    """A frame about trials, with the columns that analysis needs to hold a metric to its labels."""
+    if metric not in study.metrics:
+        return frame
+    rows, labels = study.ordered(), study.labels.get(metric, {})
+    if only_drawn:
+        labels = {trial: labels[trial] for trial in drawn(study, metric)}
+    outcomes = frames.outcomes(study, rows)[metric]
+    gaps = _passed_over(study, metric) if only_drawn else set()
+    figures: dict[str, list[Any]] = {
+        verdicts.CRASHED: [row.status != "ok" for row in rows],
+        verdicts.LABEL: [labels[row.id]["passed"] if row.id in labels else nan for row in rows],
+        verdicts.PASSED_OVER: [row.id in gaps for row in rows],
+        verdicts.VOTE: [each.value for each in outcomes],
+        verdicts.VOTE_PASSED: [each.passed for each in outcomes],
+    }
+    keys = pd.DataFrame([(row.model, row.case, row.repetition) for row in rows], columns=KEY)
+    columns = keys.assign(**{name: pd.Series(each, dtype=float) for name, each in figures.items()})
+    return frame.merge(columns.astype(frame[KEY].dtypes.to_dict()), how="left", on=KEY)
+
+
+def labelled(study: Study, path: Path | None, metric: str, new: dict[int, Label]) -> Study:
+    """The study with these labels, which are saved first if it has a store.
+
+    A new label corrects an old one, and a trial that was drawn stays drawn.
+    """
+
+    def merged(old: dict[int, Label]) -> dict[int, Label]:
+        return old | {trial: old.get(trial, {}) | label for trial, label in new.items()}
+
+    labels = merged(study.labels.get(metric, {}))
+    if path is not None:
+        if not path.exists():
+            raise StoreError(f"The store {path} is gone. Save the results again, and load them.")
+        with open_store(path, write=True) as store:
+            stored = store.read(Study(study.models, study.cases))
+            if not new.keys() <= {row.id for row in stored.trials.values()}:
+                raise StoreError(f"The store {path} no longer holds these trials. Load it again.")
+            # Another process may have labelled since these results were read.
+            labels = merged(study.labels.get(metric, {}) | stored.labels.get(metric, {}))
+            store.write({"labels": [(trial, metric, to_json(labels[trial])) for trial in new]})
+    return replace(study, labels=study.labels | {metric: labels})
+
+
+def read_labels(study: Study, source: Any) -> dict[int, Label]:
+    """The labels in a frame, list of dicts or file, by trial id. One bad row refuses them all."""
+    table = _table(source)
+    names = {folded(name): name for name in table.names()}
+    if "label" not in names:
+        hint = near_matches("label", table.names())
+        raise ValueError(f"{table.source} needs a column 'label'. {hint}")
+    finder = _Finder(study)
+    found: dict[int, Label] = {}
+    first: dict[int, int] = {}
+    for position, row in enumerate(table.rows):
+        cells = {name: row.get(names.get(name, "")) for name in ("id", "label", *KEY)}
+        try:
+            if isnan(value := verdicts.as_label(cells["label"])):
+                continue
+            trial, label = finder.find(cells)
+        except ValueError as error:
+            raise ValueError(f"{table.place(position)}: {error}") from None
+        if found.get(trial, {}).get("passed", value) != value:
+            raise ValueError(
+                f"{table.place(first[trial], position)}: one trial is labelled both pass and fail."
+            )
+        found[trial] = found.get(trial, {}) | {"passed": bool(value), **label}
+        first.setdefault(trial, position)
+    if not found:
+        raise ValueError(f"{table.source} has no label yet. Fill in 'label' with pass or fail.")
+    return found
+
+
+def _table(source: Any) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source, "`labels`")
+    if isinstance(source, str | os.PathLike):
+        return read_table(source, {"label": "label"})
+    if isinstance(source, list | tuple) and all(isinstance(row, dict) for row in source):
+        return from_records(source, "`labels`", "item")
+    raise TypeError(
+        "The labels come as the frame or file from ef.sample, or as a frame with the columns "
+        f"model, case, repetition and label, got {type(source).__name__}."
+    )
+
+
+class _Finder:
+    """Finds the trial of a row, by its id from a draw or else by its key."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._tickets: dict[str, dict[str, int]] = {}
+        self._repeated = any(repetition for _, _, repetition in study.trials)
+
+    def find(self, cells: dict[str, Any]) -> tuple[int, Label]:
+        if match := _TICKET.fullmatch(str(cells["id"]).strip().lower()):
+            text, draw = match[0], match[1]
+            if draw not in self._tickets:
+                self._tickets[draw] = {ticket(draw, r): r.id for r in self._study.trials.values()}
+            if text not in self._tickets[draw]:
+                raise ValueError(
+                    f"the id {text!r} is that of no trial here. The sheet comes from other "
+                    "results, the trial was run again, or the id was changed."
+                )
+            return self._tickets[draw][text], {"draw": draw}
+        if is_blank(cells["case"]):
+            raise ValueError(
+                "a trial is named by its `id` from ef.sample, or by `model`, `case` and "
+                f"`repetition`, got the id {shown(cells['id'])} and no case."
+            )
+        return self._by_key(cells).id, {}
+
+    def _by_key(self, cells: dict[str, Any]) -> TrialRow:
+        study = self._study
+        key = {name: as_text(cells[name]) for name in KEY if not is_blank(cells[name])}
+        if len(study.models) == 1:
+            key.setdefault("model", next(iter(study.models)))
+        if not self._repeated:
+            key.setdefault("repetition", "0")
+        if lacking := [name for name in KEY if name not in key]:
+            raise ValueError(f"a label is about one trial, so it needs its `{lacking[0]}`.")
+        for name, known in (("model", study.models), ("case", study.cases)):
+            if key[name] not in known:
+                raise ValueError(
+                    f"there is no {name} {key[name]!r}. {near_matches(key[name], known)}"
+                )
+        number = key["repetition"].strip().removesuffix(".0")
+        row = study.trials.get(
+            (key["model"], key["case"], int(number) if number.isdecimal() else -1)
+        )
+        if row is None:
+            raise ValueError(f"that case has no repetition {number!r}; they count from 0.")
+        return row
