@@ -107,7 +107,7 @@ def _cases(table: Table, columns: Mapping[str, str] | None) -> list[Case]:
     if "query" not in names and "turns" not in names:
         raise ValueError(
             f"{table.source} has no column for the query among {', '.join(map(repr, names))}. "
-            f"Say which it is, as in {way_out((own or ['text'])[0], 'query')}."
+            f"Say which it is, as in {way_out('its name', 'query')}."
         )
     restore_types(table, own)
     cases = []

@@ -52,10 +52,16 @@ def trimmed(cell: str) -> str:
 
 
 def find_header(grid: Grid, known: Container[str]) -> int | None:
-    """The first row that names a known column, passing over a title that happens to be one."""
+    """The first row that names a known column, unless that is a word in a title or in the data."""
     top = [[cell for cell in cells if cell] for _, cells in grid[:HEADER_WITHIN]]
-    named = [at for at, cells in enumerate(top) if any(folded(c[:100]) in known for c in cells)]
-    return next((at for at in named if len(top[at]) > 1), named[0] if named else None)
+    hits = [sum(folded(cell[:100]) in known for cell in cells) for cells in top]
+    widths = [len(cells) for cells in top]
+    named = [
+        at
+        for at, count in enumerate(hits)
+        if count > 1 or (count and max(widths[:at], default=0) < max(widths[at], 2))
+    ]
+    return next((at for at in named if widths[at] > 1), named[0] if named else None)
 
 
 def from_grid(grid: Grid, known: Container[str], source: str) -> Table:

@@ -41,7 +41,8 @@ def _separator(text: str, known: Container[str]) -> str:
         with suppress(csv.Error):
             grid = _grid(top, separator, strict=False, rows=HEADER_WITHIN * 10)
         start = find_header(grid, known)
-        width = len(grid[start or 0][1]) if grid else 0
+        rows = grid[:2] if start is None else [grid[start]]
+        width = max((len(cells) for _, cells in rows), default=0)
         # A file of one column has no separator, and its commas are part of the text.
         whole = width == 1 and separator not in top
         return start is not None, width, whole

@@ -111,10 +111,8 @@ def _text(cell: Any, uncalculated: set[str]) -> str:
                 "Excel or, if the cell is meant as text, format it as text."
             )
         return ""
-    if cell.data_type == "e" and value != "#N/A":
+    if cell.data_type == "e":
         return _Broken(f"{cell.coordinate} shows the error {value}. Correct or empty the cell.")
-    if cell.data_type == "e":  # Excel's own sign for a missing value
-        return ""
     if isinstance(value, str):
         text = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
         return trimmed(text.replace("\r\n", "\n"))

@@ -7,18 +7,17 @@ from typing import Any
 
 from evalframe._cases.build import refuse_clashes
 from evalframe._cases.cells import restore_types
-from evalframe._cases.chat import Script
-from evalframe._cases.fields import case_of, input_id, script_of
+from evalframe._cases.chat import EMPTY_QUERY
+from evalframe._cases.fields import case_of, input_id
 from evalframe._cases.names import CASE_NAMES, CHAT_NAMES, TRIAL_NAMES, folded, rename
 from evalframe._cases.sources import table_of
-from evalframe._cases.table import Row, Table, as_text, is_blank, shown, unpacked
-from evalframe._cases.trials import trial_of, whole_number
-from evalframe._records import TRIAL_COLUMNS, Case, Trial, Turn
+from evalframe._cases.table import Table, as_text, is_blank, shown, unpacked
+from evalframe._cases.trials import NO_QUERY, exchange_of, trial_of, whole_number
+from evalframe._records import TRIAL_COLUMNS, Case, Trial
 from evalframe._records.plain import digest
 
 _NAMES = {**CASE_NAMES, **TRIAL_NAMES}
 _OF_RESULTS = {"model", "case", "repetition", "status"}
-_NO_QUERY: Script = ((), (Turn(""),))
 
 
 def as_responses(
@@ -39,26 +38,32 @@ def as_responses(
 
     seen: list[Case] = []  # the case as each row states it
     trials = []
+    logs = False
     for position, row in enumerate(table.rows):
         try:
             if "response" in names:
                 row.setdefault("response", None)
             if from_results:
                 row["expected"] = _unsaved(row.get("expected"))
-            script = _script(row, query_needed=not ({"query", "turns"}.isdisjoint(names)))
-            default = f"row-{position}" if script is _NO_QUERY else ""
-            if not default and is_blank(row.get("case")):
-                # Not the context, which may be what this one trial retrieved.
-                default = input_id(script)
+            script, conversation, is_log = exchange_of(row)
+            logs = logs or is_log
+            if not is_blank(row.get("case")):
+                default = ""
+            elif script != NO_QUERY:
+                default = input_id(script)  # not of the context, which the trial may have retrieved
+            elif "query" in names or "turns" in names:
+                raise ValueError(EMPTY_QUERY)
+            else:
+                default = f"row-{position}"
             seen.append(case_of(row, script, own, default))
-            trials.append(trial_of(row, script, seen[-1].id))
+            trials.append(trial_of(row, conversation, seen[-1].id))
         except ValueError as error:
             raise ValueError(f"{table.place(position)}: {error}") from None
-    if "response" not in names and not any(t.response or t.spans for t in trials):
+    if "response" not in names and all(t.response is None for t in trials):
         raise ValueError(_no_response(table, own))
     _part_by_expected(table, seen, trials)
     _number(table, trials)
-    return _merged(table, seen, trials, own), trials
+    return _merged(table, seen, trials, own, logs), trials
 
 
 def _unsaved(expected: Any) -> Any:
@@ -67,24 +72,13 @@ def _unsaved(expected: Any) -> Any:
     return value if repr(value) == expected else expected
 
 
-def _script(row: Row, *, query_needed: bool) -> Script:
-    if is_blank(row.get("query")) and is_blank(row.get("turns")):
-        if not query_needed or not is_blank(row.get("case")):
-            return _NO_QUERY
-    history, turns = script_of(row)
-    if is_blank(row.get("turns")):
-        # In a chat log, what follows the last query is a response, not what is expected.
-        turns = (*turns[:-1], replace(turns[-1], expected=None))
-    return history, turns
-
-
 def _no_response(table: Table, own: list[str]) -> str:
     answer = next((name for name in own if folded(name) in ("answer", "answers")), None)
     doubt = f" {answer!r} is never guessed, as it can also mean the right answer." if answer else ""
     return (
         f"{table.source} has no column for the response among "
         f"{', '.join(map(repr, table.names()))}.{doubt} Say which it is, as in "
-        f"columns={{{answer or (own or ['text'])[0]!r}: 'response'}}."
+        f"columns={{{answer or 'its name'!r}: 'response'}}."
     )
 
 
@@ -134,13 +128,15 @@ def _number(table: Table, trials: list[Trial]) -> None:
 
 
 _OF_THE_CASE: dict[str, Callable[[Case], Any]] = {
-    "query": lambda case: None if case.turns is _NO_QUERY[1] else (case.history, case.turns),
+    "query": lambda case: (case.history, case.turns),
     "expected": lambda case: _reference(case)[0],
     "expected_tools": lambda case: case.expected_tools,
 }
 
 
-def _merged(table: Table, seen: list[Case], trials: list[Trial], own: list[str]) -> list[Case]:
+def _merged(
+    table: Table, seen: list[Case], trials: list[Trial], own: list[str], logs: bool
+) -> list[Case]:
     """One case for each id. What differs between its rows goes to the trials."""
     first: dict[str, int] = {}
     retrieved = False
@@ -150,7 +146,8 @@ def _merged(table: Table, seen: list[Case], trials: list[Trial], own: list[str])
         if at == position:
             continue
         for name, value in _OF_THE_CASE.items():
-            if value(case) != value(seen[at]):
+            # In chat logs the user, real or simulated, takes a different course each time.
+            if value(case) != value(seen[at]) and not (logs and name == "query"):
                 one, other = (shown(each.get(name)) for each in (seen[at], case))
                 raise ValueError(
                     f"{table.place(at, position)}: the case {case.id!r} differs in `{name}`: "
@@ -158,6 +155,8 @@ def _merged(table: Table, seen: list[Case], trials: list[Trial], own: list[str])
                 )
         retrieved = retrieved or case.context != seen[at].context
         varying.update(n for n in own if not _equal(case.columns[n], seen[at].columns[n]))
+        if len(case.turns) > len(seen[at].turns):
+            first[case.id] = position
     for case, trial in zip(seen, trials, strict=True):
         trial.columns = {name: case.columns[name] for name in own if name in varying}
         if retrieved and case.context is not None:

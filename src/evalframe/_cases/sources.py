@@ -54,8 +54,9 @@ def _from_series(series: "pd.Series[Any]", source: str) -> Table:
     if "query" in series.index:  # one row of a frame
         return from_records([series.to_dict()], source, "row", [series.name])
     table = from_records(series.tolist(), source, "row", series.index.tolist())
-    if series.index.name == "case":
-        table.rows = [{"case": n, **row} for n, row in zip(table.numbers, table.rows, strict=True)]
+    if (name := series.index.name) is not None:
+        labels = zip(table.numbers, table.rows, strict=True)
+        table.rows = [{str(name): label, **row} for label, row in labels]
     return table
 
 
@@ -70,7 +71,7 @@ def _names_a_file(text: str) -> bool:
         return False
     if _FILE_NAME.fullmatch(text) or re.match(r"(~|\.{1,2})?/|[A-Za-z]:\\", text):
         return True
-    if not re.fullmatch(r"[\w -]{1,100}", text):
+    if not re.fullmatch(r"[\w .-]{1,100}", text):
         return False
     # A name without its suffix.
     return Path(text).exists() or any(

@@ -2,41 +2,69 @@
 
 import math
 import re
+from collections import defaultdict
 from datetime import datetime
 from typing import Any, cast, get_args
 
 import pandas as pd
 
 from evalframe._cases.chat import Script, final_text, json_text, last_asked, messages_in
-from evalframe._cases.fields import call_of, calls_in
+from evalframe._cases.fields import call_of, calls_in, script_of
 from evalframe._cases.table import Row, as_text, is_blank, shown, unpacked
-from evalframe._records import Message, Span, Status, Trial, text_of
+from evalframe._records import Message, Span, Status, Trial, Turn, text_of
 
+NO_QUERY: Script = ((), (Turn(""),))
 _STATUSES = {status: status for status in get_args(Status)} | {"success": "ok"}
 _NOT_KNOWN = ("na", "n/a", "nan", "<na>", "none", "null", "-")
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
 
 
-def trial_of(row: Row, script: Script, case: str) -> Trial:
+def exchange_of(row: Row) -> tuple[Script, list[Message], bool]:
+    """What was asked, the whole conversation with its turns marked, and whether it was a log."""
+    query, turns = row.get("query"), row.get("turns")
+    log = messages_in(query) if "response" not in row and is_blank(turns) else None
+    if log:
+        last_asked(log)
+        asked = [at for at, message in enumerate(log) if message["role"] == "user"]
+        for turn, at in enumerate(asked):
+            log[at]["turn"] = turn
+        script = tuple(log[: asked[0]]), tuple(Turn(log[at]["content"] or "") for at in asked)
+        return script, log, True
+    history, steps = NO_QUERY if is_blank(query) and is_blank(turns) else script_of(row)
+    asking = [{"role": "user", "content": t.content, "turn": at} for at, t in enumerate(steps)]
+    return (history, steps), [*map(dict, history), *asking, *_reply(row.get("response"))], False
+
+
+def _reply(value: Any) -> list[Message]:
+    if log := messages_in(value):
+        repeats_the_query = any(message["role"] == "user" for message in log)
+        return log[last_asked(log) + 1 :] if repeats_the_query else log
+    if value is None:
+        return []
+    text = json_text(value) if isinstance(value, list | dict) else as_text(value)
+    return [{"role": "assistant", "content": text}]
+
+
+def trial_of(row: Row, conversation: list[Message], case: str) -> Trial:
     """The trial, without its repetition and the user's own columns."""
     model = row.get("model", "model")
     if is_blank(model) or isinstance(model, list | dict):
         raise ValueError(f"`model` must be a name, got {shown(model)}. Fill it in.")
-    turn = len(script[1]) - 1
-    produced = _produced(row)
-    response = final_text(produced) if produced else _response(row.get("response"))
-    spans = _listed_calls(row.get("tool_calls"), turn) or _calls_made(produced, turn)
-    error = None if _unknown(row.get("error")) or row["error"] is False else str(row["error"])
-    status = _status(row.get("status"), error, answered=response is not None or bool(spans))
+    starts = [at for at, message in enumerate(conversation) if "turn" in message]
+    spans = _listed_calls(row.get("tool_calls"), len(starts) - 1)
+    spans = spans or _calls_made(conversation[starts[0] :])
+    said = [m for m in conversation[starts[0] :] if m["role"] == "assistant"]
+    response = final_text(conversation[starts[-1] :])
+    no_error = _unknown(row.get("error")) or str(row["error"]).casefold() in ("false", "0")
+    error = None if no_error else str(row["error"])
+    status = _status(row.get("status"), error, answered=bool(said or spans))
     if status == "ok":
         response = response or ""  # a file can't tell an empty answer from none; the status does
     elif error is None and is_blank(row.get("status")):
         error = "The data holds no response."
-    if not produced and response is not None:
-        produced = [{"role": "assistant", "content": response}]
-    reports: list[dict[str, Any]] = [{} for _ in script[1]]
+    reports: list[dict[str, Any]] = [{} for _ in starts]
     if isinstance(tools := unpacked(row.get("tools")), list):
-        reports[-1]["tools"] = tools
+        reports = [{"tools": tools} for _ in starts]
     return Trial(
         as_text(model).strip(),
         case,
@@ -51,30 +79,10 @@ def trial_of(row: Row, script: Script, case: str) -> Trial:
         cost_usd=_number(row, "cost_usd"),
         attempts=whole_number(row, "attempts"),
         started_at=_moment(row),
-        conversation=[*_asked(script), *produced],
+        conversation=conversation,
         spans=spans,
         turns=reports,
     )
-
-
-def _asked(script: Script) -> list[Message]:
-    history, turns = script
-    asked = [{"role": "user", "content": t.content, "turn": at} for at, t in enumerate(turns)]
-    return [*map(dict, history), *asked]
-
-
-def _produced(row: Row) -> list[Message]:
-    """The messages after the last query, where the response or the query is a chat log."""
-    log = messages_in(row.get("response") if "response" in row else row.get("query")) or []
-    if any(message["role"] == "user" for message in log):
-        return log[last_asked(log) + 1 :]
-    return log
-
-
-def _response(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return json_text(value)
-    return None if value is None else as_text(value)
 
 
 def _status(value: Any, error: str | None, *, answered: bool) -> Status:
@@ -104,14 +112,17 @@ def _listed_calls(value: Any, turn: int) -> list[Span]:
     return spans
 
 
-def _calls_made(messages: list[Message], turn: int) -> list[Span]:
-    spans, by_id = [], {}
+def _calls_made(messages: list[Message]) -> list[Span]:
+    spans: list[Span] = []
+    waiting: defaultdict[str, list[Span]] = defaultdict(list)  # by id, which logs may reuse
+    turn = 0
     for message in messages:
+        turn = message.get("turn", turn)
         for call in message.get("tool_calls", ()):
             spans += _listed_calls([call], turn)
-            by_id[call.get("id") if isinstance(call, dict) else None] = spans[-1]
-        if message["role"] == "tool" and message.get("tool_call_id") in by_id:
-            by_id[message.get("tool_call_id")].result = text_of(message["content"])
+            waiting[str(call.get("id") if isinstance(call, dict) else None)].append(spans[-1])
+        if message["role"] == "tool" and (calls := waiting[str(message.get("tool_call_id"))]):
+            calls.pop(0).result = text_of(message["content"])
     return spans
 
 
@@ -139,8 +150,11 @@ def _number(row: Row, name: str) -> float | None:
 
 def whole_number(row: Row, name: str) -> int | None:
     number = _number(row, name)
-    if number is not None and not number.is_integer():
-        raise ValueError(f"`{name}` must be a whole number, got {shown(row[name])}.")
+    # 1.000 is a thousand in much of the world.
+    if number is not None and (not number.is_integer() or str(row[name]).endswith(".000")):
+        raise ValueError(
+            f"`{name}` must be a whole number with no thousands separator, got {shown(row[name])}."
+        )
     return None if number is None else int(number)
 
 

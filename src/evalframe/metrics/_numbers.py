@@ -11,13 +11,13 @@ _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _NUMBER = re.compile(
     r"""
     (?P<minus> (?<![a-z\d)\]%-]) - [$€£¥₹]? )?       # a hyphen or a subtraction is no sign
-    (?<![a-z\d^]) (?<![\d.]\.) (?<!\^\{)             # nor is the 2 of H2O or m^2 a number
+    (?<![a-z\d^]) (?<!\d\.) (?<!\^\{)                # nor is the 2 of H2O or m^2 a number
     (?:
         (?: (?P<whole>\d+) [ ] )? (?<!/) (?P<over>\d+) / (?P<under>0*[1-9]\d*) (?![\d/]|[.,]\d)
       | (?P<grouped> [1-9]\d{0,2} (?: (?:,\d{3}){1,30} | (?:,\d\d){1,9},\d{3} ) (?!,?\d) (?:\.\d+)?)
       | (?P<comma> (?<!\d,) (?: \d{1,3} (?:\.\d{3})+ | \d+ ) ,\d+ (?![.,]?\d) )
       | (?P<dotted> [1-9]\d{0,2} (?:\.\d{3}){2,} (?!\.?\d) )
-      | (?P<simple> \d+ (?:\.\d+)? | (?<!\w) \.\d+ )
+      | (?P<simple> \d+ (?:\.\d+)? | (?<![\w.]) \.\d+ )
     )
     (?: (?: e | [ ]?[x×*][ ]?10\^\{? ) (?P<power>[-+]?\d{1,3}) (?!\d) \}? )?
     (?: [ ]? (?P<unit> % | per[ ]?cent\b | (?:thousand|[mb]illion|trillion)\b ) )?
@@ -33,12 +33,12 @@ _RESPELLINGS = [
         (r"\{,\}|,\\!", ","),
         (r"(?<=\d)(?:\\,|[\u00a0\u2009\u202f'’])(?=\d{3}(?!\d))", ","),
         (r"\\times|\\cdot", "×"),
-        (r"(?<=\d) ?(?=\\[dt]?frac)", " "),
+        (r"(?<=\d) ?(?=\\[dt]?frac|[¼-¾⅐-⅞])", " "),
         (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
         (r"\b(USD|EUR|GBP|CHF|INR|Rs\.?)(?=\d)", r"\1 "),
     ]
 ]
-_VULGAR = re.compile(r"(?:(?<=\d) )?([¼-¾⅐-⅞])")
+_VULGAR = re.compile(r"[¼-¾⅐-⅞]")
 _MARK = re.compile(
     r"(?P<hashes>####)|\\boxed\{|final answer(?: is)?|answer is|(?P<label>answer\**:)", re.I
 )
@@ -61,12 +61,14 @@ def stated_answer(text: str) -> Number | None:
     """The number that the text marks as its answer. The last mark counts."""
     text = _respelled(text)
     for mark in reversed(list(_MARK.finditer(text))):
-        line = text[mark.end() : mark.end() + _MAX_CHARS].partition("\n")[0]
+        line, _, below = text[mark.end() : mark.end() + _MAX_CHARS].partition("\n")
+        alone = not line.strip(" :*")  # then the answer may stand by itself on the next line
+        line = below.lstrip().partition("\n")[0] if alone else line
         match = next(_matches(line), None)
         if match is None or not _LEAD_IN.fullmatch(line, 0, match.start()):
             continue
         rest = line[match.end() :]
-        heading = mark["hashes"] and rest.strip(" .*$")  # "#### 1. Add the eggs"
+        heading = (mark["hashes"] or alone) and rest.strip(" .*$")  # "#### 1. Add the eggs"
         working = _OPERATOR.match(rest) or (mark["label"] and _NUMBER.search(rest))
         if not heading and not working:
             return _number(match)
@@ -77,7 +79,7 @@ def _respelled(text: str) -> str:
     for pattern, plain in _RESPELLINGS:
         text = pattern.sub(plain, text)
     return _VULGAR.sub(
-        lambda match: " " + unicodedata.normalize("NFKC", match[1]).replace("⁄", "/"), text
+        lambda match: unicodedata.normalize("NFKC", match[0]).replace("⁄", "/"), text
     )
 
 
