@@ -1,0 +1,76 @@
+"""The policy for tools that need a person's approval."""
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from agent_framework import Content
+
+from evalframe._records.code import fingerprint, is_async
+from evalframe._records.plain import unshared
+from evalframe._targets.agents import contents
+from evalframe._targets.agents.watch import DENIED, Watch
+from evalframe._targets.threads import in_thread
+
+Approve = bool | str | Collection[str] | Callable[[str, Any], Any]
+
+MAX_ROUNDS = 50  # of approvals in a turn: an agent that is denied may ask for ever
+TOO_MANY = f"Approval was asked for {MAX_ROUNDS} times in one turn, with no answer given."
+
+
+class Policy:
+    def __init__(self, approve: Approve) -> None:
+        self.rule: Any = [approve] if isinstance(approve, str) else approve
+        if isinstance(self.rule, list | tuple | set | frozenset):
+            valid = all(isinstance(name, str) for name in self.rule)
+        else:
+            valid = isinstance(approve, bool) or _takes_two(approve)
+        if not valid:
+            raise TypeError(
+                "`approve` is True, False, the names of the tools to approve, or a function of "
+                f"(name, arguments) that returns a bool. Got {approve!r}."
+            )
+
+    def describe(self) -> Any:
+        if callable(self.rule):
+            return fingerprint(self.rule)
+        return self.rule if isinstance(self.rule, bool) else sorted(self.rule)
+
+    async def answer(self, request: Content, watch: Watch) -> Content:
+        """Decide one request, note the decision, and return the framework's form of it."""
+        wanted = request.function_call
+        assert wanted is not None
+        name, arguments = contents.call_name(wanted), contents.call_arguments(wanted)
+        approved = await self._decide(name, unshared(arguments))
+        decision = {"name": name, "arguments": arguments, "approved": approved}
+        watch.call.report.setdefault("approvals", []).append(decision)
+        for each in watch.requests:
+            if not each.settled and (each.id, each.span.name) == (wanted.call_id, name):
+                if not approved:
+                    watch.settle(each, error=DENIED)
+                break
+        return request.to_function_approval_response(approved)
+
+    async def _decide(self, name: str, arguments: Any) -> bool:
+        rule = self.rule
+        if not callable(rule):
+            return rule if isinstance(rule, bool) else name in rule
+        verdict = (
+            rule(name, arguments) if is_async(rule) else await in_thread(rule, name, arguments)
+        )
+        verdict = await verdict if inspect.isawaitable(verdict) else verdict
+        if verdict not in (True, False, None):  # "no" would count as yes
+            raise TypeError(f"`approve` must return a bool, got {verdict!r} for {name!r}.")
+        return bool(verdict)
+
+
+def needs_approval(request: Any) -> bool:
+    return isinstance(request, Content) and request.type == "function_approval_request"
+
+
+def _takes_two(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("name", {})
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(function, Collection)
