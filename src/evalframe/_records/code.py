@@ -3,6 +3,7 @@
 import dis
 import inspect
 import re
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -16,6 +17,7 @@ from evalframe._records.plain import digest, plain
 SECRET_NAME = re.compile(r"(?i)(api_?key|(^|[_-])(key|token)$|secret|password|authorization)")
 
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def name_of(fn: Any) -> str:
@@ -81,20 +83,28 @@ def fingerprint(fn: Any) -> str:
             read(item)
         elif isinstance(item, type):
             codes.append(item.__qualname__)
-            for name, value in vars(item).items():
-                if name == "__call__" or not name.startswith("_") or _is_helper(name, value):
-                    follow(name, value, item.__module__)
+            for kind in filter(_is_own, item.__mro__):
+                for name, value in vars(kind).items():
+                    if name == "__call__" or not name.startswith("_") or _is_helper(name, value):
+                        follow(name, getattr(value, "__func__", value), kind.__module__)
         else:
             codes.append(name_of(item))
+            if _is_setting(owner := getattr(item, "__self__", None)):  # as in "{}!".format
+                settings.append(("self", owner))
             visit(type(item))
             for name, value in getattr(item, "__dict__", {}).items():
-                if name == "__wrapped__" or not name.startswith("__"):
+                # The private attributes and ids of a library's object change as it is used.
+                private = name.startswith("__" if _is_own(type(item)) else "_") or name == "id"
+                if name == "__wrapped__" or not private:
                     follow(name, value)
 
     def read(function: FunctionType) -> None:
         code = function.__code__
         used: set[str] = set()
-        for each in _nested(code):
+        # A library's code is only named, but a decorator's closure leads back to the user's.
+        library = _in_library(function)
+        codes.append(function.__qualname__ if library else "")
+        for each in () if library else _nested(code):
             constants = [repr(plain(c)) for c in each.co_consts if not isinstance(c, CodeType)]
             codes.append([each.co_code.hex(), constants, each.co_names, each.co_varnames])
             steps = list(dis.get_instructions(each))
@@ -113,6 +123,16 @@ def fingerprint(fn: Any) -> str:
     visit(fn)
     kept = [pair for pair in settings if pair[0] not in assigned]
     return digest([codes, [pair for pair in kept if not SECRET_NAME.search(pair[0])]])
+
+
+def _in_library(function: FunctionType) -> bool:
+    module = str(function.__globals__.get("__name__"))
+    return module.startswith("evalframe.") or function.__code__.co_filename.startswith(_LIBRARIES)
+
+
+def _is_own(kind: type) -> bool:
+    methods = (each for each in vars(kind).values() if isinstance(each, FunctionType))
+    return not all(map(_in_library, methods))
 
 
 def _is_helper(name: str, value: Any) -> bool:

@@ -10,6 +10,8 @@ from evalframe._store.lock import try_lock
 from evalframe._store.rows import TrialRow, to_json
 from evalframe._store.study import Study
 
+_WORDS = {"code": "its code, a value that it reads, or the version of Python"}
+
 
 def resume(store: Store, wanted: Study, on_change: str) -> Study:
     """Make `wanted` the store's current definitions, and return what it holds for them."""
@@ -56,7 +58,7 @@ def _changes(before: Study, wanted: Study) -> str:
     models, cases = {row.model for row in answered}, {row.case for row in answered}
     read = sorted({name for model in models for name in before.models[model].needs})
     found = [
-        f"the target {name!r} has changed ({', '.join(what)})"
+        f"the target {name!r} has changed ({', '.join(_WORDS.get(w, w) for w in what)})"
         for name, info in wanted.models.items()
         if name in models
         and (what := _differing(before.models[name].description, info.description))

@@ -41,18 +41,13 @@ class Function(Target):
                 f"The target {self.name!r} names `{peeked[0]}`, but a target never sees what is "
                 "expected of it. Remove that parameter; metrics can use it."
             )
-        # The first parameter takes the query whatever it is called, unless it names another input.
-        self.leads = not {"query", "messages"} & set(names) and (
-            names[0] not in (*_FROM_CALL, "context") if names else _takes_arguments(fn)
-        )
-        if self.leads and self.parameters:
-            first = self.parameters.pop(0)
-            self.leads = first.kind != first.KEYWORD_ONLY
-            if not self.leads:
-                self.parameters.insert(0, first)
+        # Without a `query`, the first parameter takes it, unless it names something else.
+        named = "query" in names or not names or names[0] in (*_FROM_CALL, "context")
+        self.lead = None if named else names[0]
+        self.unnamed = not names and _takes_arguments(fn)
         columns = [each for each in self.parameters if each.name not in _FROM_CALL]
         self.needs = frozenset(each.name for each in columns)
-        self.requires = frozenset(each.name for each in columns if each.default is each.empty)
+        self.requires = frozenset(e.name for e in columns if e.default is e.empty) - {self.lead}
         self.restarts = bool({"session", "memory"} & set(names))
 
     def describe(self) -> dict[str, Any]:
@@ -91,15 +86,17 @@ class Function(Target):
         return result
 
     def _arguments(self, call: Call) -> tuple[list[Any], dict[str, Any]]:
-        args, kwargs = [_FROM_CALL["query"](call)] if self.leads else [], {}
+        args, kwargs = [_FROM_CALL["query"](call)] if self.unnamed else [], {}
         for parameter in self.parameters:
-            if parameter.name in _FROM_CALL and parameter.name not in call.case.columns:
-                value = _FROM_CALL[parameter.name](call)
+            source = "query" if parameter.name == self.lead else parameter.name
+            if source in _FROM_CALL and parameter.name not in call.case.columns:
+                value = _FROM_CALL[source](call)
             else:  # copied, or a function that changed it would change the next repetition
                 value = unshared(call.case.get(parameter.name))
             if value is None and parameter.default is not parameter.empty:
                 value = parameter.default
-            if parameter.kind == parameter.POSITIONAL_ONLY:
+            first = parameter is self.parameters[0] and parameter.kind != parameter.KEYWORD_ONLY
+            if first or parameter.kind == parameter.POSITIONAL_ONLY:
                 args.append(value)
             else:
                 kwargs[parameter.name] = value

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint notebook validation benchmark
+
+demo: .venv/.local
+	$(BIN)/evalframe demo
+
+notebook: .venv/.local,notebook
+	$(BIN)/jupyter lab notebooks
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+validation: .venv/.dev
+	$(BIN)/python -m tests.validation
+
+benchmark: .venv/.dev,benchmark
+	$(BIN)/python -m tests.benchmarks
+
+# The name of each marker file lists the extras that it stands for.
+.PRECIOUS: .venv/.%
+.venv/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch "$@"
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,311 @@
+import itertools
+import json
+import socket
+import time
+from email.utils import formatdate
+
+import httpx2
+import numpy as np
+import openai
+import pandas as pd
+import pytest
+
+import evalframe as ef
+from tests.support.endpoint import Answer, in_turn
+from tests.support.quick import chat, only, run
+
+pytestmark = pytest.mark.filterwarnings("ignore:No trial of")
+
+BUSY = Answer(status=429, headers={"Retry-After": "0"})
+
+
+@pytest.fixture(params=["direct", "async client", "sync client"])
+def model(request, endpoint):
+    """Makes a chat target in each of the ways that it can reach a server."""
+    kind = {"async client": openai.AsyncOpenAI, "sync client": openai.OpenAI}.get(request.param)
+
+    def make(name="simulated", **options):
+        if kind is None:
+            return chat(endpoint, name, **options)
+        return ef.chat(name, client=kind(base_url=endpoint.url, api_key="key-for-tests"), **options)
+
+    return make
+
+
+def test_a_streamed_answer_is_timed_counted_and_priced(model, endpoint):
+    answer = Answer("one two", delay=0.05, gap=0.05, usage=(1000, 100), model="gpt-4o-2024-08-06")
+    endpoint.script = in_turn(answer)
+    results = run(model("my-deployment", system="Be brief.", temperature=0.5), ["héllo"], seed=1)
+    trial = only(results.trials)
+    assert (trial.model, trial.response, trial.input_tokens) == ("my-deployment", "one two", 1000)
+    assert trial.cost_usd == pytest.approx(1000 * 2.5e-6 + 100 * 10e-6)  # OpenAI's list price
+    assert 0.05 <= trial.ttft_s < trial.latency_s
+    assert trial.latency_s >= 0.1
+    assert results.provenance["models"]["my-deployment"]["served"] == ["gpt-4o-2024-08-06"]
+    request = endpoint.requests[0]
+    assert [message["content"] for message in request["messages"]] == ["Be brief.", "héllo"]
+    assert (request["temperature"], type(request["seed"])) == (0.5, int)
+    assert endpoint.headers[0]["Authorization"] == "Bearer key-for-tests"
+
+
+def test_a_conversation_sends_its_history(model, endpoint):
+    run(model(), [{"turns": ["a", "b", {"reset": True}, "c"]}])
+    sent = [[message["content"] for message in body["messages"]] for body in endpoint.requests]
+    assert sent == [["a"], ["a", "echo: a", "b"], ["c"]]
+
+
+def test_waits_are_not_latency(model, endpoint):
+    busy = Answer(status=429, headers={"Retry-After": "0.4"})
+    endpoint.script = in_turn(busy, busy, "fine")
+    trial = only(run(model()).trials)
+    assert (trial.status, trial.attempts, len(endpoint.requests)) == ("ok", 3, 3)
+    assert min(np.diff(endpoint.times)) >= 0.4
+    assert trial.latency_s < endpoint.times[2] - endpoint.times[0]
+
+
+@pytest.mark.parametrize(
+    "outage",
+    [
+        Answer(status=503),
+        Answer("half an", finish=None),
+        Answer("half an", drop=True),
+        Answer("half an", error={"message": "overloaded", "type": "server_error"}),
+        Answer(raw=b"data: {broken\n\n"),
+        Answer(raw=b'data: {"choices": 3}\n\n'),
+        Answer(raw=b'{"choices": []}'),
+        Answer(raw=b""),
+    ],
+)
+def test_an_outage_is_never_scored(model, endpoint, outage):
+    endpoint.script = in_turn(outage)
+    results = run(model(), [{"query": "q", "expected": "a"}], [ef.metrics.contains], retries=0)
+    trial = only(results.trials)
+    assert trial.status == "unavailable"
+    assert trial[["response", "passed", "contains", "latency_s", "cost_usd"]].isna().all()
+    assert len(endpoint.requests) == 1  # the SDK's own retries are off
+
+
+def test_a_cut_stream_is_retried(endpoint):
+    endpoint.script = in_turn(Answer("half an", finish=None), "whole")
+    trial = only(run(chat(endpoint)).trials)
+    assert (trial.response, trial.attempts) == ("whole", 2)
+
+
+def test_retries_are_counted_as_further_attempts(endpoint):
+    endpoint.script = in_turn(BUSY)
+    assert only(run(chat(endpoint), retries=4).trials).attempts == len(endpoint.requests) == 5
+
+
+def test_only_the_failed_turn_is_retried(endpoint):
+    endpoint.script = in_turn("one", BUSY, "two")
+    assert only(run(chat(endpoint), [{"turns": ["a", "b"]}]).trials).response == "two"
+    assert [len(body["messages"]) for body in endpoint.requests] == [1, 3, 3]
+
+
+@pytest.mark.parametrize("spelling", ["milliseconds", "date"])
+def test_other_spellings_of_retry_after(endpoint, spelling):
+    def script(body):
+        headers = {"Retry-After": formatdate(time.time() + 2, usegmt=True)}
+        if spelling == "milliseconds":
+            headers = {"retry-after-ms": "900", "Retry-After": "0"}
+        return "fine" if len(endpoint.requests) > 1 else Answer(status=503, headers=headers)
+
+    endpoint.script = script
+    run(chat(endpoint))
+    assert endpoint.times[1] - endpoint.times[0] >= 0.9
+
+
+def test_a_refused_connection_is_an_outage():
+    with socket.socket() as unused:  # bound, so that nothing else can listen there
+        unused.bind(("127.0.0.1", 0))
+        target = ef.chat("m", base_url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+        with pytest.warns(UserWarning, match="No trial of 'm' was answered.*connect"):
+            assert only(run(target, retries=0).trials).status == "unavailable"
+
+
+def test_a_rejected_request_is_the_trials_failure(model, endpoint):
+    endpoint.script = in_turn(Answer(status=400, error={"message": "context length exceeded"}))
+    trial = only(run(model()).trials)
+    assert (trial.status, trial.passed, trial.attempts) == ("error", False, 1)
+    assert "context length exceeded" in trial.error
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Answer(status=401, error={"message": "Incorrect API key: key-for-tests"}),
+        Answer(status=404, error={"message": "No such model", "code": "model_not_found"}),
+        Answer(status=429, error={"message": "Out of quota", "code": "insufficient_quota"}),
+        Answer(status=429, error={"message": "Daily limit"}, headers={"Retry-After": "86400"}),
+    ],
+)
+def test_a_fault_of_the_set_up_stops_the_run_and_keeps_its_trials(model, endpoint, fault):
+    endpoint.script = in_turn("a", "b", fault)
+    with pytest.raises(ef.RunStopped, match=fault.error["message"][:11]) as stop:
+        run(model(), repetitions=50, concurrency=1)
+    assert "key-for-tests" not in str(stop.value)
+    assert list(stop.value.results.trials.response) == ["a", "b"]
+    assert (stop.value.results.stopped, len(endpoint.requests)) == ("fault", 3)
+
+
+def test_an_outage_is_recognised_inside_a_users_function(endpoint):
+    client = openai.OpenAI(base_url=endpoint.url, api_key="k", max_retries=0)
+
+    def target(query):
+        try:
+            messages = [{"role": "user", "content": query}]
+            reply = client.chat.completions.create(model="m", messages=messages)
+        except openai.OpenAIError as error:
+            raise RuntimeError("my wrapper") from error
+        return reply.choices[0].message.content
+
+    endpoint.script = in_turn(BUSY, "fine")
+    assert only(run(target).trials)[["response", "attempts"]].tolist() == ["fine", 2]
+
+
+def test_a_missing_page_that_a_function_fetches_does_not_stop_the_run(endpoint):
+    def target(query):
+        httpx2.get(f"{endpoint.url}/missing").raise_for_status()
+
+    assert list(run(target, repetitions=2).trials.status) == ["error", "error"]
+
+
+def test_a_slow_model_times_out(model, endpoint):
+    endpoint.script = in_turn(Answer("a b c d e f g h", gap=0.2))
+    trial = only(run(model(), timeout=0.5).trials)
+    assert (trial.status, trial.latency_s, trial.attempts) == ("timeout", pytest.approx(0.5), 1)
+
+
+@pytest.mark.parametrize("usage", [None, (0, 0)])
+def test_a_server_that_sends_no_usage(model, endpoint, usage):
+    endpoint.script = in_turn(Answer("hi", usage=usage))
+    trial = only(run(model("gpt-4o")).trials)
+    assert trial.response == "hi"
+    assert trial[["input_tokens", "output_tokens", "cost_usd"]].isna().all()
+
+
+def test_a_server_that_rejects_the_request_for_usage(model, endpoint):
+    refusal = Answer(status=400, error={"message": "Unknown field: stream_options"})
+    endpoint.script = lambda body: refusal if "stream_options" in body else "hi"
+    assert set(run(model(), repetitions=3, concurrency=1).trials.response) == {"hi"}
+    assert len(endpoint.requests) == 4
+
+
+def test_a_server_that_does_not_stream(model, endpoint):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100}
+    usage["prompt_tokens_details"] = {"cached_tokens": 400}
+    whole = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}], "usage": usage}
+    endpoint.script = in_turn(Answer(raw=json.dumps(whole, indent=1).encode()))
+    trial = only(run(model("gpt-4o")).trials)
+    assert (trial.response, pd.isna(trial.ttft_s)) == ("hi", True)
+    assert trial.cost_usd == pytest.approx(600 * 2.5e-6 + 400 * 1.25e-6 + 100 * 10e-6)
+
+
+def test_comments_line_endings_and_a_refusal_in_a_stream(endpoint):
+    event = {"choices": [{"delta": {"refusal": "No\u2028way"}, "finish_reason": "stop"}]}
+    body = f": keep-alive\r\n\r\nevent: x\r\ndata:{json.dumps(event, ensure_ascii=False)}"
+    endpoint.script = in_turn(Answer(raw=body.encode()))
+    assert only(run(chat(endpoint)).trials)[["status", "response"]].tolist() == [
+        "ok",
+        "No\u2028way",
+    ]
+
+
+def test_an_endless_reply_is_refused(endpoint):
+    endpoint.script = in_turn(Answer(raw=b"data: " + b"x" * 11_000_000))
+    assert "longer than" in only(run(chat(endpoint)).trials).error
+
+
+def test_tool_calls_are_joined_from_their_fragments(endpoint):
+    endpoint.script = in_turn(Answer(tool_calls=[("f", {"x": 1}), ("g", {"y": "two"})]))
+    tools = run(chat(endpoint)).spans.query("kind == 'tool'")
+    assert list(zip(tools.name, tools.arguments, strict=True)) == [
+        ("f", {"x": 1}),
+        ("g", {"y": "two"}),
+    ]
+
+
+def test_the_users_price_wins_and_an_unknown_one_stays_missing(endpoint):
+    targets = {"known": chat(endpoint, "gpt-4o"), "unknown": chat(endpoint, "house-model")}
+    costs = run(targets, prices={"gpt-4o": (1, 2)}).trials.cost_usd
+    assert costs[0] == pytest.approx(20e-6)
+    assert pd.isna(costs[1])
+
+
+def test_the_environment_gives_the_address_and_key(endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url + "/")
+    monkeypatch.setenv("OPENAI_API_KEY", "from-environment")
+    run(ef.chat("m"))
+    assert endpoint.headers[0]["Authorization"] == "Bearer from-environment"
+
+
+def test_an_azure_deployment_by_address_or_by_client(endpoint):
+    root = endpoint.url.removesuffix("/v1")
+    address = f"{root}/openai/deployments/mine?api-version=2025-01-01"
+    client = openai.AsyncAzureOpenAI(azure_endpoint=root, api_key="k", api_version="2025-01-01")
+    run(ef.chat("mine", base_url=address, api_key="k"))
+    run(ef.chat("mine", client=client))
+    assert set(endpoint.paths) == {
+        "/openai/deployments/mine/chat/completions?api-version=2025-01-01"
+    }
+    assert [headers["api-key"] for headers in endpoint.headers] == ["k", "k"]
+
+
+def test_a_template_gives_the_model_the_context(endpoint):
+    target = chat(endpoint, template="{context}\n--\n{query}")
+    trial = only(run(target, [{"query": "{a}", "context": ["x", "y"]}]).trials)
+    assert trial.response == "echo: x\n\ny\n--\n{a}"
+    with pytest.raises(ValueError, match="what is expected"):
+        chat(endpoint, template="{query} {expected}")
+
+
+def test_keys_never_reach_the_store(endpoint, tmp_path):
+    leak = "key-for-tests and header-secret-1"
+    rejected = Answer(status=400, error={"message": leak})
+    endpoint.script = in_turn(leak, rejected, Answer(tool_calls=[("f", {"x": leak})]))
+
+    def crashes(response):
+        raise ValueError("Bearer abcdefghijklmnop sk-abcdefghijklmnop")
+
+    target = chat(endpoint, extra_headers={"X-Api-Key": "header-secret-1"})
+    with pytest.warns(UserWarning, match="redacted"):
+        run(target, metrics=[crashes], repetitions=3, store=tmp_path / "s.db")
+    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"[redacted]" in stored
+    for secret in (b"key-for-tests", b"header-secret-1", b"abcdefghijklmnop"):
+        assert secret not in stored
+
+
+def test_the_rate_limit_spaces_calls_and_retries(endpoint):
+    endpoint.script = in_turn(BUSY, BUSY, "fine")
+    began = time.monotonic()
+    run(chat(endpoint), repetitions=6, requests_per_minute=600)
+    assert len(endpoint.times) == 8
+    assert all(at - began >= 0.1 * number for number, at in enumerate(endpoint.times))
+
+
+def test_the_cost_cap_holds_at_any_concurrency_and_the_run_resumes(endpoint, tmp_path):
+    endpoint.script = in_turn(Answer("hi", usage=(1_000_000, 0), delay=0.02))
+    options = {"prices": {"simulated": (1, 1)}, "repetitions": 20, "store": tmp_path / "s.db"}
+    with pytest.warns(UserWarning, match="cost cap"):
+        results = run(chat(endpoint), max_cost_usd=5.5, concurrency=64, **options)
+    assert (len(results), len(endpoint.requests), results.stopped) == (5, 5, "cost_cap")
+    assert run(chat(endpoint), **options).stopped is None
+    assert len(endpoint.requests) == 20
+
+
+def test_a_cap_that_cannot_be_kept_is_not_pretended(endpoint):
+    with pytest.raises(ValueError, match="price of 'simulated' is not known"):
+        run(chat(endpoint), max_cost_usd=1)
+    assert not endpoint.requests
+    endpoint.script = in_turn(Answer("hi", usage=None))
+    with pytest.raises(ef.RunStopped, match="can't be counted") as stop:
+        run(chat(endpoint, "gpt-4o"), max_cost_usd=1, repetitions=20)
+    assert len(stop.value.results) == len(endpoint.requests) == 1
+
+
+def test_the_progress_bar_shows_failures_and_cost(endpoint, capsys):
+    answers = itertools.cycle([Answer("a", usage=(100_000, 0)), Answer(status=400)])
+    endpoint.script = lambda body: next(answers)
+    run(chat(endpoint, "gpt-4o"), repetitions=4, progress=True)
+    assert "2 errors, $0.5000" in capsys.readouterr().err
