@@ -133,7 +133,7 @@ def _settle_ids(table: Table, cases: list[Case]) -> None:
         unnamed = is_blank(table.rows[position].get("case"))
         if unnamed and counts[case.id] > 1:
             own = {name: as_text(v) for name, v in case.columns.items() if not is_blank(v)}
-            expected = [as_text(each.expected) for each in (case, *case.turns)]
+            expected = [as_text(case.expected), *(as_text(turn.expected) for turn in case.turns)]
             rest = digest([own, expected, case.expected_tools])
             case = cases[position] = replace(case, id=f"{case.id}-{rest[:8]}")
         if first.setdefault(case.id, position) != position:

@@ -41,7 +41,7 @@ def _message(item: dict[str, Any]) -> Message:
     if role is None:
         raise ValueError(f"a message's role is one of {', '.join(_ROLES)}, got {item['role']!r}.")
     kept = ("name", "tool_calls", "tool_call_id")
-    message = {"role": role, "content": item.get("content")}
+    message: Message = {"role": role, "content": item.get("content")}
     message |= {key: item[key] for key in kept if item.get(key) is not None}
     if isinstance(message["content"], list):
         # Azure AI's agents put tool calls and their results among the content.

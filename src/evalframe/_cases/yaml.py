@@ -4,7 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from evalframe._cases.cells import typed
 from evalframe._cases.documents import from_document

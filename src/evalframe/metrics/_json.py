@@ -106,7 +106,7 @@ def difference(got: Any, wanted: Any, path: str = "$", **options: bool) -> str |
         if len(got) != len(wanted):
             return f"{path}: expected {len(wanted)} items, got {len(got)}"
         if options.get("ignore_order"):
-            pairs = matched_pairs(wanted, got, lambda w, g: not difference(g, w, **options))
+            pairs = matched_pairs(wanted, got, lambda w, g: not difference(g, w, path, **options))
             left = [item for at, item in enumerate(wanted) if at not in pairs]
             return f"{path}: the item {quoted(left[0])} is missing" if left else None
         faults = (
