@@ -146,11 +146,11 @@ class Caller:
                 await self._rate.wait()
             if self.halted:
                 raise asyncio.CancelledError
-            self.pacer.note(+1)
+            self.pacer.began()
             try:
                 text, error = await contain(timed, timeout)
             finally:
-                self.pacer.note(-1)
+                self.pacer.ended(call.ended and call.ended - call.started)
                 call.abandoned, call.notify = True, None
         if text is not None and len(text) > MAX_REPLY_CHARS:
             return None, ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")

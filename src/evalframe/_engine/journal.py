@@ -8,36 +8,42 @@ from typing import Any
 from evalframe._records import StoreError
 from evalframe._store.file import Store
 
-_LATER_S = 0.05
+_GATHER_S = 0.002
 
 
 class Journal:
-    """Commits all the rows that arrive in one turn of the loop together."""
+    """Commits rows in groups: once all `workers` wait for a commit, or else in a moment."""
 
-    def __init__(self, store: Store | None, on_failure: Callable[[StoreError], None]) -> None:
-        self.store, self._on_failure = store, on_failure
+    def __init__(
+        self, store: Store | None, workers: int, on_failure: Callable[[StoreError], None]
+    ) -> None:
+        self.store, self._workers, self._on_failure = store, workers, on_failure
         self._rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
-        self._soon: asyncio.Handle | None = None
-        self._later: asyncio.Handle | None = None
+        self._waiting: list[asyncio.Future[None]] = []
+        self._timer: asyncio.Handle | None = None
+
+    def note(self, table: str, row: Sequence[Any]) -> None:
+        if self.store is not None:
+            self._rows[table].append(row)
+            if self._timer is None:
+                self._timer = asyncio.get_running_loop().call_later(_GATHER_S, self.flush)
 
     async def commit(self) -> None:
         """Return once every row noted so far is on disk."""
-        if self.store is not None:
-            self._soon = self._soon or asyncio.get_running_loop().call_soon(self.flush)
-            await asyncio.sleep(0)  # callbacks run in order, so the flush comes first
-
-    def note(self, table: str, row: Sequence[Any]) -> None:
-        """Write a row with the next commit, or shortly if none comes."""
-        if self.store is not None:
-            self._rows[table].append(row)
-            self._later = self._later or asyncio.get_running_loop().call_later(_LATER_S, self._due)
-
-    def _due(self) -> None:
-        self._later = None
-        self.flush()
+        if self._timer is not None:
+            committed = asyncio.get_running_loop().create_future()
+            self._waiting.append(committed)
+            if len(self._waiting) >= self._workers:
+                self.flush()
+            await committed
 
     def flush(self) -> None:
-        self._soon = None
+        if self._timer is not None:
+            self._timer.cancel()
+        waiting, self._waiting, self._timer = self._waiting, [], None
+        for committed in waiting:
+            if not committed.done():
+                committed.set_result(None)  # they wake after the write below
         if self.store is not None and self._rows:
             try:
                 self.store.write(self._rows)

@@ -1,10 +1,11 @@
 """When a call may start: the rate limit, and keeping our own load out of the timings."""
 
 import asyncio
-from time import perf_counter, thread_time
+from time import perf_counter
 
 _QUIET_S = 0.000_15  # a turn of the loop that took less than this found nothing to do
-_CHEAP_S = 0.000_35  # calls that take less CPU time than this can't queue up noticeably
+_INSTANT_S = 0.001
+_STREAK = 16
 _PATIENCE_S = 0.25  # how long to wait for a quiet moment on a loop that others keep busy
 _TICK_S = 0.02
 _STALL_S = 0.03
@@ -34,16 +35,11 @@ class Pacer:
         self.stalls = 0
         self.in_flight = 0
         self._turn = asyncio.Lock()
-        self._cpu_s, self._mark, self._calls = 1.0, thread_time(), 0
+        self._instant = 0  # calls in a row that took no time
         self._crowded = False
 
     async def wait(self) -> None:
-        self._calls += 1
-        if self._calls % 32 == 0:
-            self._cpu_s, self._mark = (thread_time() - self._mark) / 32, thread_time()
-        if self._cpu_s < _CHEAP_S or (
-            not self.in_flight and not self._turn.locked() and self._calls > 1
-        ):
+        if self._instant >= _STREAK:  # they wait for nothing, so nothing can keep them waiting
             return
         async with self._turn:
             deadline, quiet = perf_counter() + _PATIENCE_S, 0
@@ -51,9 +47,13 @@ class Pacer:
                 await asyncio.sleep(0)
                 quiet = quiet + 1 if perf_counter() - before < _QUIET_S else 0
 
-    def note(self, change: int) -> None:
-        self.in_flight += change
+    def began(self) -> None:
+        self.in_flight += 1
         self._crowded = self._crowded or self.in_flight > 1
+
+    def ended(self, seconds: float | None) -> None:
+        self.in_flight -= 1
+        self._instant = self._instant + 1 if seconds is not None and seconds < _INSTANT_S else 0
 
     async def watch(self) -> None:
         while True:

@@ -49,7 +49,9 @@ class Runner:
         judges = [judge for scorer in scorers for judge in scorer.metric.judges.values()]
         redactor = Redactor(key for each in (*targets.values(), *judges) for key in each.secrets())
         self.caller = Caller(settings, prices, redactor, self.halt)
-        self.journal = Journal(store, lambda error: self.halt("fault", str(error)))
+        self.journal = Journal(
+            store, settings.concurrency, lambda error: self.halt("fault", str(error))
+        )
         self.scoring = Scoring(study, scorers, self.caller, self.journal)
         self.events = Events(settings.on_event) if settings.on_event else None
         self._marks = {name: study.models[name].fingerprints(study.cases) for name in targets}
