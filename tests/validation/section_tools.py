@@ -162,7 +162,7 @@ against each task's expected actions. The recount is a separate, simpler program
 agree on where a metric does not apply. `tool_arguments` has `ignore_extra=False` throughout.
 Solved is the benchmark's own verdict on the final state of its database, which {solved.sum()}
 trajectories reach. The metrics score the calls, so they are no substitute for that verdict:
-most tasks don't list the look-ups that they need, and `tool_efficiency` counts those as waste.
+a task may not list the look-ups that it needs, and `tool_efficiency` counts those as waste.
 
 {markdown_table(header, recorded)}
 
