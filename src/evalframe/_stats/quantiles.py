@@ -70,9 +70,11 @@ class Distribution:
             above = self.cell[self.values[:-1] > np.repeat(cut, self.size)]
             share = np.bincount(above, minlength=len(cases.mean)) / cases.count
             tail = replace(cases, mean=share, squares=cases.count * share * (1 - share))
-            # A pseudo-case with ICC 1, because a few cases tend to hide how alike their runs are.
+            # Pseudo-cases with ICC 1, because a few cases tend to hide how alike their runs are.
+            # A far tail holds fewer runs to tell by, so it gets two.
+            unseen = 1 if 0.1 <= q <= 0.9 else 2
             icc = np.nan_to_num(components(tail)[2], nan=1)
-            icc = ratio((cases.n - 1) * icc + 1, cases.n)
+            icc = ratio((cases.n - 1) * icc + unseen, cases.n - 1 + unseen)
             size = ratio(cases.n, icc + (1 - icc) * cases.average(1 / cases.count))
         # Runs of fixed cases are independent, and unequal chances only narrow a binomial
         # (Hoeffding 1956).
