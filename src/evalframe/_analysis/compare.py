@@ -85,8 +85,10 @@ def compare(
 
 
 def _doubts(sample: Sample) -> Notes:
-    """For each model, any sign of the rare events that small samples understate."""
+    """For each model, any reason to think that an interval is too narrow."""
     notes, cases = Notes(sample.n_groups), sample.cases
+    guessed = not sample.bounded and not sample.scale_known
+    notes.add(guessed, "Treated as unbounded; for a rating, pass scale=(lowest, highest).")
     if sample.n_groups and cases.n.min() < signs._ENOUGH_CASES:
         if not sample.bounded:
             signs.note_spikes(notes, cases, Distribution(sample.runs), cases.n > 0)

@@ -288,7 +288,7 @@ def _entries(sample: Sample) -> list[Entry]:
         return placed
 
     count = spread(scored.count)
-    arrays = (spread(scored.mean), count, spread(scored.squares), spread(at_end))
-    arrays = (every.case, *arrays, every.count - count, spread(censored))
+    values = (spread(scored.mean), count, spread(scored.squares), spread(at_end))
+    arrays: tuple[Any, ...] = (every.case, *values, every.count - count, spread(censored))
     edges = np.searchsorted(every.group, np.arange(sample.n_groups + 1)).tolist()
     return [Entry(*(each[start:end] for each in arrays)) for start, end in pairwise(edges)]

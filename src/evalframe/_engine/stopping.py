@@ -141,7 +141,8 @@ class Monitor:
         self._n_cases, self._repetitions = n_cases, repetitions
         self._over = rule.over or ("cases" if n_cases > 1 else "repetitions")
         self._alpha = 1 - rule.confidence_level
-        self._low, self._high = measure.scale or (0, 1)
+        scale: tuple[float, float] = measure.scale or (0, 1)
+        self._low, self._high = scale
         self._threshold = 0.5 if rule.at_least is None else self._to_unit(rule.at_least)
         groups = [rule.between] if rule.between else [(model,) for model in models]
         self._questions = [_Question(group) for group in groups]

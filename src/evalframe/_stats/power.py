@@ -73,8 +73,10 @@ def repetitions_needed(gap: float, pilot: Pilot, power: float, alpha: float) -> 
     ones = np.ones(n, dtype=np.intp)
 
     def enough(r: int) -> bool:
-        squares = ones * within / 2 * (r - 1)
-        a, b = (Cases(1, 0 * ones, np.arange(n), ones * mean, ones * r, squares) for mean in means)
+        squares = np.full(n, within / 2 * (r - 1))
+        a, b = (
+            Cases(1, 0 * ones, np.arange(n), np.full(n, mean), ones * r, squares) for mean in means
+        )
         noise = sqrt(within / (n * r))
         return bool(rerun(a, b, pilot.kind, alpha).low >= special.ndtri(power) * noise)
 
