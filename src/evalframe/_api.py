@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from functools import partial, wraps
 from typing import Any, Literal, ParamSpec
 
-from evalframe import _cases
+from evalframe._cases import as_cases, as_responses
 from evalframe._engine.execute import execute
 from evalframe._engine.loop import block_on
 from evalframe._engine.prepare import checked_prices, metric_infos, model_infos
@@ -101,7 +101,7 @@ async def arun(
     )
     if not isinstance(stop, Until | None):
         raise TypeError(f"`stop` must come from ef.until(...), got {stop!r}.")
-    named, listed = as_targets(targets), _cases.as_cases(cases)
+    named, listed = as_targets(targets), as_cases(cases)
     if (total := len(named) * len(listed) * settings.repetitions) > MAX_TRIALS:
         raise ValueError(f"That is {total:,} trials, and a run takes at most {MAX_TRIALS:,}.")
     scorers = list(map(Scorer, as_metrics(metrics)))
@@ -175,7 +175,8 @@ def score(
     if isinstance(data, Results):
         study = data._study
     else:
-        study = study_of(*_cases.as_responses(data, columns=columns))
+        names = [metric.name for metric in listed]
+        study = study_of(*as_responses(data, columns=columns, metrics=names))
     path = None if store is None else store_path(store)
     return block_on(score_study(study, listed, settings, prices=prices, path=path))
 

@@ -184,6 +184,12 @@ def test_score_adds_metrics_without_calling_a_target(tmp_path):
     assert "contains" in ef.load(store).trials
 
 
+def test_the_trials_of_a_run_can_be_scored_again_by_the_same_metric():
+    trials = run(echo, CASES, [ef.metrics.exact_match]).trials.assign(response=["wrong", "x"])
+    scored = ef.score(trials, [ef.metrics.exact_match], progress=False)
+    assert scored.trials.exact_match.tolist() == [0, 1]
+
+
 def test_score_takes_a_frame_and_resumes(tmp_path):
     frame = pd.DataFrame({"query": ["q", "q"], "response": ["a", "b"], "label": [True, False]})
     seen = []

@@ -1,7 +1,7 @@
 """A table of existing responses as cases and their trials."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ _OF_RESULTS = {"model", "case", "repetition", "status"}
 
 
 def as_responses(
-    data: Any, *, columns: Mapping[str, str] | None = None
+    data: Any, *, columns: Mapping[str, str] | None = None, metrics: Collection[str] = ()
 ) -> tuple[list[Case], list[Trial]]:
     """The `data` of `ef.score`: a frame, a list of dicts or a file, with one row per trial."""
     table = table_of(data, "data", columns)
@@ -31,8 +31,8 @@ def as_responses(
     names = table.names()
     own = [name for name in names if name not in _NAMES]
     from_results = set(names) >= _OF_RESULTS
-    if from_results and "passed" in own:
-        own.remove("passed")  # it follows from the metrics, so it is worked out anew
+    if from_results:  # its scores by these `metrics`, and so `passed`, are worked out anew
+        own = [name for name in own if name not in ("passed", *metrics)]
     refuse_clashes(table, own, (*TRIAL_COLUMNS, "conversation", "trial"))
     restore_types(table, own)
 
