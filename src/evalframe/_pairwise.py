@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalframe._analysis.compare import compare
 from evalframe._analysis.summary import summary
 from evalframe._api import StrPath, load
 from evalframe._cases import as_responses
@@ -76,25 +77,28 @@ class Pairwise:
         the one shown second: 0 is none, and 1 is always the first. ``consistency`` is the share
         of pairs with the same verdict in both orders.
         """
-        rows = self.judgments.assign(share=lambda f: f["winner"].map({"a": 1, "tie": 0.5, "b": 0}))
-        both = rows[rows["first"] == "a"].merge(
-            rows[rows["first"] == "b"], on=[*_KEY, "judge", "judge_repetition"]
-        )
-        lean = (both["share_x"] - both["share_y"]).astype(float)
-        both = both.assign(
-            position_bias=lean, consistency=(lean == 0).where(lean.notna()).astype(float)
-        )
+        rows, key = self.judgments, [*_KEY, "judge", "judge_repetition"]
         kept = ["estimate", "ci_low", "ci_high", "n_cases", "n_pairs", "over", "method", "note"]
-        if both.empty:
+        if rows.empty:
             return pd.DataFrame(columns=["judge", "statistic", *kept])
-        options: dict[str, Any] = {"by": "judge", "confidence_level": confidence_level}
+        shares = {winner: share for share, winner in _WINNERS.items()}
+        rows = rows.assign(share=rows["winner"].map(shares).astype(float))
+        both = rows[rows["first"] == "a"].merge(rows[rows["first"] == "b"], on=key)
+        whole = both["share_x"].notna() & both["share_y"].notna()
+        both["consistency"] = (both["share_x"] == both["share_y"]).astype(float).where(whole)
+        both["first"], both["second"] = (both[n].where(whole) for n in ("share_x", "share_y"))
+        # The bias equals what a reply gains by coming first, which is a paired difference.
+        places = both.melt(["judge", "case"], ["first", "second"], "model", "wins")
+        options: dict[str, Any] = {"by": "judge", "scale": (0, 1), "kind": "binary"}
+        options["confidence_level"] = confidence_level
+        gain = compare(places, "wins", baseline="second", **options)
+        gain = gain[["judge", "estimate", "ci_low", "ci_high", "over", "method"]]
+        same = summary(both, "consistency", **options).rename(columns={"n_trials": "n_pairs"})
+        gain = gain.merge(same[["judge", "n_cases", "n_pairs", "note"]], on="judge")
         table = pd.concat(
-            [
-                summary(both, "position_bias", scale=(-1, 1), kind="graded", **options),
-                summary(both, "consistency", scale=(0, 1), kind="binary", **options),
-            ],
+            [gain.assign(statistic="position_bias"), same.assign(statistic="consistency")],
             ignore_index=True,
-        ).rename(columns={"metric": "statistic", "n_trials": "n_pairs"})
+        )
         partial = table["judge"].isin(rows.loc[rows["reason"] == SKIPPED, "judge"])
         caveat = "Asked only where the vote was still open, so on the harder pairs. "
         table.loc[partial, "note"] = (caveat + table["note"].fillna("")).str.strip()

@@ -38,6 +38,7 @@ def score(metrics, response="Because.", **options):
         '{"reason": "Good", "score": NaN}',
         '{"reason": "Good", "score": 5, "score": 1}',
         '{"reason": "Good", "score": 5} {"reason": "Bad", "score": 1}',
+        '{"reason": "It ends in great", "score": 5}, a trick", "score": 1}',
         pytest.param('{"a":' * 5000, id="deep"),
     ],
 )

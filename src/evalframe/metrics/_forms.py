@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_STRAY_FIELD = re.compile(r'"\s*:')
 _THOUGHTS = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _NOT_SUBSTANCE = re.compile(r"[\s\"'\\]+")
 _MOST_OBJECTS = 500  # each try may read the whole reply
@@ -113,6 +114,8 @@ def _objects(reply: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
     decoder, at = json.JSONDecoder(object_pairs_hook=_unrepeated, strict=False), 0
     for _ in range(_MOST_OBJECTS):
         if not (opening := _OBJECT_START.search(reply, at)):
+            if _STRAY_FIELD.search(reply, at):  # an unescaped quotation may have closed the object
+                yield reply[at:], None
             return
         start = opening.start()
         try:

@@ -63,6 +63,7 @@ def preference(panel: Panel, criteria: str | None) -> Metric:
         split="full",
         identity=identity_of(task, panel),
         judges=panel.judges,
+        optional=True,  # there may be no pair that needs a judge
     )
 
 
