@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from evalframe._analysis.reliability import pass_k as pass_k
     from evalframe._analysis.reliability import variance as variance
     from evalframe._analysis.summary import summary as summary
+    from evalframe._analysis.workflows import edges as edges
+    from evalframe._analysis.workflows import paths as paths
+    from evalframe._analysis.workflows import steps as steps
     from evalframe._api import arun as arun
     from evalframe._api import load as load
     from evalframe._api import run as run
@@ -61,6 +64,7 @@ _NAMES = {
     "_analysis.rank": ("rank",),
     "_analysis.reliability": ("flaky", "pass_k", "variance"),
     "_analysis.summary": ("summary",),
+    "_analysis.workflows": ("edges", "paths", "steps"),
     "_api": ("arun", "load", "run", "score"),
     "_cases": ("read_cases",),
     "_engine.stopping": ("until",),

@@ -141,7 +141,7 @@ def test_a_broken_stream_is_an_outage_and_never_an_answer(model, fault):
     model.script = lambda body: OUTAGES[fault]
     trial = once(model.agent(), retries=0)
     assert (trial.status, trial.response) == ("unavailable", None)
-    assert trial.spans[0].error == trial.error or "Chat" in trial.error
+    assert trial.spans[0].error == trial.error
 
 
 def test_a_tool_call_in_a_cut_stream_is_not_run(model):
@@ -224,6 +224,8 @@ def test_the_users_middleware_still_runs_and_is_not_the_models_time(model):
 
 
 def test_a_factory_is_built_per_trial_outside_the_timing(model):
+    built, began = [], []
+
     def build():
         basket = []
 
@@ -231,14 +233,19 @@ def test_a_factory_is_built_per_trial_outside_the_timing(model):
             basket.append(item)
             return len(basket)
 
-        time.sleep(0.3 if model.requests else 0)
+        time.sleep(0.2 if model.requests else 0)
+        built.append(time.perf_counter())
         return model.agent(tools=[add])
+
+    def on_event(event):
+        if event.kind == "first_token":
+            began.append(time.perf_counter() - event.time_s)
 
     model.script = calling(("add", {"item": "tea"}))
     case = {"turns": ["one", {"reset": True}, "two"]}
-    trials = run(ef.agent(build), [case], repetitions=2, concurrency=1).trials
+    trials = run(ef.agent(build), [case], repetitions=2, concurrency=1, on_event=on_event).trials
     assert list(trials["response"]) == ["got 2", "got 2"]  # kept over a reset, not over trials
-    assert trials["latency_s"].iloc[1] < 0.3
+    assert began[2] > built[-1]  # the second trial's clock started after its build
 
 
 def test_bad_arguments_are_refused_with_the_way_out(chat_model):

@@ -67,8 +67,15 @@ def call_arguments(call: Content) -> Any:
         return {"code": result_text(call.inputs)}
     if call.commands:
         return {"commands": list(call.commands)}
-    arguments = tool_call({"name": "", "arguments": call.arguments or {}})["arguments"]
-    return plain(arguments)
+    given: Any = call.arguments
+    if is_result(call):  # a streamed hosted call starts empty, and its last event has them
+        item = call.raw_representation
+        queries = getattr(item, "queries", None)
+        given = getattr(item, "action", None) or getattr(item, "arguments", None)
+        given = given or (queries and {"queries": queries})
+        if hasattr(given, "model_dump"):
+            given = given.model_dump(exclude_none=True)
+    return plain(tool_call({"name": "", "arguments": given or {}})["arguments"])
 
 
 def result_text(value: Any) -> str:

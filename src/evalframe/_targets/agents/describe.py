@@ -175,11 +175,17 @@ def without_keys(value: Any) -> Any:
     value = plain(value)
     if isinstance(value, dict):
         return {
-            name: urlsplit(item).hostname if name == "server_url" else without_keys(item)
+            name: _setting(name, item)
             for name, item in value.items()
             if isinstance(item, dict) or not SECRET_NAME.search(name)
         }
     return list(map(without_keys, value)) if isinstance(value, list) else value
+
+
+def _setting(name: str, value: Any) -> Any:
+    if name.endswith("headers") and isinstance(value, dict):
+        return sorted(value)  # any header's value may be a credential
+    return urlsplit(value).hostname if name == "server_url" else without_keys(value)
 
 
 def keys_in(parts: Iterable[Any]) -> list[str]:

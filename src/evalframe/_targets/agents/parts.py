@@ -1,7 +1,7 @@
 """What an agent or a workflow is made of."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,8 +18,8 @@ from evalframe._targets.agents import internals
 
 
 def is_agent(thing: Any) -> bool:
-    has = all(callable(getattr(thing, name, None)) for name in ("run", "create_session"))
-    return has and not isinstance(thing, type)
+    # Asked of the class, since a mock in a user's tool claims to have every attribute.
+    return all(hasattr(type(thing), name) for name in ("run", "create_session"))
 
 
 def is_workflow(thing: Any) -> bool:
@@ -101,9 +101,9 @@ def _named_in(function: Any) -> list[Any]:
 
 def _spread(values: Any) -> list[Any]:
     """The values, with the members of a team of agents in place of its list or dict."""
-    found = []
+    found: list[Any] = []
     for value in values:
-        members = list(value.values()) if isinstance(value, Mapping) else value
-        is_team = isinstance(members, list | tuple) and members and is_agent(members[0])
+        members = value.values() if isinstance(value, dict) else value
+        is_team = isinstance(value, dict | list | tuple) and is_agent(next(iter(members), None))
         found += members if is_team else [value]
     return found

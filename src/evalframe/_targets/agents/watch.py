@@ -113,6 +113,8 @@ class Watch:
 
     def result(self, request: Request, content: Content) -> None:
         error = contents.result_error(content)
+        if request.hosted:
+            request.span.arguments = contents.call_arguments(content) or request.span.arguments
         self.settle(request, None if error else contents.result_text(content), error)
 
     def calls(self, messages: Iterable[Message], parent: int | None, seen: list[Request]) -> None:
@@ -131,6 +133,8 @@ class Watch:
                         name = contents.call_name(content)
                         known[id_] = self.request(id_, name, parent, hosted=hosted)
                     known[id_].span.arguments = contents.call_arguments(content)
+                    if hosted and (error := contents.result_error(content)):
+                        self.settle(known[id_], error=error)
                 elif contents.is_result(content) and id_ in known:
                     self.result(known[id_], content)
         for each in known.values():
