@@ -14,6 +14,7 @@ from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Decision, Measure, Trial, near_matches
 from evalframe._results import frames, labels
 from evalframe._results.outcomes import Outcome, measures
+from evalframe._results.trial import shown_trial
 from evalframe._store.file import store_path
 from evalframe._store.merge import save
 from evalframe._store.rows import TrialRow, unpack_trial
@@ -69,7 +70,7 @@ class Results:
         }
 
     def trial(self, model: str, case: str, repetition: int = 0) -> Trial:
-        """One trial with its whole conversation and its spans."""
+        """One trial with its whole conversation and its spans. It displays with its scores."""
         study, case = self._study, str(case)
         for kind, name, known in (("model", model, study.models), ("case", case, study.cases)):
             if name not in known:
@@ -77,7 +78,7 @@ class Results:
         if (model, case, repetition) not in study.trials:
             had = sorted(key[2] for key in study.trials if key[:2] == (model, case))
             raise KeyError(f"There is no repetition {repetition!r} of that case, only {had}.")
-        return unpack_trial(study.trials[model, case, repetition], study.cases[case])
+        return shown_trial(study, study.trials[model, case, repetition])
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a store, or add to one. Only `overwrite=True` replaces trials that it holds."""
