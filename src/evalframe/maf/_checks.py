@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from decimal import Decimal
 from functools import wraps
 from numbers import Real
@@ -13,7 +12,9 @@ from agent_framework import (
     CheckResult,
     EvalItem,
     evaluator,
+    keyword_check,
     tool_call_args_match,
+    tool_called_check,
     tool_calls_present,
 )
 
@@ -23,8 +24,8 @@ from evalframe._targets.agents.parts import is_framework
 from evalframe._targets.threads import in_thread
 from evalframe.maf._identity import identity_of
 from evalframe.maf._internals import function_behind
-from evalframe.maf._items import EXTRAS, item_of, signature
 from evalframe.maf._reading import marked
+from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._define import as_metrics
 
 _PASS_MARK = 0.5  # the framework's, for a bare number
@@ -48,22 +49,21 @@ def check_metric(check: Callable[..., Any], name: str, options: dict[str, Any]) 
     # Without expected calls these two pass, having checked nothing.
     needs_calls = check in (tool_calls_present, tool_call_args_match)
 
-    async def score(**inputs: Any) -> Score | Verdict | None:
+    required += ["expected_tools"] if needs_calls else []
+
+    async def score(metric: Metric, inputs: dict[str, Any]) -> Score | Verdict | None:
         if needs_calls and not inputs["expected_tools"]:
             return None
         if function is None:
             return _read(await _call(check, item_of(inputs)))
-        return await _numeric(function, item_of(inputs), made, "threshold" in options)
+        overruled = "threshold" in options or metric.threshold != _PASS_MARK
+        return await _numeric(function, item_of(inputs), metric, overruled)
 
-    score.__signature__ = signature(["expected_tools"] * needs_calls + required, optional)  # type: ignore[attr-defined]
     code = fingerprint(function or check) if inspect.isfunction(check) else identity_of(check)
-    made = Metric(score, name, identity=["maf check", 1, code])
-    if function is None or _is_yes_or_no(function):
-        made = replace(made, scale=(0, 1), kind="binary")
-    else:
-        made = replace(made, threshold=_PASS_MARK)
-    made = replace(made, **options)
-    return made
+    yes_or_no = function is None or _is_yes_or_no(function)
+    traits = {"scale": (0, 1), "kind": "binary"} if yes_or_no else {"threshold": _PASS_MARK}
+    identity = ["maf check", 1, code, "threshold" in options]
+    return wrapped(score, name, required, optional, identity=identity, **traits | options)
 
 
 def _inputs(check: Any, function: Callable[..., Any] | None) -> tuple[list[str], list[str]]:
@@ -73,6 +73,8 @@ def _inputs(check: Any, function: Callable[..., Any] | None) -> tuple[list[str],
         # The framework would pass "" for a missing expected output, which any reply contains.
         required = [p.name for p in named if p.default is p.empty and p.name != "tools"]
         return [_OURS[name] for name in required], [_OURS[each.name] for each in named]
+    if check in (keyword_check, tool_called_check):
+        raise TypeError(f'Call the check with what to look for: {name_of(check)}("...").')
     if is_framework(check):
         return [], []
     taken = parameters_of(check)
@@ -80,7 +82,7 @@ def _inputs(check: Any, function: Callable[..., Any] | None) -> tuple[list[str],
     if not taken or len(needed) > 1 or taken[0].name in ("query", "response"):
         raise TypeError(
             f"A check takes one EvalItem or is marked with @evaluator, and {name_of(check)!r} "
-            f"takes {[each.name for each in taken]}. A plain function can go in `metrics=` as it is."
+            f"takes {[each.name for each in taken]}. A plain function needs no wrapping."
         )
     return [], list(EXTRAS)
 
@@ -108,7 +110,7 @@ def _read(result: Any) -> Score:
 
 
 async def _numeric(
-    function: Callable[..., Any], item: EvalItem, metric: Metric, own_mark: bool
+    function: Callable[..., Any], item: EvalItem, metric: Metric, overruled: bool
 ) -> Score | Verdict | None:
     """Let the framework fill the function's parameters, and keep the number that it returns."""
     returned: list[Any] = []
@@ -122,13 +124,12 @@ async def _numeric(
     (value,) = returned
     if isinstance(value, dict) and "score" in value:
         number, reason = float(value["score"]), str(value.get("reason") or "")
-        if own_mark or not {"passed", "threshold"} & value.keys():
+        if overruled or not {"passed", "threshold"} & value.keys():
             return Score(number, reason)
         return marked(number, result.passed, reason, metric)
     if isinstance(value, dict | CheckResult):
         return _read(result)
     if not isinstance(value, Real | Decimal | np.bool_ | None):
-        raise TypeError(
-            f"A check returns a bool, a number, a dict or a CheckResult, got {type(value).__name__}."
-        )
+        got = type(value).__name__
+        raise TypeError(f"A check returns a bool, a number, a dict or a CheckResult, got {got}.")
     return Score(value)  # type: ignore[arg-type]

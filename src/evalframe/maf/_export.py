@@ -230,7 +230,7 @@ def _executor_items(
                 grouped[part.executor].append(part)
         for executor, parts in grouped.items():
             values = [part.score for part in parts if part.score is not None]
-            if not values or (len(grouped) == 1 and stored.value is None):
+            if not values or (stored.value is None and any(p.status == "error" for p in parts)):
                 errors[executor][name] = _reason(parts) or "Not scored."
                 continue
             value, passed = stored.value, stored.passed

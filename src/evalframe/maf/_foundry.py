@@ -1,5 +1,6 @@
 """`FoundryEvals` as metrics, one for each of its evaluators."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -42,12 +43,13 @@ def foundry_metrics(evals: Any, options: dict[str, Any]) -> list[Metric]:
     client, model, split = foundry_settings(evals)
     chosen, made = foundry_evaluators(evals), []
     known = [value for name, value in vars(FoundryEvals).items() if name.isupper()]
-    for each in _DEFAULTS if chosen is None else chosen:
+    listed: Sequence[Any] = _DEFAULTS if chosen is None else chosen
+    for each in listed:
         if isinstance(each, str) and each not in known and not each.startswith("builtin."):
             raise ValueError(f"Foundry has no evaluator {each!r}. {near_matches(each, known)}")
         builtin = each.removeprefix("builtin.") if isinstance(each, str) else ""
         how = split if isinstance(split, ConversationSplit) else fingerprint(split)
-        name = builtin or each.display_name or each.name
+        name = builtin if isinstance(each, str) else each.display_name or each.name
         identity = plain(["foundry", 1, builtin or each, model, address_of(client), how])
         usual = {"batch_size": _BATCH_SIZE, "optional": chosen is None, **declared(builtin)}
         claims = partial(_claims, client)
@@ -69,5 +71,8 @@ async def _claims(client: Any, results: EvalResults) -> list[Claim]:
         row, number = output.datasource_item or {}, str(output.datasource_item_id)
         row = row.get("item", row)
         number_given = int(number) if number.isdecimal() else None
-        claims.append(Claim(number_given, row.get("query"), row.get("response")))
+        reference = (
+            (row.get("ground_truth"), row.get("context") or None) if "query" in row else None
+        )
+        claims.append(Claim(number_given, row.get("query"), row.get("response"), reference))
     return claims

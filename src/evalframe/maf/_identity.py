@@ -20,7 +20,6 @@ from evalframe._targets.agents.describe import RANDOM_ID, describe
 from evalframe._targets.agents.parts import is_agent
 
 _MAX_DEPTH = 6
-_CONTAINERS = Mapping | Set | list | tuple
 _FILLING = ("append", "extend", "add", "update", "setdefault", "insert")
 
 
@@ -77,7 +76,7 @@ def _setting(value: Any, package: str, depth: int) -> Any:
     if isinstance(value, Mapping):
         kept = {str(k): v for k, v in value.items() if not SECRET_NAME.search(str(k))}
         return {name: _setting(each, package, depth + 1) for name, each in kept.items()}
-    if isinstance(value, _CONTAINERS):
+    if isinstance(value, Set | list | tuple):
         found = [_setting(each, package, depth + 1) for each in value]
         return sorted(found, key=repr) if isinstance(value, Set) else found
     if isinstance(value, BaseChatClient) or is_agent(value):

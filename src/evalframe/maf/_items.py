@@ -1,27 +1,21 @@
-"""Between the framework's `EvalItem` and our cases and trials."""
+"""The framework's items as our cases and trials."""
 
-import inspect
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agent_framework import ConversationSplit, EvalItem, ExpectedToolCall, FunctionTool, Message
+from agent_framework import ConversationSplit, EvalItem, Message
 
 from evalframe import _records
 from evalframe._cases.fields import input_id
 from evalframe._records import Case, Span, Trial, Turn, tool_call
 from evalframe._records.errors import describe
-from evalframe._records.plain import digest, plain
+from evalframe._records.plain import digest
 from evalframe._targets.agents import contents
 from evalframe._targets.agents.watch import UNANSWERED
-from evalframe.metrics._builtin import accepted, spelled
 
 MODEL = "model"  # an item doesn't say what answered it
-
-# Our name for each optional part of an item.
-EXTRAS = ("expected", "context", "expected_tools", "tools")
 
 
 def records_of(items: Sequence[EvalItem]) -> tuple[list[Case], list[Trial]]:
@@ -128,48 +122,3 @@ def _spans(messages: Iterable[tuple[int, Message]]) -> list[Span]:
                 span.error = contents.result_error(content)
                 span.result = None if span.error else contents.result_text(content)
     return spans
-
-
-def item_of(inputs: Mapping[str, Any]) -> EvalItem:
-    """An item from what a metric is given: the two sides of the split, and any of `EXTRAS`."""
-    before, after = (contents.to_framework(inputs[f"{n}_messages"]) for n in ("query", "response"))
-    whole, cut = before + after, len(before)
-    context, calls = inputs.get("context"), inputs.get("expected_tools")
-    usual = len(ConversationSplit.LAST_TURN(whole)[0]) == cut
-    return EvalItem(
-        whole,
-        tools=[_tool(definition) for definition in inputs.get("tools") or ()] or None,
-        context="\n\n".join(context) if isinstance(context, list) else context,
-        expected_output=_expected_text(inputs.get("expected")),
-        expected_tool_calls=None if calls is None else [ExpectedToolCall(**c) for c in calls],
-        # Left unset, an evaluator's own default split still counts.
-        split_strategy=None if usual else lambda conversation: (before, after),
-    )
-
-
-def _expected_text(expected: Any) -> str | None:
-    if isinstance(expected, list | tuple) and len(answers := accepted(expected)) == 1:
-        expected = answers[0]
-    if isinstance(expected, Mapping | list | tuple):
-        return json.dumps(plain(expected), ensure_ascii=False)
-    return None if expected is None else spelled(expected)
-
-
-def _tool(definition: Any) -> FunctionTool:
-    fields = {"name": definition} if isinstance(definition, str) else definition
-    fields = fields.get("function", fields)
-    return FunctionTool(
-        name=fields.get("name") or fields["type"],
-        description=fields.get("description") or "",
-        input_model=fields.get("parameters") or {"type": "object", "properties": {}},
-    )
-
-
-def signature(required: Iterable[str], optional: Iterable[str]) -> inspect.Signature:
-    """The parameters of a metric that builds items. It doesn't apply without those required."""
-    needed = dict.fromkeys(("query_messages", "response_messages", *required))
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Signature(
-        [inspect.Parameter(name, kind) for name in needed]
-        + [inspect.Parameter(name, kind, default=None) for name in optional if name not in needed]
-    )

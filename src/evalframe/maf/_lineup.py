@@ -93,6 +93,7 @@ def _trial(item: EvalItemResult, model: str, case: str, repetition: int) -> Tria
     conversation = [{"role": "user", "content": item.input_text or "", "turn": 0}]
     if item.output_text is not None:
         conversation.append({"role": "assistant", "content": item.output_text})
+    measured: dict[str, Any] = {name: known.get(name) for name in MEASURED}
     return Trial(
         model,
         case,
@@ -103,7 +104,7 @@ def _trial(item: EvalItemResult, model: str, case: str, repetition: int) -> Tria
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=usage.get("completion_tokens"),
         conversation=conversation,
-        **{name: known.get(name) for name in MEASURED},
+        **measured,
     )
 
 

@@ -13,6 +13,7 @@ class Sent(NamedTuple):
     query: str | None
     response: str | None
     content: Hashable
+    reference: tuple[str | None, str | None] | None = None  # its expected output and context
 
 
 class Claim(NamedTuple):
@@ -21,6 +22,7 @@ class Claim(NamedTuple):
     number: int | None
     query: str | None
     response: str | None
+    reference: tuple[str | None, str | None] | None = None
 
 
 def claim_of(result: EvalItemResult) -> Claim:
@@ -63,5 +65,5 @@ def matched(sent: Sequence[Sent], claims: Sequence[Claim]) -> dict[int, int]:
 
 
 def _fits(claim: Claim, item: Sent) -> bool:
-    texts = (claim.query, item.query), (claim.response, item.response)
+    texts = zip(claim[1:], (item.query, item.response, item.reference), strict=True)
     return all(said is None or known is None or said == known for said, known in texts)

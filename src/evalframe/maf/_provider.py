@@ -13,9 +13,9 @@ from evalframe._records.errors import describe
 from evalframe._records.plain import digest
 from evalframe._targets.agents.describe import keys_in
 from evalframe._targets.agents.parts import walk
-from evalframe.maf._items import EXTRAS, item_of, signature
 from evalframe.maf._matching import Claim, Sent, claim_of, matched
 from evalframe.maf._reading import ANY_NUMBER, error_of, mark_of, marked, reason_of, scores_of
+from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._apply import failed
 
 Found = EvalItemResult | str  # a result, or why there is none
@@ -65,17 +65,16 @@ class Provider:
     ) -> Metric:
         """The metric that gives this column. A threshold in `options` overrules the evaluator."""
 
-        async def score(**given: Any) -> Any:
+        async def score(metric: Metric, given: dict[str, Any]) -> Verdict | list[Verdict]:
             batched = isinstance(given["model"], list)
             values = zip(*given.values(), strict=True) if batched else [given.values()]
             rows = [dict(zip(given, row, strict=True)) for row in values]
             found = await self._results(column, rows)
-            verdicts = [self._redacted(self._verdict(each, column, made)) for each in found]
+            verdicts = [self._redacted(self._verdict(each, column, metric)) for each in found]
             return verdicts if batched else verdicts[0]
 
-        score.__signature__ = signature([*_KEY, *required], EXTRAS)  # type: ignore[attr-defined]
-        made = Metric(score, name, identity=identity, **{"scale": ANY_NUMBER} | options)
-        return made
+        traits = {"identity": identity, "scale": ANY_NUMBER} | options
+        return wrapped(score, name, [*_KEY, *required], EXTRAS, **traits)
 
     async def _results(self, column: str | None, rows: list[dict[str, Any]]) -> list[Found]:
         if len(self.columns) == 1:
@@ -120,8 +119,10 @@ class Provider:
 
     def _sent(self, item: EvalItem, row: dict[str, Any]) -> Sent:
         seen = EvalItem(item.conversation, split_strategy=item.split_strategy or self.split)
-        content = digest({name: value for name, value in row.items() if name not in _KEY})
-        return Sent(seen.query, seen.response, content)
+        content = digest([[m.to_dict() for m in item.conversation], *map(row.get, EXTRAS)])
+        return Sent(
+            seen.query, seen.response, content, (item.expected_output, item.context or None)
+        )
 
     def _verdict(self, result: Found, column: str | None, metric: Metric) -> Verdict:
         if isinstance(result, str):
