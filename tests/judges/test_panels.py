@@ -8,6 +8,7 @@ import pytest
 import evalframe as ef
 from evalframe import metrics as m
 from evalframe._records.score import SKIPPED
+from tests.support.endpoint import Answer
 from tests.support.judge import by_rule, judge_at, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore:The metric .* failed on")
@@ -183,3 +184,16 @@ def test_a_new_vote_is_counted_from_the_stored_answers(endpoint, tmp_path):
 def test_bad_arguments(judges, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ef.panel(judges, **options)
+
+
+def test_a_stopped_run_keeps_the_answers_of_the_other_judges(endpoint, tmp_path):
+    metric = m.fluency(ef.panel([judge_at(endpoint, name) for name in "ab"]))
+    endpoint.script = lambda body: (
+        Answer(by_rule(body), delay=0.05) if body["model"] == "a" else Answer(status=401)
+    )
+    with pytest.raises(ef.RunStopped) as stopped:
+        score(metric, store=tmp_path / "s.db")
+    assert stopped.value.results.scores.empty
+    endpoint.script, endpoint.requests = by_rule, []
+    assert outcome(score(metric, store=tmp_path / "s.db")) == (1, True)
+    assert [body["model"] for body in endpoint.requests] == ["b"]

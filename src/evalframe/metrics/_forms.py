@@ -50,7 +50,7 @@ def checklist(key: str, numbers: Sequence[int]) -> Form[list[bool]]:
     def read(found: dict[str, Any]) -> tuple[list[bool], list[str]]:
         if set(found) != set(names):
             raise Unreadable(f"it needs exactly these keys: {', '.join(names)}")
-        items = [found[name] if isinstance(found[name], dict) else {} for name in names]
+        items: list[Any] = [found[name] if isinstance(found[name], dict) else {} for name in names]
         answers = [str(item.get(key)).casefold() for item in items]
         if not set(answers) <= {"true", "false", "yes", "no"}:
             raise Unreadable(f'each "{key}" must be true or false')
@@ -89,7 +89,8 @@ def own_answer(reply: str, form: Form[T], material: str) -> tuple[T, Any]:
     if thoughts := _THOUGHTS.match(reply):
         reply = reply[thoughts.end() :]
     material = _substance(material)
-    answers, problem = [], "it holds no JSON object" if reply.strip() else "it is empty"
+    answers: list[tuple[T, Any]] = []
+    problem = "it holds no JSON object" if reply.strip() else "it is empty"
     for source, found in _objects(reply):
         if found is None:
             if _substance(source) not in material:
