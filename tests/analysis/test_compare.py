@@ -51,6 +51,17 @@ def test_one_query_gets_newcombes_interval(counts, options):
     assert (row["verdict"], row["over"]) == ("better", "cases" if options else "repetitions")
 
 
+def test_equal_rates_on_one_query_are_no_difference():
+    records = [(passes, n) for n in (10, 25, 49) for passes in range(n + 1)]
+    trials = pd.concat(
+        frame(a=[passing(*each)], b=[passing(*each)]).assign(study=i)
+        for i, each in enumerate(records)
+    )
+    assert (ef.compare(trials, by="study")["p_value"] == 1).all()
+    ratings = frame("score", a=[[0.1, 1, 1, 0, 0.7]], b=[[0.7, 0, 1, 1, 0.1]])
+    assert only(ef.compare(ratings, "score"))["p_value"] == 1
+
+
 def test_two_runs_each_decide_nothing():
     row = only(ef.compare(frame(a=[[1, 1]], b=[[0, 0]])))
     assert row["verdict"] == "inconclusive"

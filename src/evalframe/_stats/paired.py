@@ -151,7 +151,7 @@ def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) ->
 
     pooled, n = (rate_a * n_a + rate_b * n_b) / (n_a + n_b), n_a + n_b
     z = gap / sqrt(pooled * (1 - pooled) * n**2 / (n_a * n_b * (n - 1))) if gap > ROUNDING else 0
-    if margin(z, -sign) > gap:
+    if z and margin(z, -sign) > gap:
         z = optimize.brentq(lambda z: margin(z, -sign) - gap, 0, z)
     critical, p_value = _critical(inf, alpha), _p_value(inf, z, 1)
     low, high = estimate - margin(critical, -1), estimate + margin(critical, 1)
