@@ -1,5 +1,7 @@
 """Differences between models, pair by pair."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import chain, combinations
 from math import nan
 from typing import Any
@@ -11,6 +13,8 @@ from evalframe._analysis import signs
 from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of
 from evalframe._analysis.contests import Contest, check_models, contests, take_models, without_unrun
 from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.judges.contests import corrected_pairs
+from evalframe._analysis.judges.debias import Labelled, judged_value, read_labelled
 from evalframe._analysis.pairs import Pair, without_method
 from evalframe._analysis.tables import Notes, table
 from evalframe._stats.quantiles import Distribution
@@ -24,6 +28,7 @@ def compare(
     value: str = "passed",
     *,
     baseline: Any = None,
+    label: str | None = None,
     model: str = "model",
     case: str | None = "case",
     by: By = None,
@@ -42,6 +47,9 @@ def compare(
     ----------
     baseline
         Compare every other model with this one only, which becomes ``model_b``.
+    label
+        Compare the pass rates that labels imply, each model's corrected as in `debias`. `value`
+        is then the judge's score, and `Results` takes ``label="label"``.
     model
         The column that names what is compared.
     by
@@ -68,7 +76,7 @@ def compare(
     alpha = alpha_of(confidence_level)
     sample = take_models(
         data,
-        value,
+        value if label is None else judged_value(data, value),
         model=model,
         by=by,
         case=case,
@@ -77,9 +85,12 @@ def compare(
         higher_is_better=higher_is_better,
     )
     check_models(sample, baseline)
-    sample = without_unrun(sample, data)
-    doubts = _doubts(sample)
-    rows = [row for each in contests(sample, over) for row in _rows(each, baseline, alpha, doubts)]
+    if label is None:
+        sample = without_unrun(sample, data)
+        measure = partial(_scored_pairs, _doubts(sample))
+    else:
+        measure = partial(_labelled_pairs, read_labelled(data, sample, label))
+    rows = [row for each in contests(sample, over) for row in _rows(each, baseline, alpha, measure)]
     keys = sample.keys.iloc[[row.pop("group") for row in rows], :-1]
     return table(keys, {name: [row[name] for row in rows] for name in rows[0]})
 
@@ -97,7 +108,9 @@ def _doubts(sample: Sample) -> Notes:
     return notes
 
 
-def _rows(contest: Contest, baseline: Any, alpha: float, doubts: Notes) -> list[dict[str, Any]]:
+def _rows(
+    contest: Contest, baseline: Any, alpha: float, measure: Callable[..., list[dict[str, Any]]]
+) -> list[dict[str, Any]]:
     names, models = contest.names, range(len(contest.names))
     if baseline is None:
         indices = list(combinations(models, 2))
@@ -105,7 +118,24 @@ def _rows(contest: Contest, baseline: Any, alpha: float, doubts: Notes) -> list[
         indices = [(a, b) for a in models for b in models if names[b] == baseline and a != b]
     if not indices:
         return [_lone_row(contest, index, baseline) for index in models]
+    return measure(contest, indices, alpha)
 
+
+def _labelled_pairs(
+    trials: Labelled, contest: Contest, indices: list[tuple[int, int]], alpha: float
+) -> list[dict[str, Any]]:
+    pairs = zip(indices, corrected_pairs(trials, contest, indices, alpha), strict=True)
+    return [
+        _lone_row(contest, a, None)
+        | {"model_b": contest.names[b], "verdict": _VERDICTS[side]}
+        | row
+        for (a, b), (side, row) in pairs
+    ]
+
+
+def _scored_pairs(
+    doubts: Notes, contest: Contest, indices: list[tuple[int, int]], alpha: float
+) -> list[dict[str, Any]]:
     pairs = [Pair(contest, a, b, alpha) for a, b in indices]
     adjusted = holm(np.array([pair.p_value for pair in pairs], dtype=float))
     leads = np.array([contest.sign * pair.observed.estimate for pair in pairs])
@@ -113,7 +143,7 @@ def _rows(contest: Contest, baseline: Any, alpha: float, doubts: Notes) -> list[
     return [
         _lone_row(contest, pair.a, None)
         | {
-            "model_b": names[pair.b],
+            "model_b": contest.names[pair.b],
             "estimate": float(pair.observed.estimate),
             "ci_low": float(pair.observed.low),
             "ci_high": float(pair.observed.high),

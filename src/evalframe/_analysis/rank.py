@@ -19,6 +19,8 @@ from evalframe._analysis.contests import (
 )
 from evalframe._analysis.estimates import mean_of
 from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.judges.contests import corrected_ranking
+from evalframe._analysis.judges.debias import judged_value, read_labelled
 from evalframe._analysis.pairs import Pair, missing_range, without_method
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._stats import ranks
@@ -31,6 +33,7 @@ def rank(
     data: Data,
     value: str = "passed",
     *,
+    label: str | None = None,
     model: str = "model",
     case: str | None = "case",
     by: By = None,
@@ -50,7 +53,8 @@ def rank(
         follows that. The ranges from ``rank_low`` to ``rank_high`` hold for all models at once,
         and however the missing trials would have turned out. ``p_best`` is the share of
         resampled studies in which the model comes first; it describes, and is no test. A model
-        with no value has no rank, and may lie anywhere among the others.
+        with no value has no rank, and may lie anywhere among the others. With `label`, the
+        estimates and the further columns are those of `debias`.
 
     Examples
     --------
@@ -69,7 +73,7 @@ def rank(
     alpha = alpha_of(confidence_level)
     sample = take_models(
         data,
-        value,
+        value if label is None else judged_value(data, value),
         model=model,
         by=by,
         case=case,
@@ -77,6 +81,9 @@ def rank(
         kind=kind,
         higher_is_better=higher_is_better,
     )
+    if label is not None:
+        trials = read_labelled(data, sample, label)
+        return corrected_ranking(trials, contests(sample, over), alpha, rng)
     return ranking(without_unrun(sample, data), over, alpha, rng)[0]
 
 

@@ -1,295 +1,303 @@
-"""Agreement among judges, with limits from a jackknife over cases.
+"""Agreement among judges, for many groups at once, with limits from a jackknife over cases.
 
 Each coefficient is a function of sums over items, so leaving out each case in turn costs one pass.
 Each limit adds part of an unseen case, so that perfect agreement on a few items keeps some width.
+A result has three rows (the estimate and its limits) and a column per group.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil, isfinite, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from evalframe._stats.cases import Codes, Floats, renumber, sums
+from evalframe._stats.cases import Codes, Floats, Mask, ratio, renumber, sums, t_quantile
 from evalframe._stats.means import beta_limits
 
 SCALE_POINTS = 11  # numbers with more distinct values than this are no rating scale
 
-Formula = Callable[[Floats], Any]  # from sums, one kind a row, to the coefficient
+
+class _Local(NamedTuple):
+    """The distinct codes that each group uses, ascending, as cells."""
+
+    cell: Codes  # of each element
+    group: Codes  # of each cell
+    code: Codes  # likewise
+    n: Codes  # of each group
+    start: Codes  # likewise
+
+    @property
+    def position(self) -> Codes:
+        """Each element's place among its own group's codes."""
+        return (np.arange(len(self.group)) - self.start[self.group])[self.cell]
 
 
-class Coefficient(NamedTuple):
-    estimate: float
-    low: float
-    high: float
+def _local(group: Codes, codes: Codes, n_groups: int) -> _Local:
+    width = int(codes.max(initial=0)) + 1
+    used, cell = renumber(group * width + codes if n_groups > 1 else codes, n_groups * width)
+    n = np.bincount(used // width, minlength=n_groups)
+    return _Local(cell, used // width, used % width, n, n.cumsum() - n)
 
 
-UNDEFINED = Coefficient(nan, nan, nan)
+class _Rows(NamedTuple):
+    """Ratings, with each item's number of them and the share of its pairs that differ."""
+
+    item: Codes
+    judge: Codes
+    x: Any
+    size: Floats
+    discord: Floats
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return sums(self.item, self.x, len(self.size)), sums(self.item, self.x**2, len(self.size))
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Ratings of items that each have two or more. All codes count from 0, with no gaps."""
+    """Ratings of items that each have two or more. Items are in the order of their groups."""
 
-    item: Codes
+    ids: Codes  # each group's number, as given to `panel_of`
+    group: Codes  # of each item
+    case: Codes  # likewise
+    item: Codes  # of each rating
     judge: Codes
     category: Codes
-    case: Codes  # of each item
     values: Floats  # of each category, ascending
 
     @cached_property
-    def size(self) -> Floats:
-        """Each item's number of ratings."""
-        return np.bincount(self.item, minlength=len(self.case)).astype(float)
+    def cases(self) -> _Local:
+        return _local(self.group, self.case, len(self.ids))
 
     @cached_property
-    def n_judges(self) -> int:
-        return int(self.judge.max(initial=-1)) + 1
+    def judges(self) -> _Local:
+        return _local(self.group[self.item], self.judge, len(self.ids))
 
     @cached_property
-    def n_cases(self) -> int:
-        return int(self.case.max(initial=-1)) + 1
+    def categories(self) -> _Local:
+        return _local(self.group[self.item], self.category, len(self.ids))
 
     @cached_property
     def counts(self) -> Codes:
-        return np.bincount(self.category)
+        """The number of ratings in each cell of `categories`."""
+        return np.bincount(self.categories.cell)
 
     @cached_property
-    def discord(self) -> Floats:
-        """For each item, the share of its pairs of ratings that differ."""
-        n, width = len(self.case), len(self.values)
-        used, cell = renumber(self.item * width + self.category, n * width)
-        alike = sums(used // width, np.bincount(cell) ** 2, n)
-        return (self.size**2 - alike) / (self.size * (self.size - 1))
+    def commonest(self) -> Codes:
+        """Each group's commonest cell of `categories`."""
+        return np.lexsort([-self.counts, self.categories.group])[self.categories.start]
 
-    def only(self, kept: Any) -> "Panel":
-        """The panel on the items of a mask."""
-        rows = kept[self.item]
-        item, judge, category = self.item[rows], self.judge[rows], self.category[rows]
-        return panel_of(item, judge, category, self.case, self.values)
+    @cached_property
+    def n_items(self) -> Codes:
+        return np.bincount(self.group)
 
-    def by_case(self, per_item: Sequence[Floats]) -> Floats:
-        if self.n_cases == len(self.case):
-            return np.array(per_item)
-        return np.array([sums(self.case, each, self.n_cases) for each in per_item])
+    @cached_property
+    def mean_size(self) -> Floats:
+        return sums(self.group, self.rows.size, len(self.ids)) / self.n_items
+
+    @cached_property
+    def rows(self) -> _Rows:
+        n, category = len(self.group), self.categories.position
+        size, cells = np.bincount(self.item).astype(float), _local(self.item, category, n)
+        alike = sums(cells.group, np.bincount(cells.cell) ** 2, n)
+        discord = (size**2 - alike) / (size * (size - 1))
+        return _Rows(self.item, self.judges.position, category, size, discord)
+
+    def only(self, items: Mask) -> "Panel":
+        """The panel on some of its items."""
+        if items.all():
+            return self
+        rows, group = items[self.item], self.ids[self.group]
+        ratings = self.item[rows], self.judge[rows], self.category[rows]
+        return panel_of(group, self.case, *ratings, self.values)
+
+    def unseen(self, a: Any, b: Any) -> _Rows:
+        """An item for each group, on which the judges alternate between two ratings."""
+        size = np.ceil(self.mean_size).astype(np.intp)
+        item = np.repeat(np.arange(len(size)), size)
+        judge = np.arange(len(item)) - (size.cumsum() - size)[item]
+        discord = (a != b) * 2 * (size // 2) * (size - size // 2) / (size * (size - 1))
+        return _Rows(item, judge, np.where(judge % 2, b[item], a[item]), size * 1.0, discord)
 
 
-def panel_of(item: Codes, judge: Codes, category: Codes, case: Codes, values: Floats) -> Panel:
-    """A panel of the items with two or more ratings. `case` and `values` are indexed by code."""
-    items, item = renumber(item, len(case))
-    pairable = np.bincount(item, minlength=len(items)) > 1
+def panel_of(
+    group: Codes, case: Codes, item: Codes, judge: Codes, category: Codes, values: Floats
+) -> Panel:
+    """The panel of the items with two or more ratings. `group` and `case` are indexed by item."""
+    pairable = np.bincount(item, minlength=len(group)) > 1
     if not pairable.all():
-        rows = pairable[item]
-        return panel_of(items[item[rows]], judge[rows], category[rows], case, values)
-    categories, category = renumber(category, len(values))
-    return Panel(item, _dense(judge), category, _dense(case[items]), values[categories])
+        rows, group, case = pairable[item], group[pairable], case[pairable]
+        item, judge, category = (pairable.cumsum() - 1)[item[rows]], judge[rows], category[rows]
+    ids, group = renumber(group, int(group.max(initial=0)) + 1)
+    return Panel(ids, group, case, item, judge, category, values)
 
 
-def _dense(codes: Codes) -> Codes:
-    return renumber(codes, int(codes.max(initial=0)) + 1)[1]
-
-
-def pooled_share(case: Codes, values: Floats, alpha: float) -> Coefficient:
+def pooled_share(group: Codes, case: Codes, values: Floats, n_groups: int, alpha: float) -> Floats:
     """The mean over items of a value in [0, 1], with limits that take cases as the unit."""
-    if not len(values):
-        return UNDEFINED
-    mean, case = values.mean(), _dense(case)
-    n = int(case.max()) + 1
-    squares = ((sums(case, values - mean, n) * n / len(values)) ** 2).sum()
-    low, high = beta_limits(n, mean, squares, alpha)
-    return Coefficient(float(mean), min(float(low), mean), max(float(high), mean))
+    cases, n_items = _local(group, case, n_groups), np.bincount(group, minlength=n_groups)
+    mean = ratio(sums(group, values, n_groups), n_items)
+    gaps = sums(cases.cell, values - mean[group], len(cases.group))
+    squares = sums(cases.group, gaps**2, n_groups) * ratio(cases.n, n_items) ** 2
+    low, high = beta_limits(cases.n, mean, squares, alpha)
+    return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)])
 
 
 def _jackknife(
-    panel: Panel, formula: Formula, per_case: Floats, unseen: Floats, alpha: float, weight: float
-) -> Coefficient:
-    """`unseen` has the sums of two items: that for the lower limit, and that for the upper."""
-    total, n = per_case.sum(axis=1), panel.n_cases
-    limits = []
+    panel: Panel,
+    sums_of: Callable[[_Rows], list[Floats]],
+    formula: Callable[[Floats, Any], Any],
+    rows: tuple[_Rows, _Rows, _Rows],
+    alpha: float,
+    *,
+    weight: float = 0.5,
+    constant: Codes | None = None,
+) -> Floats:
+    """`rows` are those seen, and those added for the lower and for the upper limit.
+
+    `formula` gets the sums, one kind a row, and each column's `constant`.
+    """
+    cases, (seen, *unseen) = panel.cases, (sums_of(each) for each in rows)
+    if len(cases.group) < len(panel.group):
+        seen = [sums(cases.cell, each, len(cases.group)) for each in seen]
+    per_case, constant = np.array(seen), cases.n if constant is None else constant
+    total, critical = np.add.reduceat(per_case, cases.start, axis=1), t_quantile(cases.n - 1, alpha)
+    own: Any = cases.group if len(panel.ids) > 1 else slice(None)
     with np.errstate(invalid="ignore", divide="ignore"):
-        estimate = float(formula(total))
-        if not isfinite(estimate):
-            return UNDEFINED
-        for sign, item in zip((-1, 1), unseen.T, strict=True):
-            padded = total + weight * len(panel.case) / n * item
-            centre = float(formula(padded))
-            moves = formula(padded[:, None] - per_case) - centre
-            spread = sqrt(moves @ moves + (estimate - centre) ** 2 / weight)
-            limit = centre + sign * float(special.stdtrit(n - 1, 1 - alpha / 2)) * spread
-            limits.append(min(max(limit, -1), 1) if isfinite(limit) else sign)
-    return Coefficient(estimate, min(limits[0], estimate), max(limits[1], estimate))
-
-
-def _unseen(panel: Panel, *pairs: tuple[float, float]) -> Panel:
-    """An item for each pair, on which the judges alternate between its two values."""
-    size = ceil(panel.size.mean())
-    item, judge = np.divmod(np.arange(len(pairs) * size), size)
-    values, category = np.unique(np.array(pairs)[item, judge % 2], return_inverse=True)
-    return Panel(item, judge, category, np.arange(len(pairs)), values)
-
-
-def categorical(panel: Panel, alpha: float) -> dict[str, Coefficient]:
-    """Nominal alpha, Fleiss' kappa and Gwet's AC1, and for two judges Cohen's kappa."""
-    width = max(len(panel.values), 2)  # a judge could always have said something else
-    counts = np.r_[panel.counts, 0][:width]
-    common = int(counts.argmax())
-    rare = int(np.where(np.arange(width) == common, np.inf, counts).argmin())
-    unseen = _unseen(panel, (common, rare), (rare, rare), (common, common))
-    seen, added = (
-        _category_sums(each, category, width, panel.n_judges == 2)
-        for each, category in (
-            (panel, panel.category),
-            (unseen, unseen.values.astype(np.intp)[unseen.category]),
-        )
-    )
-
-    def nominal(t: Floats) -> Any:
-        return 1 - t[0] * (t[1] - 1) / (t[1] ** 2 - _dot(t[2:], t[2:]))
-
-    def fleiss(t: Floats) -> Any:
-        return 1 - t[0] * t[1] / (t[1] ** 2 - _dot(t[2:], t[2:]))
-
-    def gwet(t: Floats) -> Any:
-        return 1 - t[0] / t[1] / (1 - (1 - _dot(t[2:], t[2:]) / t[1] ** 2) / (width - 1))
-
-    def cohen(t: Floats) -> Any:
-        return 1 - t[0] * t[1] / (t[1] ** 2 - _dot(t[2 : 2 + width], t[2 + width :]))
-
-    found = {"gwet_ac1": _jackknife(panel, gwet, seen[1], added[1][:, ::2], alpha, 1)}
-    formulas = {"krippendorff_alpha": nominal, "fleiss_kappa": fleiss, "cohen_kappa": cohen}
-    if len(panel.values) > 1:
-        for (name, formula), own, extra in zip(formulas.items(), seen, added, strict=False):
-            found[name] = _jackknife(panel, formula, own, extra[:, :2], alpha, 0.5)
-    return found
+        found = [formula(total, constant)]
+        for sign, item in zip((-1, 1), unseen, strict=True):
+            padded = total + weight * panel.n_items / cases.n * np.array(item)
+            centre = formula(padded, constant)
+            moves = formula(padded[:, own] - per_case, constant[own]) - centre[own]
+            variance = np.add.reduceat(moves**2, cases.start) + (found[0] - centre) ** 2 / weight
+            limit = centre + sign * critical * np.sqrt(variance)
+            found.append(np.where(np.isfinite(limit), limit.clip(-1, 1), sign))
+    estimate = np.where(np.isfinite(found[0]), found[0], np.nan)
+    return np.array([estimate, np.minimum(found[1], estimate), np.maximum(found[2], estimate)])
 
 
 def _dot(a: Floats, b: Floats) -> Any:
-    return np.einsum("k...,k...->...", a, b)
+    return np.einsum("ki,ki->i", a, b)
 
 
-def _category_sums(panel: Panel, category: Codes, width: int, two: bool) -> list[Floats]:
-    """Each case's sums for alpha, for Fleiss' kappa and AC1, and with `two` judges for Cohen's."""
-    n, size, discord = panel.n_cases, panel.size, panel.discord
-    case = panel.item if n == len(size) else panel.case[panel.item]
+def categorical(panel: Panel, name: str, alpha: float) -> Floats:
+    """Nominal alpha, Fleiss' kappa, Gwet's AC1, or for groups of two judges Cohen's kappa."""
+    cells = panel.categories
+    widths = np.maximum(cells.n, 2)  # a judge could always have said something else
+    width, common = int(widths.max()), panel.commonest - cells.start
+    others = np.arange(len(cells.group)) != panel.commonest[cells.group]
+    rare = np.lexsort([panel.counts, ~others, cells.group])[cells.start] - cells.start
+    rare = np.where(cells.n > 1, rare, 1)
 
-    def tally(row: Codes, rows: int, weights: Floats | None = None) -> Any:
-        return np.bincount(row * n + case, weights, rows * n).reshape(rows, n)
+    def sums_of(rows: _Rows) -> list[Floats]:
+        n, row, depth, share = len(rows.size), rows.x, width, None
+        if name == "cohen_kappa":
+            row, depth = rows.judge * width + row, 2 * width
+        elif name != "krippendorff_alpha":
+            share = (1 / rows.size)[rows.item]
+        weight = rows.size if name == "krippendorff_alpha" else np.ones(n)
+        tally = np.bincount(row * n + rows.item, share, depth * n).reshape(depth, n)
+        return [rows.discord * weight, weight, *tally]
 
-    per_item = panel.by_case([discord, np.ones(len(size))])
-    found = [
-        np.concatenate([panel.by_case([discord * size, size]), tally(category, width)]),
-        np.concatenate([per_item, tally(category, width, (1 / size)[panel.item])]),
-    ]
-    if two:
-        found.append(np.concatenate([per_item, tally(panel.judge * width + category, 2 * width)]))
-    return found
+    def formula(t: Floats, k: Codes) -> Any:
+        chance = _dot(t[2 : 2 + width], t[-width:]) / t[1] ** 2
+        if name == "gwet_ac1":
+            chance = (1 - chance) / (k - 1)
+        elif name == "krippendorff_alpha":
+            chance = (chance * t[1] - 1) / (t[1] - 1)
+        return 1 - t[0] / t[1] / (1 - chance)
+
+    lower = panel.unseen(common, rare)
+    if name == "gwet_ac1":
+        rows = panel.rows, lower, panel.unseen(common, common)
+        return _jackknife(panel, sums_of, formula, rows, alpha, weight=1, constant=widths)
+    found = _jackknife(
+        panel, sums_of, formula, (panel.rows, lower, panel.unseen(rare, rare)), alpha
+    )
+    return np.where(cells.n > 1, found, np.nan)
 
 
-def ordered_alpha(panel: Panel, alpha: float, *, ranks: bool) -> Coefficient:
+def ordered_alpha(panel: Panel, alpha: float, *, ranks: bool) -> Floats:
     """Krippendorff's interval alpha or, on `ranks` that are held fixed, his ordinal alpha."""
 
-    def per_item(each: Panel, x: Floats) -> list[Floats]:
-        m, (s1, s2) = each.size, _moments(each, x)
+    def sums_of(rows: _Rows) -> list[Floats]:
+        m, (s1, s2) = rows.size, rows.moments()
         return [(m * s2 - s1**2) / (m - 1), m, s1, s2]
 
-    def formula(t: Floats) -> Any:
+    def formula(t: Floats, _: Codes) -> Any:
         return 1 - t[0] * (t[1] - 1) / (t[1] * t[3] - t[2] ** 2)
 
-    return _ordered(panel, per_item, formula, alpha, ranks=ranks)
+    return _jackknife(panel, sums_of, formula, _on_scale(panel, ranks=ranks), alpha)
 
 
-def icc_one_way(panel: Panel, alpha: float) -> Coefficient:
+def icc_one_way(panel: Panel, alpha: float) -> Floats:
     """Shrout and Fleiss' (1979) ICC(1,1), with the usual mean size where ratings are missing."""
 
-    def per_item(each: Panel, x: Floats) -> list[Floats]:
-        m, (s1, s2) = each.size, _moments(each, x)
+    def sums_of(rows: _Rows) -> list[Floats]:
+        m, (s1, s2) = rows.size, rows.moments()
         return [np.ones(len(m)), m, m**2, s1, s2, s1**2 / m]
 
-    def formula(t: Floats) -> Any:
+    def formula(t: Floats, _: Codes) -> Any:
         n, total = t[0], t[1]
         between, within = (t[5] - t[3] ** 2 / total) / (n - 1), (t[4] - t[5]) / (total - n)
         size = (total - t[2] / total) / (n - 1)
         return (between - within) / (between + (size - 1) * within)
 
-    return _ordered(panel, per_item, formula, alpha)
+    return _jackknife(panel, sums_of, formula, _on_scale(panel), alpha)
 
 
-def icc_two_way(panel: Panel, alpha: float) -> Coefficient:
-    """Their ICC(2,1). Every judge must have rated every item."""
-    k = panel.n_judges
+def icc_two_way(panel: Panel, alpha: float) -> Floats:
+    """Their ICC(2,1). Every judge of a group must have rated each of its items."""
 
-    def per_item(each: Panel, x: Floats) -> list[Floats]:
-        s1, s2 = _moments(each, x)
-        columns = np.empty((k, len(s1)))
-        columns[each.judge, each.item] = x
+    def sums_of(rows: _Rows) -> list[Floats]:
+        s1, s2 = rows.moments()
+        columns = np.zeros((panel.judges.n.max(), len(s1)))
+        columns[rows.judge, rows.item] = rows.x
         return [np.ones(len(s1)), s2, s1**2, *columns]
 
-    def formula(t: Floats) -> Any:
+    def formula(t: Floats, k: Codes) -> Any:
         n, grand = t[0], t[3:].sum(axis=0) ** 2 / (t[0] * k)
         items, judges = t[2] / k - grand, _dot(t[3:], t[3:]) / n - grand
         error = (t[1] - grand - items - judges) / ((n - 1) * (k - 1))
         items, judges = items / (n - 1), judges / (k - 1)
         return (items - error) / (items + (k - 1) * error + k * (judges - error) / n)
 
-    return _ordered(panel, per_item, formula, alpha)
+    return _jackknife(panel, sums_of, formula, _on_scale(panel), alpha, constant=panel.judges.n)
 
 
-def _moments(panel: Panel, x: Floats) -> tuple[Floats, Floats]:
-    return sums(panel.item, x, len(panel.case)), sums(panel.item, x * x, len(panel.case))
+def _on_scale(panel: Panel, *, ranks: bool = False) -> tuple[_Rows, _Rows, _Rows]:
+    """The ratings as numbers, an unseen dispute, and an unseen item at the far end of the scale."""
+    cells, counts = panel.categories, panel.counts
+    values, own = panel.values[cells.code], cells.group
+    low, high = values[cells.start], values[cells.start + cells.n - 1]
+    total = np.add.reduceat(counts, cells.start)
+
+    def mean(per_cell: Any) -> Floats:
+        return np.asarray(np.add.reduceat(per_cell * counts, cells.start) / total)
+
+    points = cells.n <= SCALE_POINTS
+    usual = np.where(points, values[panel.commonest], mean(values))
+    pass_fail = (cells.n == 2) & (low == 0) & (high == 1)
+    steps = np.where(pass_fail, 1, 2 * ratio(high - low, cells.n - 1))
+    reach = np.where(points, steps, 1.5 * np.sqrt(mean((values - usual[own]) ** 2)))
+    down = usual >= (low + high) / 2
+    other = np.where(down, usual - reach, usual + reach)
+    far = np.where(down, np.minimum(low, other), np.maximum(high, other))
+    if ranks:
+        x = (2 * counts.cumsum() - counts - 2 * (total.cumsum() - total)[own]) / total[own]
+        a, b, c = (mean(np.sign(each[own] - values) + 1) for each in (usual, other, far))
+    else:  # centred and scaled, which keeps the sums' rounding small
+        x = ratio(values - usual[own], (high - low)[own])
+        a, b, c = (ratio(each - usual, high - low) for each in (usual, other, far))
+    x = np.where(cells.n[own] > 1, x, np.nan)
+    return panel.rows._replace(x=x[cells.cell]), panel.unseen(a, b), panel.unseen(c, c)
 
 
-def _ordered(
-    panel: Panel,
-    per_item: Callable[[Panel, Floats], list[Floats]],
-    formula: Formula,
-    alpha: float,
-    *,
-    ranks: bool = False,
-) -> Coefficient:
-    values, counts = panel.values, panel.counts
-    if len(values) < 2 or len(panel.case) < 2:
-        return UNDEFINED
-    usual, other, far = _unseen_values(values, counts)
-    unseen = _unseen(panel, (usual, other), (far, far))
-    below = np.r_[0, np.cumsum(counts)] / len(panel.item)
-
-    def sums_of(each: Panel) -> Floats:
-        x = (each.values - usual) / (values[-1] - values[0])  # keeps the sums' rounding small
-        if ranks:
-            left, right = (
-                values.searchsorted(each.values),
-                values.searchsorted(each.values, "right"),
-            )
-            x = below[left] + below[right]
-        return each.by_case(per_item(each, x[each.category]))
-
-    return _jackknife(panel, formula, sums_of(panel), sums_of(unseen), alpha, 0.5)
-
-
-def _unseen_values(values: Floats, counts: Codes) -> tuple[float, float, float]:
-    """The usual rating, one that clearly differs from it, and the far end of the scale."""
-    low, high = values[0], values[-1]
-    if len(values) <= SCALE_POINTS:
-        usual = values[counts.argmax()]
-        reach = 1 if values.tolist() == [0, 1] else 2 * np.median(np.diff(values))
-    else:
-        usual = np.average(values, weights=counts)
-        reach = 1.5 * sqrt(np.average((values - usual) ** 2, weights=counts))
-    if usual >= (low + high) / 2:
-        return usual, usual - reach, min(low, usual - reach)
-    return usual, usual + reach, max(high, usual + reach)
-
-
-def effective_size(size: float, agreement: Coefficient) -> Coefficient:
+def effective_size(size: Floats, agreement: Floats) -> Floats:
     """Kish's number of unrelated judges that are worth as much as `size` who agree this well.
 
     Examples
     --------
-    >>> effective_size(3, Coefficient(0.5, -0.1, 1.0))
-    Coefficient(estimate=1.5, low=1.0, high=3.0)
+    >>> effective_size(np.array(3), np.array([0.5, -0.1, 1.0]))
+    array([1.5, 1. , 3. ])
     """
-    estimate, high, low = (size / (1 + (size - 1) * max(each, 0)) for each in agreement)
-    return Coefficient(estimate, low, high)
+    return np.asarray(size / (1 + (size - 1) * np.maximum(agreement[[0, 2, 1]], 0)))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from math import isnan
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +11,18 @@ from evalframe._analysis.arguments import By, alpha_of, check_choice
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.ratings import Item, Ratings, read_ratings, split
 from evalframe._analysis.judges.verdicts import Categories, categories_of
-from evalframe._analysis.tables import counted, table
+from evalframe._analysis.tables import Notes, counted, interleave, table
 from evalframe._stats import agreement as stats
-from evalframe._stats.agreement import UNDEFINED, Coefficient, Panel
-from evalframe._stats.cases import Codes, renumber
+from evalframe._stats.agreement import Panel
+from evalframe._stats.cases import Codes, Floats, renumber
 
 Level = Literal["nominal", "ordinal", "interval"]
 _KAPPAS = ("fleiss_kappa", "cohen_kappa", "gwet_ac1")
 _ICCS = ("icc_1_1", "icc_2_1")
 _STATISTICS = ("krippendorff_alpha", *_KAPPAS, *_ICCS, "percent", "effective_judges")
 _METHODS = {"percent": "pseudo-case", "effective_judges": "Kish, from alpha"}
-_MAX_CELLS = 50_000_000  # cases × categories
+_MAX_CELLS = 50_000_000  # items × categories
+_BATCH = 100_000  # ratings
 _MAX_PAIRED_JUDGES = 200
 
 
@@ -91,21 +91,39 @@ def agreement(
     categories = categories_of(ratings.value)
     level = _level(ratings, categories, level)
 
-    rows, groups = [], []
-    for group, rated in enumerate(ratings.groups(categories.codes >= 0)):
-        for names, at, raters, note in _comparisons(ratings, rated, pairwise):
-            items, item_codes = renumber(ratings.item[at], len(ratings.items))
-            units, over = ratings.units(items)
-            panel = stats.panel_of(
-                item_codes, raters, categories.codes[at], units, categories.values
-            )
-            if lone := len(items) - len(panel.case):
-                note += f" Left out: {counted(lone, 'item')} with one rating."
-            for row in _rows(panel, level, categories.kind, alpha)[: -1 if pairwise else None]:
-                row |= {"over": over, "note": f"{row['note']} {note.strip()}".strip()}
-                rows.append({**names, "metric": ratings.name, **row})
-                groups.append(group)
-    return table(ratings.keys.groups.iloc[groups], {n: [row[n] for row in rows] for n in rows[0]})
+    comparisons = (
+        _Comparison(group, *each)
+        for group, rated in enumerate(ratings.groups(categories.codes >= 0))
+        for each in _comparisons(ratings, rated, pairwise)
+    )
+    tables = [
+        _table(ratings, categories, batch, level, pairwise, alpha)
+        for batch in _batches(comparisons)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+class _Comparison(NamedTuple):
+    """A set of ratings that gets its own rows."""
+
+    group: int
+    names: tuple[Any, ...]  # of a pair of judges
+    rows: Codes
+    raters: Codes  # of those rows: their judges, or the repetitions of one
+    note: str
+
+
+def _batches(comparisons: Iterator[_Comparison]) -> Iterator[list[_Comparison]]:
+    """Many small comparisons are computed together, and large ones never held all at once."""
+    batch: list[_Comparison] = []
+    size = 0
+    for each in comparisons:
+        if size > _BATCH:
+            yield batch
+            batch, size = [], 0
+        batch.append(each)
+        size += len(each.rows)
+    yield batch
 
 
 def _level(ratings: Ratings, categories: Categories, level: Level | None) -> Level:
@@ -122,8 +140,8 @@ def _level(ratings: Ratings, categories: Categories, level: Level | None) -> Lev
 
 def _comparisons(
     ratings: Ratings, rated: Codes, pairwise: bool
-) -> Iterator[tuple[dict[str, Any], Codes, Codes, str]]:
-    """Each set of ratings to compare: its labels, its rows, the rows' raters, and a note."""
+) -> Iterator[tuple[tuple[Any, ...], Codes, Codes, str]]:
+    """Each set of ratings to compare: all fields of a `_Comparison` but its group."""
     judges, repetition = ratings.judges, ratings.repetition
     first, note, itself = rated, "", "The judge is compared with itself, when asked again."
     if repetition[rated].any():
@@ -134,9 +152,9 @@ def _comparisons(
         note = "Each judge's first rating counts; pairwise=True compares a judge with itself."
     if not pairwise:
         if len(judges) == 1:
-            yield {}, rated, repetition[rated], itself
+            yield (), rated, repetition[rated], itself
         else:
-            yield {}, first, ratings.judge[first], note
+            yield (), first, ratings.judge[first], note
         return
 
     def by_judge(rows: Codes) -> list[Codes]:
@@ -146,82 +164,111 @@ def _comparisons(
     own = by_judge(first)
     for a, b in combinations(range(len(judges)), 2):
         at = np.concatenate([own[a], own[b]])
-        yield {"judge_a": judges[a], "judge_b": judges[b]}, at, ratings.judge[at], ""
+        yield (judges[a], judges[b]), at, ratings.judge[at], ""
     for name, at in zip(judges, by_judge(rated), strict=True):
         if repetition[at].any() or len(judges) == 1:
-            yield {"judge_a": name, "judge_b": name}, at, repetition[at], itself
+            yield (name, name), at, repetition[at], itself
 
 
-def _rows(panel: Panel, level: Level, kind: str, alpha: float) -> list[dict[str, Any]]:
-    found: dict[str, Coefficient] = {}
-    notes = dict.fromkeys(_STATISTICS, "No item has two ratings.")
-    basis = dict.fromkeys(_STATISTICS, panel)
-    if len(panel.case):
-        notes = dict.fromkeys(_STATISTICS, "")
-        found = _coefficients(panel, level, kind, alpha, notes, basis)
-    levels = dict.fromkeys((*_KAPPAS, "percent"), "nominal") | dict.fromkeys(_ICCS, "interval")
-    rows = []
-    for name in _STATISTICS:
-        estimate, low, high = found.get(name, UNDEFINED)
-        if isnan(estimate) and not notes[name]:
-            same = len(basis[name].values) == 1
-            notes[name] = "Undefined: " + (
-                "every rating is the same." if same else "too few items."
-            )
-        rows.append(
-            {
-                "statistic": name,
-                "estimate": float(estimate),
-                "ci_low": float(low),
-                "ci_high": float(high),
-                "n_items": len(basis[name].case),
-                "n_cases": basis[name].n_cases,
-                "n_judges": panel.n_judges,
-                "level": levels.get(name, level),
-                "over": "",
-                "method": _METHODS.get(name, "jackknife, pseudo-case"),
-                "note": notes[name],
-            }
-        )
-    return rows
-
-
-def _coefficients(
-    panel: Panel,
+def _table(
+    ratings: Ratings,
+    categories: Categories,
+    batch: list[_Comparison],
     level: Level,
-    kind: str,
+    pairwise: bool,
     alpha: float,
-    notes: dict[str, str],
-    basis: dict[str, Panel],
-) -> dict[str, Coefficient]:
-    """What the ratings define. `notes` gets the reasons, and `basis` any smaller set of items."""
-    width = len(panel.values)
-    found = {"percent": stats.pooled_share(panel.case, 1 - panel.discord, alpha)}
-    if level != "nominal" and width > stats.SCALE_POINTS:
-        why = f"The scores take {width:,} values, which are no categories. Cut them first."
-        notes |= dict.fromkeys(_KAPPAS, why)
-    elif width * panel.n_cases > _MAX_CELLS:
+) -> pd.DataFrame:
+    groups, names, rows, raters, remarks = zip(*batch, strict=True)
+    n, at, n_items = len(batch), np.concatenate(rows), len(ratings.items)
+    number = np.repeat(np.arange(n), list(map(len, rows)))
+    cells, item = renumber(number * n_items + ratings.item[at], n * n_items)
+    number, items = np.divmod(cells, n_items)
+    units, one_case = ratings.units(items, number, n)
+    panel = stats.panel_of(
+        number, units, item, np.concatenate(raters), categories.codes[at], categories.values
+    )
+    lone = np.bincount(number, minlength=n) - _placed(panel, panel.n_items, n)
+    keys = ratings.keys.groups.iloc[list(groups)]
+    pair = dict(zip(("judge_a", "judge_b"), map(list, zip(*names, strict=True)), strict=False))
+    levels = dict.fromkeys((*_KAPPAS, "percent"), "nominal") | dict.fromkeys(_ICCS, "interval")
+
+    tables, found = [], {}
+    for name in _STATISTICS[: -1 if pairwise else None]:
+        basis, notes = _basis(panel, name, level, categories.kind, n)
+        found[name] = figures = np.full((3, n), np.nan)
+        if name == "effective_judges":
+            # Judges who all gave one rating count as one, though other items might part them.
+            overall = found["krippendorff_alpha"][:, panel.ids]
+            overall = np.where(panel.categories.n > 1, overall, [[1], [0], [1]])
+            figures[:, panel.ids] = stats.effective_size(panel.mean_size, overall)
+        elif len(basis.ids):
+            figures[:, basis.ids] = _figures(basis, name, level, alpha)
+        same, undefined = _placed(basis, basis.categories.n, n) == 1, np.isnan(figures[0])
+        notes.add(undefined & same, "Undefined: every rating is the same.")
+        notes.add(undefined & [not row for row in notes.rows], "Undefined on these items.")
+        notes.add(lone > 0, lambda i: f"Left out: {counted(lone[i], 'item')} with one rating.")
+        notes.add(list(map(bool, remarks)), remarks.__getitem__)
+        notes.add(keys.isna().any(axis=1), "These rows have no group label.")
+        counts = basis if name == "icc_2_1" else panel
+        columns = {
+            **pair,
+            "metric": ratings.name,
+            "statistic": name,
+            **dict(zip(("estimate", "ci_low", "ci_high"), figures, strict=True)),
+            "n_items": _placed(counts, counts.n_items, n),
+            "n_cases": _placed(counts, counts.cases.n, n),
+            "n_judges": _placed(panel, panel.judges.n, n),
+            "level": levels.get(name, level),
+            "over": np.where(one_case, "repetitions", "cases"),
+            "method": _METHODS.get(name, "jackknife, pseudo-case"),
+            "note": notes.column(),
+        }
+        tables.append(table(keys, columns))
+    return interleave(tables)
+
+
+def _placed(panel: Panel, per_group: Any, n: int) -> Codes:
+    """A count for each of `n` comparisons, with 0 for those that the panel lacks."""
+    placed = np.zeros(n, dtype=np.intp)
+    placed[panel.ids] = per_group
+    return placed
+
+
+def _basis(panel: Panel, name: str, level: Level, kind: str, n: int) -> tuple[Panel, Notes]:
+    """The items on which a statistic is defined, and why any others are not."""
+    notes, width, judges = Notes(n), panel.categories.n, panel.judges.n
+    notes.add(_placed(panel, 1, n) == 0, "No item has two ratings.")
+    barred: dict[str, Any] = {}
+    if name in _KAPPAS and level != "nominal":
+        reason = f"Scores with over {stats.SCALE_POINTS} values are no categories; cut them first."
+        barred[reason] = width > stats.SCALE_POINTS
+    if name == "cohen_kappa":
+        barred["Cohen's kappa is for two judges; pass pairwise=True."] = judges > 2
+    if name in _ICCS and level == "nominal":
+        barred["An ICC needs ratings on a scale, not categories."] = (width > 2) | (kind == "text")
+    kept = np.ones(len(panel.group), dtype=bool)
+    for reason, where in barred.items():
+        notes.add(_placed(panel, where, n) > 0, reason)
+        kept &= ~where[panel.group]
+    if name == "icc_2_1":
+        partial = kept & (panel.rows.size < judges[panel.group])
+        some = np.isin(np.arange(n), panel.ids[panel.group[partial]])
+        notes.add(some, "Only items that every judge rated count.")
+        kept &= ~partial
+    return panel.only(kept), notes
+
+
+def _figures(panel: Panel, name: str, level: Level, alpha: float) -> Floats:
+    if name == "percent":
+        alike = 1 - panel.rows.discord
+        return stats.pooled_share(panel.group, panel.case, alike, len(panel.ids), alpha)
+    if name in _ICCS:
+        return (stats.icc_one_way if name == "icc_1_1" else stats.icc_two_way)(panel, alpha)
+    if name == "krippendorff_alpha" and level != "nominal":
+        return stats.ordered_alpha(panel, alpha, ranks=level == "ordinal")
+    if (width := panel.categories.n.max()) * len(panel.group) > _MAX_CELLS:
         raise ValueError(
-            f"{width:,} categories on {panel.n_cases:,} cases are past the limit of "
+            f"{width:,} categories on {len(panel.group):,} items are past the limit of "
             f"{_MAX_CELLS:,} for their product. Merge categories, or pass another `level`."
         )
-    else:
-        found |= stats.categorical(panel, alpha)
-        if panel.n_judges > 2:
-            notes["cohen_kappa"] = "Cohen's kappa is for two judges; pass pairwise=True."
-    if level != "nominal":
-        found["krippendorff_alpha"] = stats.ordered_alpha(panel, alpha, ranks=level == "ordinal")
-
-    if level == "nominal" and (kind == "text" or width > 2):
-        notes |= dict.fromkeys(_ICCS, "An ICC needs ratings on a scale, not categories.")
-    else:
-        found["icc_1_1"] = stats.icc_one_way(panel, alpha)
-        if not (complete := panel.size == panel.n_judges).all():
-            basis["icc_2_1"] = panel.only(complete)
-            notes["icc_2_1"] = f"Needs items that every judge rated, and has {complete.sum():,}."
-        found["icc_2_1"] = stats.icc_two_way(basis["icc_2_1"], alpha)
-
-    # Judges who have never differed count as one, until items that could part them are seen.
-    overall = found["krippendorff_alpha"] if width > 1 else Coefficient(1, 0, 1)
-    found["effective_judges"] = stats.effective_size(float(panel.size.mean()), overall)
-    return found
+    return stats.categorical(panel, name, alpha)

@@ -238,7 +238,8 @@ def _rows(
     rated = np.count_nonzero(~np.isnan(said))
     for name, (figures, among, undefined) in statistics.items():
         known = among & ~np.isnan(figures)
-        estimate, low, high = pooled_share(units[known], figures[known], alpha)
+        cases = units[known]
+        estimate, low, high = pooled_share(0 * cases, cases, figures[known], 1, alpha)[:, 0]
         notes = [] if known.any() else [undefined]
         if 0 < rated < len(labels):
             notes.append(f"No score on {counted(len(labels) - rated, 'labelled item')}.")

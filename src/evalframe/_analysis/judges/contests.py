@@ -1,6 +1,5 @@
 """`compare` and `rank` on the rates that the labels imply."""
 
-from collections.abc import Iterator
 from itertools import combinations
 from math import nan
 from typing import Any
@@ -50,31 +49,42 @@ def _difference(
 
 def corrected_pairs(
     trials: Labelled, contest: Contest, pairs: list[tuple[int, int]], alpha: float
-) -> Iterator[tuple[Difference, dict[str, Any]]]:
-    """Each pair's difference, and the columns of `compare` that describe its data."""
-    n_labels = []
-    for pair in pairs:
-        groups = contest.groups[list(pair)]
-        rows, left_out = _shared_rows(trials, contest, list(pair))
-        a, b = rates = [trials.correct(at, contest.fixed) for at in rows]
-        notes = list(contest.caveats)
-        for index, group, at, rate in zip(pair, groups, rows, rates, strict=True):
-            if remarks := trials.remarks(group, at, rate):
-                notes.append(f"For {contest.names[index]!r}: {' '.join(remarks)}")
-            n_labels.append(rate.n_labels if rate else 0)
-        if left_out.any():
-            notes.append(f"Left out: {counted(left_out.sum(), 'case')} that one model lacks.")
-        n_cases = len(np.unique(trials.sample.rows.case[np.concatenate(rows)]))
-        yield (
-            _difference(trials, groups, a, b, alpha),
-            {
-                "n_cases": n_cases,
-                "n_unpaired": int(left_out.sum()),
-                "n_missing": int(trials.n_unknown[groups].sum()),
-                "note": " ".join(notes),
-            },
-        )
-    trials.warn(n_labels)
+) -> list[tuple[int, dict[str, Any]]]:
+    """For each pair: which side is shown to be better, and the figures of `compare`."""
+    rows = [_pair(trials, contest, list(pair), alpha) for pair in pairs]
+    leads, p_values = np.array([(row["estimate"], row["p_value"]) for row in rows]).T
+    adjusted = ranks.holm(p_values)
+    sides = ranks.shown_sides(leads, adjusted, alpha).tolist()
+    for row, side, p_adjusted in zip(rows, sides, adjusted, strict=True):
+        row["p_adjusted"] = p_adjusted
+        if not side and (row["ci_low"] > 0 or row["ci_high"] < 0):
+            cause = "chance among this many pairs" if row["p_value"] < alpha else "missing trials"
+            row["note"] += f" The interval leaves out 0, but {cause} could account for that."
+        row["note"] = row["note"].strip()
+    return list(zip(sides, rows, strict=True))
+
+
+def _pair(trials: Labelled, contest: Contest, pair: list[int], alpha: float) -> dict[str, Any]:
+    groups, notes = contest.groups[pair], list(contest.caveats)
+    rows, left_out = _shared_rows(trials, contest, pair)
+    a, b = rates = [trials.correct(at, contest.fixed) for at in rows]
+    for index, group, at, rate in zip(pair, groups, rows, rates, strict=True):
+        if remarks := trials.remarks(group, at, rate):
+            notes.append(f"For {contest.names[index]!r}: {' '.join(remarks)}")
+    if left_out.any():
+        notes.append(f"Left out: {counted(left_out.sum(), 'case')} that one model lacks.")
+    found = _difference(trials, groups, a, b, alpha)
+    return {
+        "estimate": found.estimate,
+        "ci_low": found.low,
+        "ci_high": found.high,
+        "p_value": found.p_value,
+        "n_cases": len(np.unique(trials.sample.rows.case[np.concatenate(rows)])),
+        "n_unpaired": int(left_out.sum()),
+        "n_missing": int(trials.n_unknown[groups].sum()),
+        "method": found.method,
+        "note": " ".join(notes),
+    }
 
 
 def corrected_ranking(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of, column
 from evalframe._analysis.estimates import Estimate
-from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.intake import Data, Sample, take
 from evalframe._analysis.judges import verdicts
 from evalframe._analysis.judges.ratings import metric_named, refuse_pooling, split
 from evalframe._analysis.keys import _spelled
@@ -64,12 +64,16 @@ def debias(
     0       0.5    0.37     0.65            0.75
     """
     alpha = alpha_of(confidence_level)
-    frame_of(data)
-    value = value if isinstance(data, pd.DataFrame) else metric_named(data, value)
+    value = judged_value(data, value)
     sample = take(data, value, by=by, case=case, higher_is_better=higher_is_better)
     trials = read_labelled(data, sample, label)
     fixed = sample.fixed(over)
     return table(sample.keys, trials.columns(trials.rows, fixed, alpha)[0])
+
+
+def judged_value(data: Data, value: str) -> str:
+    """The judge's column. Labels on `Results` are about one metric, so "passed" needs just one."""
+    return value if isinstance(data, pd.DataFrame) else metric_named(data, value, "passed")
 
 
 @dataclass(frozen=True)
@@ -91,14 +95,14 @@ class Labelled:
 
     @cached_property
     def n_unknown(self) -> Codes:
-        return self._count(self.unknown)
+        return self.count(self.unknown)
 
     @cached_property
     def n_lost(self) -> Codes:
         """Of those, the trials that ran. They may be the hard ones, unlike those not yet run."""
-        return self._count(self.unknown & ~self.unrun)
+        return self.count(self.unknown & ~self.unrun)
 
-    def _count(self, rows: Mask) -> Codes:
+    def count(self, rows: Mask) -> Codes:
         return np.bincount(self.sample.rows.group[rows], minlength=self.sample.n_groups)
 
     def cases(self, rows: Codes) -> Codes:
@@ -124,7 +128,6 @@ class Labelled:
             ~fixed & self.sample.one_case,
             'One case says little about new cases; over="repetitions" describes this one.',
         )
-        self.warn([rate.n_labels for rate in rates if rate])
         columns = Estimate(figures[:, 0], limits, fixed, METHOD, notes).columns(
             judge_estimate=np.array([self._judge_estimate(at) for at in rows]),
             n_labels=np.array([rate.n_labels if rate else 0 for rate in rates], dtype=int),
@@ -174,14 +177,6 @@ class Labelled:
             found.append(f"Left out: {counted(n, 'trial')} with no reply and no score.")
         return found
 
-    def warn(self, n_labels: list[int]) -> None:
-        if few := [n for n in n_labels if 0 < n < ENOUGH_LABELS]:
-            warnings.warn(
-                f"A rate of {self.sample.name!r} rests on {counted(min(few), 'label')}, and its "
-                f"interval is shown to hold from {ENOUGH_LABELS} on. Label more trials.",
-                stacklevel=4,
-            )
-
 
 def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
     """Find the labels of a sample that was taken from `data`, with all of its rows."""
@@ -212,7 +207,15 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
     if plain and (failed & ~np.isnan(labels) & sample.missing).any():
         failed = failed & ~sample.missing  # there was a reply to label, so it is the judge's status
     unknown = (failed & sample.missing) | unrun | np.isin(status, ("unavailable", "not_applicable"))
-    return Labelled(sample, labels, verdict, failed & ~unknown, unknown, unrun, passed_over)
+    trials = Labelled(sample, labels, verdict, failed & ~unknown, unknown, unrun, passed_over)
+    n_labels = trials.count(~np.isnan(labels) & ~failed & ~unknown)
+    if len(few := n_labels[(n_labels > 0) & (n_labels < ENOUGH_LABELS)]):
+        warnings.warn(
+            f"A rate of {sample.name!r} rests on {counted(few.min(), 'label')}, and its interval "
+            f"is shown to hold from {ENOUGH_LABELS} on. Label more trials.",
+            stacklevel=3,
+        )
+    return trials
 
 
 def _drawn_labels(frame: pd.DataFrame, metric: str, label: Any) -> Floats:

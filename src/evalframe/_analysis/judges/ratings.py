@@ -56,17 +56,20 @@ class Ratings:
         """For each `by` group, the positions of its rows among those of a mask."""
         return split(self.keys.group[self.item], len(self.keys.groups), rows)
 
-    def units(self, items: Codes) -> tuple[Codes, str]:
-        """The sampling unit of each of these items, and `over`. One case is its repetitions."""
-        case = self.keys.case[items]
-        if self.keys.cases is None or not len(case) or case.min() < case.max():
-            return case, "cases"
-        if self.measure is None:
-            return items, "repetitions"
-        return self._trial[items], "repetitions"
+    def units(self, items: Codes, group: Codes, n_groups: int) -> tuple[Codes, Mask]:
+        """Each item's sampling unit, and the groups of one case, whose units are repetitions."""
+        case, some = self.keys.case[items], np.zeros(n_groups, dtype=np.intp)
+        some[group] = case
+        one_case = np.bincount(group[case != some[group]], minlength=n_groups) == 0
+        one_case &= (np.bincount(group, minlength=n_groups) > 0) & (self.keys.cases is not None)
+        if one_case.any():
+            case = np.where(one_case[group], self._trial[items], case)
+        return case, one_case
 
     @cached_property
     def _trial(self) -> Codes:
+        if not set(TRIAL) <= set(self.items.columns):
+            return np.arange(len(self.items))
         return read_keys(self.items, TRIAL, None, given_order=True).group
 
 

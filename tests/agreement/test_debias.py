@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import evalframe as ef
+from tests.support.judges import filled, judge, model, study
+
+FIGURES = ["estimate", "ci_low", "ci_high"]
+
+
+def trials(rate=0.6, errors=0.05, cases=400, labels=60, seed=0):
+    rng = np.random.default_rng(seed)
+    passed = rng.random(cases) < rate
+    score = (passed != (rng.random(cases) < errors)) * 1.0
+    label = np.where(np.arange(cases) < labels, passed, np.nan)
+    return pd.DataFrame({"case": range(cases), "score": score, "label": label})
+
+
+def debias(frame, **options):
+    return ef.debias(frame, "score", **options).iloc[0]
+
+
+def test_the_estimate_is_the_regression_estimator():
+    frame = trials(errors=0.2)
+    known = frame.dropna()
+    line = np.polyfit(known["score"], known["label"], 1)
+    assert debias(frame)["estimate"] == pytest.approx(np.polyval(line, frame["score"].mean()))
+
+
+def test_a_good_judge_narrows_the_interval_and_a_useless_one_leaves_the_labels():
+    good, useless = debias(trials(errors=0.01)), debias(trials().assign(score=1.0))
+    assert good["ci_high"] - good["ci_low"] < 0.7 * (useless["ci_high"] - useless["ci_low"])
+    assert useless["estimate"] == pytest.approx(trials()["label"].mean())
+    assert useless["judge_estimate"] == 1
+
+
+def test_the_scale_and_direction_of_the_scores_change_nothing():
+    frame = trials()
+    expected = pytest.approx(debias(frame)[FIGURES].tolist())
+    assert debias(frame.assign(score=1 + 4 * frame["score"]))[FIGURES].tolist() == expected
+    flipped = frame.assign(score=1 - frame["score"])
+    assert debias(flipped, higher_is_better=False)[FIGURES].tolist() == expected
+    assert "run against the judge" in debias(flipped)["note"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.astype({"score": bool, "label": "boolean"}),
+        lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
+        lambda f: f.assign(
+            label=f["label"].map({1: "Pass", 0: "no"}).fillna("").astype("category")
+        ),
+        lambda f: f.sample(frac=1, random_state=0).set_axis([0] * len(f)),
+        lambda f: f.reindex(range(-2, len(f))),
+        lambda f: f.rename(columns={"label": "Label"}).set_index("case"),
+        lambda f: f.drop(columns="case"),
+    ],
+)
+def test_any_frame(change):
+    changed = change(trials())
+    before = changed.copy()
+    assert debias(changed)[FIGURES].tolist() == pytest.approx(debias(trials())[FIGURES].tolist())
+    pd.testing.assert_frame_equal(changed, before)
+
+
+def test_labels_on_identical_repetitions_count_as_their_cases():
+    frame = pd.concat([trials(cases=10).assign(score=[0, 1] * 5, label=[0, 1] * 5)] * 10)
+    found = debias(frame)
+    assert found["ci_low"] < 0.19
+    assert found["ci_high"] > 0.81
+    assert debias(frame, over="repetitions")["ci_low"] > 0.35
+
+
+def test_cases_weigh_equally_and_one_case_is_its_repetitions():
+    frame = pd.DataFrame({"case": [0] * 90 + [1] * 10, "score": 0.5, "label": [0] * 90 + [1] * 10})
+    assert debias(frame)["estimate"] == pytest.approx(0.5)
+    one, independent = debias(trials().assign(case="only")), debias(trials())
+    assert one["over"] == "repetitions"
+    assert one[FIGURES].tolist() == pytest.approx(independent[FIGURES].tolist(), abs=1e-3)
+
+
+def test_a_model_borrows_no_labels_and_one_label_says_nothing():
+    frames = {"a": trials(), "b": trials(labels=0), "c": trials(labels=1)}
+    frame = pd.concat(frames, names=["model"])
+    with pytest.warns(UserWarning, match="1 label,"):
+        found = ef.debias(frame, "score").set_index("model")
+    assert found.loc["b", FIGURES].isna().all()
+    assert found.loc["b", "note"] == "No trial has a label."
+    assert found.loc["c", ["ci_low", "ci_high"]].tolist() == [0, 1]
+
+
+def test_bad_input_is_explained():
+    with pytest.raises(ValueError, match="Did you mean 'label'"):
+        debias(trials(), label="lable")
+    with pytest.raises(ValueError, match="empty in every row"):
+        debias(trials(labels=0))
+    two = pd.concat(trials().assign(item=range(400), judge=name) for name in "ab")
+    with pytest.raises(ValueError, match="row per item and judge"):
+        debias(two)
+    assert len(ef.debias(two, "score", by="judge")) == 2
+    with pytest.raises(TypeError, match="Results or a pandas DataFrame"):
+        ef.debias([1], "score")
+
+
+def test_labels_overturn_a_ranking_that_flattery_won():
+    def flatterer(query, repetition):
+        return model(3)(query, repetition).replace("RUDE", "POLITE")
+
+    def honest(query, repetition):
+        return model(7)(query, repetition).replace("POLITE", "RUDE")
+
+    results = study(judge("RIGHT", "POLITE"), {"flatterer": flatterer, "honest": honest}, cases=100)
+    assert ef.compare(results, "good")["verdict"][0] == "better"
+    results = results.with_labels(filled(ef.sample(results, "good", 50)), "good")
+    pair, rates = ef.compare(results, label="label").iloc[0], ef.debias(results, "good")
+    assert pair["verdict"] == "worse"
+    assert pair["ci_low"] < -0.4 < pair["ci_high"] < 0
+    assert pair["estimate"] == pytest.approx(-rates["estimate"].diff()[1])
+    ranks = ef.rank(results, "good", label="label")
+    assert ranks[["model", "rank_low", "rank_high"]].iloc[0].tolist() == ["honest", 1, 1]
+    assert ranks["p_best"][0] > 0.99
+    assert ranks["ci_low"].tolist() == rates["ci_low"][::-1].tolist()
+    with pytest.raises(ValueError, match="stored labels"):
+        ef.rank(results, "good", label="topic")
+
+
+def test_comparisons_allow_for_unshared_cases_lost_trials_and_unlabelled_models():
+    frames = {"a": trials(0.8), "b": trials(0.5, seed=1)[:300], "c": trials(labels=0)}
+    frame = pd.concat(frames, names=["model"]).reset_index("model").assign(status="ok")
+    pairs = ef.compare(frame, "score", label="label", baseline="b")
+    assert pairs["verdict"].tolist() == ["better", "inconclusive"]
+    assert pairs[["n_cases", "n_unpaired"]].iloc[0].tolist() == [300, 100]
+    assert "No trial has a label" in pairs["note"][1]
+    ranks = ef.rank(frame, "score", label="label")
+    assert ranks["rank_high"].tolist() == [2, 3, pd.NA]
+    assert ef.compare(frame, "score", label="label", case=None)["verdict"][0] == "better"
+
+    lost = frames["a"].assign(model="a", score=np.nan, label=np.nan, status="unavailable")
+    pair = ef.compare(pd.concat([frame, lost]), "score", label="label").iloc[0]
+    assert pair["verdict"] == "inconclusive"
+    assert "missing trials could account" in pair["note"]
