@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 server = MCPServer("test", log_level="CRITICAL")
 
 
-@server.tool()
+@server.tool(structured_output=False)
 async def pid(wait: float) -> str:
     """This server's process id."""
     await asyncio.sleep(wait)

@@ -32,7 +32,7 @@ def test_no_other_module_touches_a_private_attribute():
         if path.name != "internals.py"
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_"
-        if not ast.unparse(node.value) == "self"
+        if ast.unparse(node.value) != "self"
     ]
     assert touched == []
 

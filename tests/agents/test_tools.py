@@ -308,7 +308,7 @@ def test_an_mcp_server_is_connected_before_the_timing_and_closed_after(model):
         assert "broken" in broken.error
         assert {each["function"]["name"] for each in trial.turns[0]["tools"]} == {"pid", "broken"}
     assert (connected, server.is_connected) == ([True, True], False)
-    assert not psutil.pid_exists(int(slow.result.strip('"')))
+    assert not psutil.pid_exists(int(slow.result))
 
 
 def test_a_factorys_mcp_servers_belong_to_one_trial(chat_model):

@@ -59,7 +59,7 @@ def call_id(content: Content) -> str:
 
 
 def call_name(call: Content) -> str:
-    return call.name or call.tool_name or call.type.removesuffix("_tool_call")
+    return call.name or call.tool_name or call.type.partition("_tool_")[0]
 
 
 def call_arguments(call: Content) -> Any:
