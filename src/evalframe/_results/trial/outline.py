@@ -1,7 +1,7 @@
 """What is shown of a trial, whatever the medium. Its texts are raw: a renderer makes them safe."""
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -117,7 +117,7 @@ def _entries(trial: Trial, case: Case | None) -> Iterator[Entry]:
     turn = None
     if case and case.context:
         yield _context(case.context)
-    for message in trial.conversation:
+    for message in _paired(trial.conversation):
         if "turn" in message:
             yield from _notes(trial, case, turn)
             turn = message["turn"]
@@ -133,6 +133,26 @@ def _entries(trial: Trial, case: Case | None) -> Iterator[Entry]:
             for call in case.expected_tools
         ]
         yield Entry("expected", "\n".join(calls) or "none", "tools")
+
+
+def _paired(conversation: list[Message]) -> Iterator[Message]:
+    """Each of several parallel calls with its result right after it, so that none is mistaken."""
+    pending = deque(conversation)
+    while pending:
+        message = pending.popleft()
+        calls = message.get("tool_calls") or ()
+        if len(calls) < 2 or not all(isinstance(call, dict) for call in calls):
+            yield message
+            continue
+        results = []
+        while pending and pending[0]["role"] == "tool":
+            results.append(pending.popleft())
+        for at, call in enumerate(calls):
+            yield {**({"role": "assistant"} if at else message), "tool_calls": [call]}
+            ids = [result.get("tool_call_id") for result in results]
+            if call.get("id") in ids:
+                yield results.pop(ids.index(call.get("id")))
+        yield from results
 
 
 def _message(message: Message, names: dict[Any, str]) -> Iterator[Entry]:
@@ -195,7 +215,11 @@ def _bars(spans: list[Span]) -> Iterator[Bar]:
 
 
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if value is None:
+        return ""
+    text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    # A failing 0.99996 must not read as 1.
+    return f"{value:.10g}" if text == "1" and value != 1 else text
 
 
 def _verdict(passed: bool | None, status: str) -> str:

@@ -33,6 +33,7 @@ _MONO = "font-family:ui-monospace,Menlo,Consolas,monospace;font-size:.92em;"
 _FAINT = "opacity:.72;"
 _ROW = "display:flex;flex-wrap:wrap;column-gap:.7em;"
 _RULE = f"border-top:1px solid rgba({_GREY},.25);"
+_REASON = "flex:1 1 14em;min-width:0;padding-left:2.4em;"  # indented, for when it wraps below
 _SPAN_LABEL = "flex:0 0 32%;min-width:0;box-sizing:border-box;"
 
 
@@ -110,7 +111,8 @@ def _entry(entry: Entry) -> str:
         line = _div(f"flex:1;border-top:1px dashed {_tone('', 0.8)};")
         return _div(f"{_ROW}{_FAINT}align-items:center;margin:.5em 0;", line + entry.text + line)
     code = entry.role in ("call", "result")
-    inner = _div(f"{_TEXT}font-weight:600;", _safe(entry.name)) if entry.name else ""
+    name = _div(f"{_TEXT}font-weight:600;", _safe(entry.name)) if entry.name else ""
+    inner = ""
     if entry.text:
         inner += _folded(entry.text, _MONO if code else "")
     elif not entry.images:
@@ -120,8 +122,9 @@ def _entry(entry: Entry) -> str:
     fill = "" if note else f"background:{_tone(entry.role, 0.1)};"
     edge = f"border-left:3px {'dotted' if note else 'solid'} {_tone(entry.role, 0.9)};"
     return _div(
-        f"{_ROW}{fill}{edge}padding:.25em .6em;margin:3px 0;",
+        f"{_ROW}{fill}{edge}align-items:baseline;padding:.25em .6em;margin:3px 0;",
         _div(f"{_TEXT}{_FAINT}flex:0 0 5.2em;", _safe(entry.role))
+        + name
         + _div("flex:1 1 12em;min-width:0;", inner),
     )
 
@@ -140,8 +143,8 @@ def _score(line: ScoreLine) -> str:
     cells = [
         _div(f"{_TEXT}{indent}flex:0 0 11em;box-sizing:border-box;", _safe(line.name)),
         _div("flex:0 0 3.6em;text-align:right;", line.value),
-        _div("flex:0 0 6em;", _badge(line.verdict)),
-        _div("flex:1 1 14em;min-width:0;", _folded(line.reason)) if line.reason else "",
+        _div("min-width:3.4em;", _badge(line.verdict)),
+        _div(_REASON, _folded(line.reason)) if line.reason else "",
     ]
     return _div(f"{_ROW}{'' if line.nested else _RULE}padding:.2em 0;", "".join(cells))
 
