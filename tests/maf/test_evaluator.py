@@ -191,7 +191,7 @@ def test_a_metrics_error_costs_only_its_own_score_and_never_passes(wait):
     def brittle(response):
         return 1 / len(response) > 0
 
-    items = [item("q", text, expected_output=[text, "-"][not text]) for text in ("a", "")]
+    items = [item("q", "a"), item("q", "")]
     found = wait(ef.maf.evaluator(brittle, lambda: True).evaluate(items))
     assert [each.status for each in found.items] == ["pass", "error"]
     assert scores(found.items[1]) == {"lambda": 1}
@@ -343,6 +343,14 @@ def test_a_panel_reports_its_vote_and_each_judges_row(wait):
     assert {p["judge"]: p["score"] for p in score.sample["parts"]} == {"a": 2, "b": 4, "c": 5}
 
 
+def test_a_bundle_scores_what_applies_and_keeps_quiet_about_the_rest(wait, recwarn):
+    bundle = ef.metrics.quality(lambda query: verdict(5))
+    found = wait(ef.maf.evaluator(bundle).evaluate([item("q", "a")]))
+    found.raise_for_status()
+    assert {"relevance": 1, "coherence": 1}.items() <= scores(found.items[0]).items()
+    assert not [each for each in recwarn if each.category is UserWarning]
+
+
 def test_the_loop_is_neither_re_entered_nor_blocked():
     async def both():
         gate = asyncio.Event()
@@ -353,19 +361,20 @@ def test_the_loop_is_neither_re_entered_nor_blocked():
         async def opens():
             return gate.set() is None
 
-        loop = asyncio.get_running_loop()
         runs = [ef.maf.evaluator(f, timeout=5).evaluate([item("q", "a")]) for f in (waits, opens)]
-        return await asyncio.gather(*runs), loop
+        return await asyncio.gather(*runs)
 
-    found, _ = asyncio.run(both())
+    found = asyncio.run(both())
     assert all(each.all_passed for each in found)
 
 
 def test_only_the_bridge_loads_the_framework_and_it_patches_no_loop():
     code = """
-import asyncio, sys, evalframe as ef
+import asyncio, sys, warnings, evalframe as ef
 ef.summary(ef.run(lambda query: query, ["a"], lambda: True, repetitions=1, progress=False))
 assert "agent_framework" not in sys.modules
+with warnings.catch_warnings(action="error", category=FutureWarning):
+    ef.maf
 from agent_framework import EvalItem, Message
 item = EvalItem([Message("user", ["q"]), Message("assistant", ["a"])])
 assert asyncio.run(ef.maf.evaluator(lambda: True).evaluate([item])).all_passed
