@@ -25,10 +25,10 @@ def as_observed(info: MetricInfo, scores: Iterable[ScoreRow]) -> MetricInfo:
     """Recognise a plain function as pass/fail, or as having no pass mark, by what it returned."""
     if info.threshold is not None or info.kind == "binary":
         return info
-    marks = {score.passed is not None for score in scores if score.status == "ok"}
-    if marks == {False}:
+    seen = {(s.passed is not None, s.value in (0, 1)) for s in scores if s.status == "ok"}
+    if seen and not any(marked for marked, _ in seen):
         return replace(info, marked=False)
-    return replace(info, scale=info.scale or [0, 1]) if marks == {True} else info
+    return replace(info, scale=info.scale or [0, 1]) if seen == {(True, True)} else info
 
 
 def outcome(info: MetricInfo, case: Case, status: str | None, score: ScoreRow | None) -> Outcome:
