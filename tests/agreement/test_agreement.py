@@ -58,6 +58,21 @@ def test_kappas_match_statsmodels_and_scikit_learn():
         assert found["percent"] == pytest.approx((both[0] == both[1]).mean())
 
 
+def test_groups_and_pairs_computed_together_equal_those_computed_apart():
+    parts = {
+        "wide": long(matrix(judges=4, categories=5, missing=0.2)),
+        "two": long(matrix(judges=2, categories=2) + 3),
+        "fine": long(matrix(items=20) + np.linspace(0, 1, 60).reshape(20, 3)),
+    }
+    together = ef.agreement(pd.concat(parts, names=["part"]), by="part", level="ordinal")
+    for name, part in parts.items():
+        apart = ef.agreement(part, level="ordinal")
+        np.testing.assert_allclose(together[together["part"] == name][FIGURES], apart[FIGURES])
+    pair = ef.agreement(parts["wide"], pairwise=True).query("judge_a == 'j1' and judge_b == 'j3'")
+    apart = ef.agreement(parts["wide"].query("judge in ('j1', 'j3')"))
+    np.testing.assert_allclose(pair[FIGURES], apart[FIGURES][:-1])
+
+
 def test_ac1_stays_high_where_a_common_verdict_sinks_kappa():
     # 118 joint passes and 7 disputes: chance is 2 · 0.972 · 0.028 for AC1.
     x = np.repeat([[1, 1], [1, 0], [0, 1]], [118, 5, 2], axis=0)
@@ -193,6 +208,7 @@ def test_results_are_read_by_trial_and_clustered_by_case(judged):
     assert pairs["estimate"].tolist() == pytest.approx([7 / 9, 1, 7 / 9])  # the crash has no judge
     assert pairs[["n_items", "n_cases"]].drop_duplicates().to_numpy().tolist() == [[18, 9]]
     pd.testing.assert_frame_equal(agreement(judged.scores)[FIGURES], agreement(judged)[FIGURES])
+    assert set(ef.agreement(judged.scores, "passed", by="metric")["metric"]) == {"good"}
     assert ef.agreement(judged, by=["model", "topic"])["topic"].unique().tolist() == [0, 1]
     with pytest.raises(ValueError, match="Did you mean 'good'"):
         ef.agreement(judged, "goood")

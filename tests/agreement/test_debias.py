@@ -121,6 +121,8 @@ def test_labels_overturn_a_ranking_that_flattery_won():
     assert ranks[["model", "rank_low", "rank_high"]].iloc[0].tolist() == ["honest", 1, 1]
     assert ranks["p_best"][0] > 0.99
     assert ranks["ci_low"].tolist() == rates["ci_low"][::-1].tolist()
+    with pytest.raises(ValueError, match="each model apart"):
+        ef.debias(results, "good", by="topic")
     with pytest.raises(ValueError, match="stored labels"):
         ef.rank(results, "good", label="topic")
 

@@ -187,7 +187,8 @@ def test_labels_are_stored_and_survive_other_processes_and_a_growing_study(tmp_p
     assert [set(body) for body in bodies] == [{"passed", "draw"}] * 20
 
     grown = study(soft, cases=40, store=store)
-    assert ef.debias(grown, "good")["note"].str.contains("added since").all()
+    with pytest.warns(UserWarning, match="may be biased"):
+        assert ef.debias(grown, "good")["note"].str.contains("added since").all()
     caught_up = rates(grown, filled(ef.sample(grown, "good", 20)))
     assert caught_up["note"].tolist() == ["", ""]
     ef.load(store).save(tmp_path / "copy.db")

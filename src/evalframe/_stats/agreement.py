@@ -117,7 +117,8 @@ class Panel:
         item = np.repeat(np.arange(len(size)), size)
         judge = np.arange(len(item)) - (size.cumsum() - size)[item]
         discord = (a != b) * 2 * (size // 2) * (size - size // 2) / (size * (size - 1))
-        return _Rows(item, judge, np.where(judge % 2, b[item], a[item]), size * 1.0, discord)
+        x = np.where(judge % 2, b[item], a[item])
+        return _Rows(item, judge, x, size.astype(float), discord)
 
 
 def panel_of(

@@ -23,7 +23,8 @@ def dawid_skene(
     belief /= belief.sum(axis=1, keepdims=True)
     credit = prior * (0.5 + np.eye(width)) + 1e-100
     for _ in range(500):
-        confusion = (said.T @ belief).reshape(n_judges, width, width) + credit  # said × true
+        tally = np.asarray(said.T @ belief)
+        confusion = tally.reshape(n_judges, width, width) + credit  # judge × said × true
         confusion /= confusion.sum(axis=1, keepdims=True)
         evidence = said @ np.log(confusion).reshape(-1, width)
         shares = belief.sum(axis=0) + prior + 1e-100

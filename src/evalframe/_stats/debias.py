@@ -38,7 +38,7 @@ class Corrected:
 
     def limits(self, alpha: float) -> tuple[float, float]:
         df = min(len(self.shares), self.n_labels or len(self.shares)) - 1
-        half = special.stdtrit(df, 1 - alpha / 2) * sqrt(self.variance) if df > 0 else 1
+        half = float(special.stdtrit(df, 1 - alpha / 2)) * sqrt(self.variance) if df > 0 else 1
         low, high = self.centre - half, self.centre + half
         # Many labels on a few cases say no more about new cases than a label on every trial would.
         rates = self.case_rates

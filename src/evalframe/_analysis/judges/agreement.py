@@ -78,12 +78,7 @@ def agreement(
     check_choice("level", level, ("nominal", "ordinal", "interval", None))
     check_choice("pairwise", pairwise, (True, False))
     ratings = read_ratings(data, value, item=item, judge=judge, case=case, by=by)
-    ratings.refuse_skipped()
-    if len(ratings.judges) < 2 and not ratings.repetition.any():
-        raise ValueError(
-            f"Agreement needs two judges, or one that was repeated, and {ratings.name!r} has one "
-            "rating per item. Score with ef.panel(...), or name a frame's judges with `judge=`."
-        )
+    ratings.require_panel()
     if pairwise and len(ratings.judges) > _MAX_PAIRED_JUDGES:
         raise ValueError(
             f"`pairwise` takes at most {_MAX_PAIRED_JUDGES} judges, got {len(ratings.judges):,}."
@@ -194,7 +189,7 @@ def _table(
 
     tables, found = [], {}
     for name in _STATISTICS[: -1 if pairwise else None]:
-        basis, notes = _basis(panel, name, level, categories.kind, n)
+        basis, notes = _basis(panel, name, level, categories, n)
         found[name] = figures = np.full((3, n), np.nan)
         if name == "effective_judges":
             # Judges who all gave one rating count as one, though other items might part them.
@@ -212,7 +207,7 @@ def _table(
         counts = basis if name == "icc_2_1" else panel
         columns = {
             **pair,
-            "metric": ratings.name,
+            **({} if "metric" in keys else {"metric": ratings.name}),
             "statistic": name,
             **dict(zip(("estimate", "ci_low", "ci_high"), figures, strict=True)),
             "n_items": _placed(counts, counts.n_items, n),
@@ -234,7 +229,9 @@ def _placed(panel: Panel, per_group: Any, n: int) -> Codes:
     return placed
 
 
-def _basis(panel: Panel, name: str, level: Level, kind: str, n: int) -> tuple[Panel, Notes]:
+def _basis(
+    panel: Panel, name: str, level: Level, categories: Categories, n: int
+) -> tuple[Panel, Notes]:
     """The items on which a statistic is defined, and why any others are not."""
     notes, width, judges = Notes(n), panel.categories.n, panel.judges.n
     notes.add(_placed(panel, 1, n) == 0, "No item has two ratings.")
@@ -245,7 +242,8 @@ def _basis(panel: Panel, name: str, level: Level, kind: str, n: int) -> tuple[Pa
     if name == "cohen_kappa":
         barred["Cohen's kappa is for two judges; pass pairwise=True."] = judges > 2
     if name in _ICCS and level == "nominal":
-        barred["An ICC needs ratings on a scale, not categories."] = (width > 2) | (kind == "text")
+        unordered = len(categories.names) > 2 or categories.kind == "text"
+        barred["An ICC needs ratings on a scale, not categories."] = np.full(len(width), unordered)
     kept = np.ones(len(panel.group), dtype=bool)
     for reason, where in barred.items():
         notes.add(_placed(panel, where, n) > 0, reason)

@@ -44,12 +44,7 @@ def consensus(
     1    a        A          0.00
     """
     ratings = read_ratings(data, value, item=item, judge=judge, case=None)
-    ratings.refuse_skipped()
-    if len(ratings.judges) < 2 and not ratings.repetition.any():
-        raise ValueError(
-            f"A consensus needs two judges, or one that was repeated, and {ratings.name!r} has one "
-            "rating per item. Score with ef.panel(...), or name a frame's judges with `judge=`."
-        )
+    ratings.require_panel()
     scores = votes = categories_of(ratings.value)
     if ratings.measure is not None and ratings.frame["passed"].notna().any():
         votes = categories_of(ratings.frame["passed"])
@@ -81,7 +76,7 @@ def consensus(
     found = table(ratings.items.iloc[items], columns)
     if ratings.measure is not None:
         found = found.merge(frame_of(data)[[*TRIAL, "query", "response"]], how="left", on=TRIAL)
-    order = np.lexsort([found["probability"].round(9), -spread, -found["disagreement"]])
+    order = np.lexsort([columns["probability"].round(9), -spread, -columns["disagreement"]])
     return found.take(order).reset_index(drop=True)
 
 

@@ -194,6 +194,11 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
     else:
         frame = data._rows(sample.name)
         labels = _drawn_labels(frame, sample.name, label)
+        if "model" not in sample.keys and frame["model"].nunique() > 1:
+            raise ValueError(
+                "Labels are drawn for each model apart, so those of several are no random sample "
+                'of their pooled trials. Keep "model" in `by`, as in by=["model", "topic"].'
+            )
         passed_over = frame[verdicts.PASSED_OVER].to_numpy() == 1
         if frame[verdicts.VOTE_PASSED].notna().any():
             verdict = frame[verdicts.VOTE_PASSED].to_numpy(dtype=float)
@@ -213,6 +218,13 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
         warnings.warn(
             f"A rate of {sample.name!r} rests on {counted(few.min(), 'label')}, and its interval "
             f"is shown to hold from {ENOUGH_LABELS} on. Label more trials.",
+            stacklevel=3,
+        )
+    if (10 * trials.count(passed_over) > n_labels).any():
+        warnings.warn(
+            f"A rate of {sample.name!r} may be biased: its draw lacks "
+            f"{counted(passed_over.sum(), 'label')}, left empty or on trials added since. "
+            "ef.sample hands those trials out first.",
             stacklevel=3,
         )
     return trials

@@ -52,6 +52,15 @@ class Ratings:
                 "would mislead. Score again with a panel that asks every judge."
             )
 
+    def require_panel(self) -> None:
+        """Raise unless there are ratings to hold against each other, and none was skipped."""
+        self.refuse_skipped()
+        if len(self.judges) < 2 and not self.repetition.any():
+            raise ValueError(
+                f"This needs two judges, or one that was repeated, and {self.name!r} has one "
+                "rating per item. Score with ef.panel(...), or name a frame's judges with `judge=`."
+            )
+
     def groups(self, rows: Mask) -> Iterator[Codes]:
         """For each `by` group, the positions of its rows among those of a mask."""
         return split(self.keys.group[self.item], len(self.keys.groups), rows)

@@ -77,8 +77,8 @@ def categories_of(ratings: "pd.Series[Any]") -> Categories:
     if isinstance(ratings.dtype, pd.CategoricalDtype):
         order = ratings.dtype.categories
         if ratings.dtype.ordered and order.dtype.kind not in "biuf":
-            codes = ratings.cat.codes.to_numpy(dtype=np.intp)
-            return Categories(codes, order.tolist(), np.arange(len(order), dtype=float), "ordered")
+            ranks = np.asarray(ratings.cat.codes, dtype=np.intp)
+            return Categories(ranks, order.tolist(), np.arange(len(order), dtype=float), "ordered")
     try:
         codes, cells = pd.factorize(ratings)
     except TypeError as error:
