@@ -13,7 +13,7 @@ from tests.validation.page import markdown_table
 from tests.validation.section_published import DATA
 
 ORDER = 75
-STUDIES = 500
+STUDIES = 1000
 # Sensitivity, specificity, and whether the scores are graded.
 JUDGES = {"good": (0.97, 0.95, False), "lenient": (0.95, 0.5, False), "graded": (0.85, 0.85, True)}
 # Cases, repetitions, ICC, labels, true rate, judge, and the share of trials that crash.
@@ -87,7 +87,7 @@ def hanna(data):
         yield (own[judge] >= 3).to_numpy() * 1.0, (workers >= 3).to_numpy()
 
 
-def real(score, passed, draws=200):
+def real(score, passed, draws=STUDIES):
     """All but 50 labels are hidden, and the truth is the rate over all of them."""
     study = np.arange(draws).repeat(len(score))
     labels = hidden(sim.seeded("real", score.tobytes()), np.tile(passed, draws), study, 50)
@@ -149,11 +149,11 @@ The target of 0.90 at worst is {sim.verdict(repeated["evalframe"].min() >= 0.90)
 
 ### Real judges, with all but 50 labels hidden
 
-The truth is the rate over all labels, and each judge gets 200 draws. LLMBar (Zeng et al.) has six
-judges, here with its plain prompt, and the rate is how often the first output is the better. HANNA
-(Chhun et al.) has five judges on six criteria, and a story passes at a rating of 3 or more, by the
-judge or by the mean of three crowd workers. The raw interval is that of `ef.summary`, which no
-draw changes.
+The truth is the rate over all labels, and each judge gets {STUDIES:,} draws. LLMBar (Zeng et al.)
+has six judges, here with its plain prompt, and the rate is how often the first output is the
+better. HANNA (Chhun et al.) has five judges on six criteria, and a story passes at a rating of 3 or
+more, by the judge or by the mean of three crowd workers. The raw interval is that of `ef.summary`,
+which no draw changes.
 
 {markdown_table(real_header, real_rows)}
 """

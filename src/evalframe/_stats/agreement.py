@@ -16,6 +16,7 @@ from evalframe._stats.cases import Codes, Floats, Mask, ratio, renumber, sums, t
 from evalframe._stats.means import beta_limits
 
 SCALE_POINTS = 11  # numbers with more distinct values than this are no rating scale
+_BLOCK = 16_384  # cases at a time, whose sums then stay in the processor's cache
 
 
 class _Local(NamedTuple):
@@ -162,13 +163,17 @@ def _jackknife(
         seen = [sums(cases.cell, each, len(cases.group)) for each in seen]
     per_case, constant = np.array(seen), cases.n if constant is None else constant
     total, critical = np.add.reduceat(per_case, cases.start, axis=1), t_quantile(cases.n - 1, alpha)
-    own: Any = cases.group if len(panel.ids) > 1 else slice(None)
+    blocks = [slice(at, at + _BLOCK) for at in range(0, len(cases.group), _BLOCK)]
+    moves = np.empty(len(cases.group))
     with np.errstate(invalid="ignore", divide="ignore"):
         found = [formula(total, constant)]
         for sign, item in zip((-1, 1), unseen, strict=True):
             padded = total + weight * panel.n_items / cases.n * np.array(item)
             centre = formula(padded, constant)
-            moves = formula(padded[:, own] - per_case, constant[own]) - centre[own]
+            for block in blocks:
+                own = cases.group[block] if len(panel.ids) > 1 else slice(None)
+                without = padded[:, own] - per_case[:, block]
+                moves[block] = formula(without, constant[own]) - centre[own]
             variance = np.add.reduceat(moves**2, cases.start) + (found[0] - centre) ** 2 / weight
             limit = centre + sign * critical * np.sqrt(variance)
             found.append(np.where(np.isfinite(limit), limit.clip(-1, 1), sign))
