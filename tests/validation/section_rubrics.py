@@ -65,6 +65,6 @@ not tuned on them. "Both marks right" means that the good trial passed and the b
 
 {markdown_table(header, rows)}
 
-So few pairs can't rank the rubrics, and say nothing of larger judges. Measure your own judge
-against labels before you trust it.
+A tie is a miss. So few pairs can't rank the rubrics, and say nothing of larger judges. Measure your
+own judge against labels before you trust it.
 """
