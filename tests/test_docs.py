@@ -9,6 +9,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from tests.support.endpoint import echo
+from tests.support.judge import by_rule, question
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,6 +25,7 @@ def test_the_examples_run(page, endpoint, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
     monkeypatch.setenv("OPENAI_API_KEY", "key-for-tests")
+    endpoint.script = lambda body: (by_rule if "real tags" in question(body) else echo)(body)
     scope = {"__name__": "example"}
     with asyncio.Runner() as runner:  # for examples that await, as a notebook's cell may
         for example in examples(page):

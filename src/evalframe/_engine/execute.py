@@ -194,6 +194,13 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
                 f"The metric {name!r} failed on {len(errors):,} of {len(scores):,} trials, whose "
                 f"scores are missing. For example: {reason}"
             )
+        elif scorer.metric.judges and (
+            lost := [p for s in scores for p in unpack_parts(s) if p.status == "error"]
+        ):
+            yield (
+                f"{len(lost):,} ratings of {name!r} are missing where the other judges decided the "
+                f"vote. For example, from {lost[0].judge!r}: {lost[0].reason}"
+            )
         elif scores and not scorer.metric.optional and all(s.status != "ok" for s in scores):
             reason = unpack_parts(next(iter(scores)))[0].reason
             yield f"The metric {name!r} applied to no trial. {reason or ''}"
