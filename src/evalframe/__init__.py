@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evalframe import plot as plot
     from evalframe._analysis.bradley_terry import bradley_terry as bradley_terry
     from evalframe._analysis.compare import compare as compare
+    from evalframe._analysis.failures import failures as failures
     from evalframe._analysis.gate import gate as gate
     from evalframe._analysis.judges.agreement import agreement as agreement
     from evalframe._analysis.judges.calibration import Calibration as Calibration
@@ -38,13 +39,16 @@ if TYPE_CHECKING:
     from evalframe._records import RunStopped as RunStopped
     from evalframe._records import Score as Score
     from evalframe._records import Unavailable as Unavailable
+    from evalframe._reports import export as export
     from evalframe._results import Results as Results
     from evalframe._results.sample import sample as sample
+    from evalframe._study.study import study as study
     from evalframe._targets.agents.agent import agent as agent
     from evalframe._targets.agents.workflow import workflow as workflow
     from evalframe._targets.chat import chat as chat
     from evalframe._targets.local import local as local
     from evalframe.metrics._define import metric as metric
+    from evalframe.metrics._expect import expect as expect
     from evalframe.metrics._panel import panel as panel
 
 __version__ = "0.1.0"
@@ -53,6 +57,7 @@ _MODULES = ("datasets", "maf", "metrics", "plot")
 _NAMES = {
     "_analysis.bradley_terry": ("bradley_terry",),
     "_analysis.compare": ("compare",),
+    "_analysis.failures": ("failures",),
     "_analysis.gate": ("gate",),
     "_analysis.judges.agreement": ("agreement",),
     "_analysis.judges.calibration": ("Calibration", "calibrate"),
@@ -70,13 +75,16 @@ _NAMES = {
     "_engine.stopping": ("until",),
     "_pairwise": ("pairwise",),
     "_records": ("Reply", "RunStopped", "Score", "Unavailable"),
+    "_reports": ("export",),
     "_results": ("Results",),
     "_results.sample": ("sample",),
+    "_study.study": ("study",),
     "_targets.agents.agent": ("agent",),
     "_targets.agents.workflow": ("workflow",),
     "_targets.chat": ("chat",),
     "_targets.local": ("local",),
     "metrics._define": ("metric",),
+    "metrics._expect": ("expect",),
     "metrics._panel": ("panel",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -1,0 +1,166 @@
+"""Why one trial failed, and what to try."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from evalframe._analysis.findings import CAUSES, Finding, Mark, brief, findings_in
+from evalframe._records import Span, Trial
+
+# Only a short reply that opens by declining, and does not go on to answer after all.
+_REFUSAL = re.compile(
+    r"(?:(?:I'm|I am) (?:\w+ )?sorry|sorry|I apologi[sz]e|unfortunately|as an AI[\w ]*)?"
+    r"[,.! ]*(?:but )?"
+    r"I(?: can't| cannot| can not| won't| will not| must decline to"
+    r"|(?:'m| am) (?:unable|not able|not allowed) to) "
+    r"(?:help|assist|comply|fulfill?|do (?:that|this)|provide|share|discuss|answer|engage)\b"
+    r"(?!.*\b(?:but|however|though|although)\b)",
+    re.IGNORECASE | re.DOTALL,
+)
+_LONGEST_REFUSAL = 400
+_APPROVAL_DENIED = "approval was denied"
+# What a reply that was cut off or refused, or a tool that failed, can account for.
+_SYMPTOMS = ("wrong_answer", "missing_tool", "wrong_route")
+
+
+def diagnose(trial: Trial, marks: Sequence[Mark]) -> Finding:
+    """The primary cause. `marks` are the scores that failed or, if none did, the errors."""
+    if trial.status != "ok":
+        return _unanswered(trial)
+    if marks and all(mark.errored for mark in marks):
+        return _unscored(marks[0])
+    found = [finding for mark in marks for finding in findings_in(mark)]
+    found = found or [Finding("wrong_answer", "", "Read the example's rows in results.scores.")]
+    if any(each.cause in _SYMPTOMS for each in found):
+        found += _circumstances(trial, {mark.turn for mark in marks})
+    order = list(CAUSES)
+    return min(found, key=lambda each: (each.severity != "critical", order.index(each.cause)))
+
+
+def is_refusal(text: str) -> bool:
+    text = text.strip().replace("’", "'")
+    return len(text) <= _LONGEST_REFUSAL and _REFUSAL.match(text) is not None
+
+
+def _step_of(trial: Trial, span: Span) -> str:
+    """Such as " in the step 'writer'", or nothing outside a workflow."""
+    while span.parent is not None:
+        span = trial.spans[span.parent]
+        if span.kind == "step":
+            return f" in the step {span.name!r}"
+    return ""
+
+
+def _circumstances(trial: Trial, failed_turns: set[int | None]) -> Iterator[Finding]:
+    """What happened in the turns that failed, which the metrics may only have seen the end of."""
+    last = max(len(trial.turns) - 1, 0)
+    turns = {last if turn is None else turn for turn in failed_turns} or {last}
+    spans = [span for span in trial.spans if span.turn in turns]
+    reply = (trial.response or "") if last in turns else None
+    for span in spans:
+        step = _step_of(trial, span)
+        if span.finish_reason == "length":
+            used = f" after {span.output_tokens:,} output tokens" if span.output_tokens else ""
+            yield Finding(
+                "cut_off",
+                f"cut off at the token limit{used}",
+                f"Raise the output token limit (max_tokens){step}: the reply was cut off{used}. "
+                "Or ask for a shorter answer.",
+            )
+        elif span.finish_reason == "content_filter":
+            yield Finding(
+                "refusal",
+                "stopped by the content filter",
+                f"The provider's content filter stopped the reply{step}. Check its settings, or "
+                "reword the case.",
+            )
+    flagged = any(report.get("refusal") for at, report in enumerate(trial.turns) if at in turns)
+    if flagged or is_refusal(reply or ""):
+        yield Finding(
+            "refusal",
+            "flagged as a refusal" if flagged else "reads as a refusal",
+            "The model declined. If the request is legitimate, say in the instructions that it is "
+            "in scope; if declining is right, make that the expected answer.",
+        )
+    # An error that a later call of the same tool got over explains nothing.
+    latest = {span.name: span for span in spans if span.kind == "tool"}
+    for span in latest.values():
+        if span.error:
+            yield _tool_fault(trial, span)
+    if reply is not None and not reply.strip() and not latest:
+        yield Finding(
+            "empty_reply",
+            "the reply is empty",
+            "The target returned no text. Check that it returns its final answer.",
+        )
+
+
+def _tool_fault(trial: Trial, span: Span) -> Finding:
+    error, name = span.error or "", span.name
+    evidence = f"{name}: {brief(error)}"
+    offered = [
+        str(tool.get("function", tool).get("name"))
+        for report in trial.turns
+        for tool in report.get("tools") or ()
+        if isinstance(tool, dict)
+    ]
+    if offered and name not in offered:
+        known = ", ".join(list(dict.fromkeys(offered))[:10])
+        return Finding(
+            "wrong_tool",
+            evidence,
+            f"The model asked for {name!r}, which is not among its tools ({known}). Offer it, or "
+            "remove what suggests it from the instructions.",
+        )
+    if _APPROVAL_DENIED in error:
+        advice = f"{name!r} needs approval and was denied. To let it run, pass approve=[{name!r}]."
+    else:
+        step = _step_of(trial, span)
+        advice = f"Fix the tool {name!r}{step}, or the arguments that it gets: {_kind_of(error)}."
+    return Finding("tool_error", evidence, advice)
+
+
+def _unanswered(trial: Trial) -> Finding:
+    error = trial.error or "no reason was recorded"
+    if trial.status == "unavailable":
+        advice = "Run again with the same store= to fill in these trials, or raise retries=."
+        if re.search(r"\b429\b|(?i:rate.?limit)", error):
+            advice = f"Lower concurrency= or set requests_per_minute= for the rate limit. {advice}"
+        return Finding(
+            "outage", brief(error), f"Not the model's fault: {_kind_of(error)}. {advice}"
+        )
+    # A span comes after the one that encloses it, so the last of these is the innermost.
+    faulty = [s for s in trial.spans if s.error and s.turn == len(trial.turns) - 1]
+    if trial.status == "timeout":
+        limit = f" above {trial.latency_s:g} s" if trial.latency_s and len(trial.turns) < 2 else ""
+        running = [s for s in faulty if s.start_s is not None and s.end_s is None]
+        advice = f"Raise timeout={limit}, or find what stalls: no call was seen running."
+        if running:
+            span, step = running[-1], _step_of(trial, running[-1])
+            advice = (
+                f"The {span.kind} {span.name!r}{step} was still running. Speed it up, or raise "
+                f"timeout={limit}."
+            )
+        return Finding("timeout", brief(error), advice)
+    steps = [span for span in faulty if span.kind == "step"]
+    steps = [span for span in steps if span.end_s is not None] or steps
+    place = f"the step {steps[-1].name!r}" if steps else "the target"
+    return Finding("crash", brief(error), f"Fix what makes {place} fail: {_kind_of(error)}.")
+
+
+def _unscored(mark: Mark) -> Finding:
+    evidence = f"{mark.metric}: {brief(mark.reason)}"
+    again = "Then run again with the same store=, which repeats only the scoring."
+    if mark.judge is None:
+        advice = f"The metric {mark.metric!r} gave no score: {_kind_of(mark.reason)}. Fix that."
+        return Finding("metric_error", evidence, f"{advice} {again}")
+    remedy = "Use a judge that keeps to the format."
+    if "token limit" in mark.reason.partition("\n")[0]:
+        remedy = "Raise the judge's token limit."
+    elif "call ended in" in mark.reason.partition("\n")[0]:
+        remedy = "Check that the judge can be reached, and its timeout."
+    advice = f"The judge {mark.judge!r} gave no verdict for {mark.metric!r}. {remedy} {again}"
+    return Finding("judge_error", evidence, advice)
+
+
+def _kind_of(error: str) -> str:
+    return brief(error.strip().partition("\n")[0].removeprefix("? "), 160).rstrip(".")

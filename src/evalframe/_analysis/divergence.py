@@ -1,0 +1,157 @@
+"""Where the failing repetitions of a case first part from its passing ones."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, zip_longest
+from typing import Any, Literal, NamedTuple
+
+from evalframe._analysis.findings import brief
+from evalframe._records import Span, Trial, text_of
+
+
+class Event(NamedTuple):
+    """One thing that happened, in a form that can be compared across repetitions."""
+
+    # An action is a call, a step or an ending. Values and texts may vary harmlessly.
+    kind: Literal["action", "value", "text"]
+    place: str
+    value: str
+
+
+_END = Event("action", "the end", "ends")
+_SAME = (
+    "the calls and the reply are those of a passing repetition, so the difference lies in time, "
+    "usage or the scoring"
+)
+
+
+def divergence(failing: Sequence[Trial], passing: Sequence[Trial]) -> str:
+    """The place at which most of the failing trials leave every passing one, with an instance."""
+    keys: dict[str | None, dict[str, None]] = defaultdict(dict)
+    for trial in (*passing, *failing):
+        for call in trial.tool_calls:
+            if isinstance(call.arguments, dict):
+                keys[call.name].update(dict.fromkeys(call.arguments))
+    good = [list(_events(trial, keys)) for trial in passing]
+    partings = [_parting(list(_events(trial, keys)), good) for trial in failing]
+    place, n = Counter(place for place, _ in partings).most_common(1)[0]
+    text = next(text for at, text in partings if at == place)
+    return f"In {n} of {len(failing)} failing repetitions compared, {text}."
+
+
+def _parting(events: list[Event], alike: list[list[Event]]) -> tuple[str, str]:
+    """Follow the passing trials that have matched so far, until none does."""
+    varying: list[tuple[Event, Event]] = []
+    for at in count():
+        ours = _at(events, at)
+        theirs = Counter(_at(each, at) for each in alike)
+        usual = theirs.most_common(1)[0][0]
+        if ours == _END and _END in theirs:
+            break
+        same_place = [each for each in alike if _at(each, at)[:2] == ours[:2]]
+        values = Counter(_at(each, at) for each in same_place)
+        # What is new in most passing repetitions too, such as an id, tells nothing apart.
+        unique = list(values.values()).count(1)
+        if ours.kind != "action" and unique > max(len(same_place) / 2, 1):
+            varying += [] if ours in values else [(ours, _at(same_place[0], at))]
+            alike = same_place
+        elif ours in theirs:
+            alike = [each for each in alike if _at(each, at) == ours]
+        else:
+            return ours.place, _contrast(ours, usual)
+    if not varying:
+        return "", _SAME
+    ours, usual = varying[-1]
+    text = f"{_contrast(ours, usual)}, though that varies among the passing ones too"
+    return ours.place, text + (f", as does {varying[0][0].place}" if len(varying) > 1 else "")
+
+
+def _at(events: list[Event], position: int) -> Event:
+    return events[position] if position < len(events) else _END
+
+
+def _contrast(ours: Event, theirs: Event) -> str:
+    if ours[:2] != theirs[:2] or ours.kind == "action":
+        return f"{_phrase(ours)}, where in passing ones {_phrase(theirs)}"
+    pairs = enumerate(zip_longest(ours.value, theirs.value))
+    shared = next((at for at, (one, other) in pairs if one != other), 0)
+    start = shared - 30 if shared > 60 else 0  # so that the difference is in view
+    got, usual = (brief("..." * bool(start) + each.value[start:], 90) for each in (ours, theirs))
+    if ours.kind == "text":
+        got, usual = f'"{got}"', f'"{usual}"'
+    return f"{ours.place} is {got}, where passing ones have {usual}"
+
+
+def _phrase(event: Event) -> str:
+    if event.kind == "action":
+        return f"{event.place} {event.value}" if event != _END else "the trial ends"
+    if event.place.startswith("the reply"):
+        return f"{event.place} comes next"
+    return f"{event.place} is {brief(event.value, 90)}"
+
+
+def _events(trial: Trial, keys: dict[str | None, dict[str, None]]) -> Iterator[Event]:
+    children: dict[tuple[int, int | None], list[int]] = defaultdict(list)
+    for at, span in enumerate(trial.spans):
+        if span.kind != "model":
+            children[span.turn, span.parent].append(at)
+
+    def under(turn: int, parent: int | None) -> Iterator[Event]:
+        for at in _settled(children[turn, parent], trial.spans, trial.turns[turn]):
+            span = trial.spans[at]
+            subject = f"the {span.kind} {span.name!r}"
+            yield Event("action", subject, "runs" if span.kind == "step" else "is called")
+            if span.kind == "tool":
+                yield from _arguments(span, list(keys[span.name]))
+            yield from under(turn, at)
+            if span.error:
+                yield Event("action", subject, f"fails ({brief(span.error, 90)})")
+            elif span.kind == "step":
+                yield Event("text", f"the output of {subject}", str(span.result or ""))
+            else:
+                yield Event("value", f"the result of {span.name!r}", _spelt(span.result))
+
+    replies = _replies(trial)
+    for turn, report in enumerate(trial.turns):
+        if "context" in report:
+            yield Event("value", "the retrieved context", _spelt(report["context"]))
+        yield from under(turn, None)
+        if turn == len(trial.turns) - 1 and trial.status != "ok":
+            yield Event("action", "the trial", f"fails ({brief(trial.error or trial.status, 90)})")
+        else:
+            place = "the reply" if len(trial.turns) == 1 else f"the reply in turn {turn}"
+            yield Event("text", place, replies.get(turn, ""))
+
+
+def _arguments(call: Span, keys: list[str]) -> Iterator[Event]:
+    if isinstance(call.arguments, str):  # malformed
+        yield Event("value", f"the arguments' text of {call.name!r}", _spelt(call.arguments))
+    given = call.arguments if isinstance(call.arguments, dict) else {}
+    for key in keys:
+        value = _spelt(given[key]) if key in given else "left out"
+        yield Event("value", f"the argument {key!r} of {call.name!r}", value)
+
+
+def _settled(siblings: list[int], spans: list[Span], report: dict[str, Any]) -> list[int]:
+    """The spans in an order that doesn't depend on which parallel branch was quicker."""
+    order = list(siblings)
+    for group in report.get("parallel", ()):
+        for start in range(len(order) - len(group) + 1):
+            window = sorted(order[start : start + len(group)], key=lambda at: str(spans[at].name))
+            if [spans[at].name for at in window] == group:
+                order[start : start + len(group)] = window
+    return order
+
+
+def _replies(trial: Trial) -> dict[int, str]:
+    replies, turn = {}, -1
+    for message in trial.conversation:
+        turn = message.get("turn", turn)
+        if message["role"] == "assistant":
+            replies[turn] = text_of(message.get("content"))
+    return replies | {len(trial.turns) - 1: trial.response or ""}
+
+
+def _spelt(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
