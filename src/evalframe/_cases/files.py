@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evalframe._cases.delimited import read_delimited
 from evalframe._cases.documents import read_json
+from evalframe._cases.gaia import with_attachments
 from evalframe._cases.names import (
     ANSWER_NAMES,
     CASE_NAMES,
@@ -34,7 +35,7 @@ def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) 
     _check(path, suffix)
     known = _KNOWN | {folded(str(name)) for name in columns or ()}
     if suffix == ".parquet":
-        return read_parquet(path, source)
+        return with_attachments(read_parquet(path, source), path)
     if suffix in _EXCEL:
         from evalframe._cases.excel import read_excel  # openpyxl is slow to import
 
@@ -49,7 +50,9 @@ def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) 
         from evalframe._cases.yaml import read_yaml
 
         return read_yaml(text, known, source)
-    return (read_json if suffix in _JSON else read_delimited)(text, known, source)
+    if suffix in _JSON:
+        return with_attachments(read_json(text, known, source), path)
+    return read_delimited(text, known, source)
 
 
 def _check(path: Path, suffix: str) -> None:
