@@ -209,3 +209,14 @@ def test_the_display_keeps_names_as_text():
     assert "0.50 [" in repr(results)
     assert "\x1b" not in repr(results)
     assert "<b>x" not in results._repr_html_()
+
+
+def test_a_limit_on_cost_is_checked_again_at_new_prices(tmp_path):
+    def target(query):
+        return ef.Reply(query, input_tokens=1_000_000, output_tokens=0)
+
+    def passed(price):
+        options = {"store": tmp_path / "s.db", "prices": {"target": (price, 0)}}
+        return only(run(target, metrics=[ef.expect().max_cost(2)], **options).trials).passed
+
+    assert [passed(1), passed(3)] == [True, False]

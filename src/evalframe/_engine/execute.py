@@ -157,6 +157,9 @@ def _reprice(runner: Runner, prices: Prices) -> None:
                     row = pack_trial(trial, study.cases[row.case], row.id, row.fingerprint)
                     study.trials[key] = row
                     runner.journal.note("trials", row)
+                    for scorer in runner.scoring.scorers:
+                        if {"trial", "cost_usd"} & set(scorer.needs):  # it may have read the cost
+                            study.scores[scorer.metric.name].pop(row.id, None)
 
 
 def _stopped(runner: Runner, results: Results) -> RunStopped:

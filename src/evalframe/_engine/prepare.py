@@ -46,7 +46,7 @@ def metric_infos(
             clash = "Two metrics are" if name in infos else "A metric and a column are both"
             raise ValueError(
                 f"{clash} named {name!r}. Give the metric another name: "
-                'ef.metric(fn, name="..."), or `name=` of a built-in one.'
+                'ef.metric(fn, name="..."), or `name=` of a built-in one or of ef.expect.'
             )
         requires = [_column(each) for each in scorer.requires if each not in trial_columns]
         requires = [
