@@ -4,8 +4,9 @@ import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import lru_cache
 from itertools import product
+from os.path import commonprefix
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -13,11 +14,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
 WIDTH_IN = 5.5  # the text width of NeurIPS and ICLR
-CAPTION_PT = 7
+LINE = 1.25  # the height of a line of text, in font sizes
 # For every text that holds a user's words, so that `$x^$` is never read as mathematics.
 INERT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -30,6 +32,11 @@ _MARKERS = ("o", "s", "D", "^", "v", "P", "X", "<")
 class Look(NamedTuple):
     color: str
     marker: str
+
+    def handle(self, **style: Any) -> Line2D:
+        """A sample for a chart's key."""
+        style = {"color": self.color, "marker": self.marker, "markersize": 4} | style
+        return Line2D([], [], linewidth=1.3, **style)
 
 
 _looks: dict[str, Look] = {}
@@ -71,10 +78,12 @@ def ink(alpha: float = 1) -> tuple[float, float, float, float]:
 
 def width_pt(text: str, size: float) -> float:
     font = FontProperties(size=size)
-    return max(
-        text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
-        for line in text.split("\n")
-    )
+    return max(_line_width(line, font) for line in text.split("\n"))
+
+
+@lru_cache(maxsize=4096)
+def _line_width(line: str, font: FontProperties) -> float:
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
 
 
 def wrapped(text: str, room_pt: float, size: float) -> list[str]:
@@ -90,43 +99,34 @@ def wrapped(text: str, room_pt: float, size: float) -> list[str]:
 
 
 def fitted(names: Sequence[str], room_pt: float, size: float, max_lines: int) -> list[str]:
-    """Names wrapped to a column. Too long a one loses its middle, unless that makes two alike."""
+    """Names wrapped to a column. Too long a one loses its middle, but not what sets it apart."""
 
-    def shortened(name: str) -> list[str]:
-        lines, kept = wrapped(name[:400], room_pt, size), min(len(name), 400) // 2
-        while len(lines) > max_lines and kept > 3:
-            kept -= max(1, kept // 8)
-            lines = wrapped(f"{name[:kept]}…{name[-kept:]}", room_pt, size)
-        return lines
+    def shortened(name: str, head: float = 0.5) -> str:
+        lines = wrapped(name[:400], room_pt, size)
+        kept = sum(map(len, lines[:max_lines])) + 2
+        while len(lines) > max_lines and kept > 4:
+            kept -= max(1, kept // 12)
+            start = round(head * kept)
+            lines = wrapped(f"{name[:start]}…{name[len(name) - kept + start :]}", room_pt, size)
+        return "\n".join(lines)
 
-    labels = ["\n".join(shortened(name)) for name in names]
-    uses = Counter(labels)
+    labels = {name: shortened(name) for name in names}
+    for _ in range(3):
+        alike: dict[str, list[str]] = {}
+        for name, label in labels.items():
+            alike.setdefault(label, []).append(name)
+        for group in (group for group in alike.values() if len(group) > 1):
+            shared = commonprefix(group)
+            start = max(*map(shared.rfind, " -_/"), len(shared) - 9, -1) + 1  # of that word
+            labels |= {name: shortened("…" * bool(start) + name[start:], 1) for name in group}
+    uses = Counter(labels.values())
     return [
-        label if uses[label] == 1 else "\n".join(wrapped(name, room_pt, size))
-        for name, label in zip(names, labels, strict=True)
+        labels[name] if uses[labels[name]] == 1 else "\n".join(wrapped(name, room_pt, size))
+        for name in names
     ]
 
 
-def room(ax: Axes) -> tuple[float, float]:
-    """Width and height, in points, of the part of the figure that `ax` and its labels may use."""
-    cell, points = _cell(ax), 72 / ax.figure.dpi
-    return cell.width * points, cell.height * points
-
-
-def keep_inside(ax: Axes) -> None:
-    """Shrink `ax` until its labels show, in a figure that has no layout engine to do so."""
-    figure = ax.figure.figure
-    if figure.get_layout_engine() or _cell(ax) is ax.bbox:
-        return
-    cell, whole = _cell(ax).padded(-3), ax.get_tightbbox() or ax.bbox
-    lower = np.maximum(ax.bbox.p0, cell.p0 + (ax.bbox.p0 - whole.p0))
-    upper = np.minimum(ax.bbox.p1, cell.p1 - (whole.p1 - ax.bbox.p1))
-    if (lower < upper).all():
-        ax.set_position(Bbox([lower, upper]).transformed(ax.figure.transSubfigure.inverted()))
-        ax.set_in_layout(True)  # so that a later tight_layout() still counts it
-
-
-def _cell(ax: Axes) -> Bbox:
+def cell(ax: Axes) -> Bbox:
     """The share of the figure, in pixels, that its place in the grid gives to `ax`."""
     place = ax.get_subplotspec()
     if place is None or place.get_topmost_subplotspec() is not place:  # no grid, or a nested one
@@ -141,32 +141,17 @@ def _cell(ax: Axes) -> Bbox:
     return share.transformed(ax.figure.transSubfigure)
 
 
-def tidy(ax: Axes) -> None:
+def tidy(ax: Axes, size: float) -> None:
     """Light guides for reading values off the horizontal axis, and no box."""
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.grid(visible=False)
     ax.grid(axis="x", color=ink(), alpha=0.12, linewidth=0.6)
     ax.set_axisbelow(True)
-    ax.tick_params(axis="x", labelsize=8)
+    ax.tick_params(labelsize=size)
     ax.tick_params(axis="y", length=0)
+    ax.xaxis.get_offset_text().set_fontsize(size)
 
 
-def caption(ax: Axes, lines: Sequence[str]) -> None:
-    """Small print under the axis. It belongs to `ax`, so it also works in a grid of charts."""
-    ax.annotate(
-        "\n".join(lines),
-        xy=(0, 0),
-        xycoords=(partial(_with_row_labels, ax), ax.xaxis.label),
-        xytext=(0, -6),
-        textcoords="offset points",
-        annotation_clip=False,
-        verticalalignment="top",
-        fontsize=CAPTION_PT,
-        color=ink(0.7),
-        gid="caption",
-        **INERT,
-    )
-
-
-def _with_row_labels(ax: Axes, renderer: Any) -> Bbox:
-    return Bbox.union([ax.yaxis.get_tightbbox(renderer) or ax.bbox, ax.bbox])
+def text_on(color: Any) -> str:
+    """Black or white, whichever is easier to read on this colour."""
+    return "black" if np.dot(mpl.colors.to_rgb(color), (0.299, 0.587, 0.114)) > 0.5 else "white"

@@ -1,0 +1,161 @@
+"""A chart as a file, at the width that it will be printed at."""
+
+import io
+import os
+import pickle
+from numbers import Real
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure, SubFigure
+
+from evalframe.plot import _style
+from evalframe.plot._page import pages_of
+
+_WIDTHS_IN = {
+    "single": 3.25,
+    "double": 6.75,
+    "icml": 3.25,
+    "icml-double": 6.75,
+    "nature": 89 / 25.4,
+    "nature-double": 183 / 25.4,
+    "neurips": 5.5,
+    "iclr": 5.5,
+}
+_NATURE_TEXT_PT = 7  # the largest that it allows
+# Without the date, the same chart gives the same file.
+_METADATA: dict[str, Any] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
+_SETTINGS: Any = {
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evalframe",
+    "savefig.bbox": "standard",  # "tight" would change the width
+}
+
+
+def save(
+    ax_or_figure: Any,
+    path: str | os.PathLike[str],
+    *,
+    width: str | float | None = None,
+    height: float | None = None,
+    caption: bool = True,
+    dpi: float = 300,
+) -> Path:
+    """Write a chart's whole figure as PDF, SVG or PNG, with text that stays editable.
+
+    A copy is laid out anew for the width, so text keeps a printable size. Titles, axis labels,
+    limits and marks that you added are kept, and the figure itself is not changed.
+
+    Parameters
+    ----------
+    width
+        Inches, or ``"single"`` (3.25), ``"double"`` (6.75), ``"icml"``, ``"icml-double"``,
+        ``"neurips"``, ``"iclr"``, ``"nature"`` or ``"nature-double"``. By default, the figure's.
+    height
+        Inches. By default, what the charts need.
+    caption
+        False leaves out the small print, for a paper whose own caption says the same.
+    dpi
+        For PNG, and for the picture in a large heatmap.
+    """
+    figure, path = _figure_of(ax_or_figure), Path(path).expanduser()
+    if (suffix := path.suffix.lower()) not in _METADATA:
+        raise ValueError(f"`path` must end in .pdf, .svg or .png, got {str(path)!r}.")
+    name = width.strip().lower() if isinstance(width, str) else ""
+    names = f", or one of {', '.join(map(repr, _WIDTHS_IN))}"
+    inches = _inches("width", _WIDTHS_IN.get(name, width), 2, names)
+    height = _inches("height", height, 1)
+    if not isinstance(dpi, Real) or not 30 <= dpi <= 1200:
+        raise ValueError(f"`dpi` must be from 30 to 1200, got {dpi!r}.")
+
+    twin = _copy(figure)
+    for page in pages_of(twin):
+        page.captioned = caption
+        if name.startswith("nature"):
+            page.largest_pt = _NATURE_TEXT_PT
+    if inches or height or not caption:
+        _lay_out(twin, inches or figure.get_figwidth(), height)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with mpl.rc_context(_SETTINGS):
+        twin.savefig(path, format=suffix[1:], dpi=dpi, metadata=_METADATA[suffix])
+    return path
+
+
+def _figure_of(given: Any) -> Figure:
+    parts = np.ravel(np.array(given, dtype=object)) if isinstance(given, list | np.ndarray) else []
+    first = parts[0] if len(parts) else given
+    if not isinstance(first, Axes | Figure | SubFigure):
+        raise TypeError(
+            "`ax_or_figure` must be what a chart returns, or a matplotlib Figure, got "
+            f"{type(given).__name__}. Use ef.plot.save(ef.plot.ranking(results), path)."
+        )
+    return first.figure.figure
+
+
+def _inches(argument: str, value: Any, least: float, other: str = "") -> float | None:
+    if value is not None and not (isinstance(value, Real) and least <= float(value) <= 50):
+        raise ValueError(f"`{argument}` must be {least} to 50 inches{other}, got {value!r}.")
+    return None if value is None else float(value)
+
+
+def _copy(figure: Figure) -> Figure:
+    """A copy that pyplot does not know of, so that no notebook shows it.
+
+    Not `deepcopy`: its artists would remove themselves from the original.
+    """
+    functions: list[FunctionType] = []  # shared, since a user's lambda can't be pickled
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, thing: Any) -> int | None:
+            if not isinstance(thing, FunctionType):
+                return None
+            functions.append(thing)
+            return len(functions) - 1
+
+        def reducer_override(self, thing: Any) -> Any:
+            if thing is not figure:
+                return NotImplemented
+            state = thing.__getstate__()
+            state.pop("_restore_to_pylab", None)
+            return object.__new__, (type(thing),), state
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, number: int) -> FunctionType:
+            return functions[number]
+
+    buffer = io.BytesIO()
+    Writer(buffer).dump(figure)
+    twin: Figure = Reader(io.BytesIO(buffer.getvalue())).load()
+    FigureCanvasAgg(twin)
+    return twin
+
+
+def _lay_out(figure: Figure, width: float, height: float | None) -> None:
+    pages = pages_of(figure)
+    in_proportion = figure.get_figheight() * width / figure.get_figwidth()
+    if not any(ax.get_label() == "<colorbar>" for ax in figure.axes):  # which pins the engine
+        figure.set_layout_engine("constrained")
+    for page in pages:
+        page.erase()
+    if height is None and pages:
+        # First in ample room, to learn what each chart needs.
+        figure.set_size_inches(width, 40)
+        for page in pages:
+            page.free = len(figure.axes) == 1
+            page.render()
+        if pages[0].free:
+            return
+        shares = [_style.cell(page.ax).height / figure.bbox.height for page in pages]
+        height = max(p.wanted / 72 / share for p, share in zip(pages, shares, strict=True)) + 0.1
+        height += 0.3 * bool(figure.get_suptitle())
+        height = max(height, in_proportion if len(pages) < len(figure.axes) else 0)
+    figure.set_size_inches(width, height or in_proportion)
+    for page in pages:
+        page.free = False
+        page.render()
