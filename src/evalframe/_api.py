@@ -1,6 +1,7 @@
 """`run`, `score` and `load`, assembled from the layers below."""
 
 import os
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial, wraps
 from typing import Any, Literal, ParamSpec
@@ -9,6 +10,7 @@ from evalframe._cases import as_cases, as_responses
 from evalframe._engine.execute import execute
 from evalframe._engine.loop import block_on
 from evalframe._engine.prepare import checked_prices, metric_infos, model_infos
+from evalframe._engine.progress import MakeDisplay
 from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
 from evalframe._engine.stopping import Until
@@ -81,6 +83,8 @@ async def arun(
         A rule from `until` that ends the run once its question is decided.
     on_event
         A function that is told of each first token, tool start, tool end and trial end.
+    progress
+        Show a bar and, in a notebook, the estimates so far.
 
     Raises
     ------
@@ -115,7 +119,20 @@ async def arun(
     tariffs = checked_prices(prices, named, scorers, settings.max_cost_usd)
     path = None if store is None else store_path(store)
     merge = partial(resume, on_change=on_change)
-    return await execute(study, named, scorers, settings, tariffs, path, merge=merge, stop=stop)
+    display = _live_estimates() if progress else None
+    return await execute(
+        study, named, scorers, settings, tariffs, path, merge=merge, stop=stop, display=display
+    )
+
+
+def _live_estimates() -> MakeDisplay | None:
+    """Only in a kernel. It is imported before the run, since an import would hold up the calls."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if getattr(shell, "kernel", None) is None:
+        return None
+    from evalframe._widgets.live import Live
+
+    return Live
 
 
 def _blocking(start: Callable[P, Coroutine[Any, Any, Results]]) -> Callable[P, Results]:

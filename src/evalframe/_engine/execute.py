@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalframe._engine.loop import on_interrupt
 from evalframe._engine.pricing import Prices
+from evalframe._engine.progress import MakeDisplay
 from evalframe._engine.runner import Runner
 from evalframe._engine.schedule import Sequential, interleaved
 from evalframe._engine.settings import Settings
@@ -45,6 +46,7 @@ async def execute(
     *,
     merge: Callable[[Store, Study], Study],
     stop: "Until | None" = None,
+    display: MakeDisplay | None = None,
 ) -> Results:
     """Do the study's missing work. `merge` joins the study with what the store holds."""
     monitor = stop and stop.start(
@@ -57,7 +59,7 @@ async def execute(
         if targets:
             study.trials = {k: r for k, r in study.trials.items() if k[2] < settings.repetitions}
         rule = Sequential(study, monitor, stop.value, settings.seed) if stop and monitor else None
-        runner = Runner(study, targets, scorers, settings, prices, store)
+        runner = Runner(study, targets, scorers, settings, prices, store, display)
         with on_interrupt(lambda: runner.halt("interrupt")):
             record = _record(study, settings, calls=bool(targets))
             study.runs.append(record)

@@ -4,14 +4,15 @@ import asyncio
 import inspect
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 from evalframe._engine.budget import Budget
 from evalframe._records import Event
 from evalframe._records.errors import describe
 from evalframe._store.rows import TrialRow
+from evalframe._store.study import Study
 
 _REFRESH_S = 0.2
 _WORDS = {
@@ -22,11 +23,28 @@ _WORDS = {
 }
 
 
+class Display(Protocol):
+    """Shows more of a run than its bar does. It works on the loop, and must not raise."""
+
+    def add(self, row: TrialRow) -> None:
+        """Take note of a trial that is finished and scored."""
+
+    async def watch(self) -> None:
+        """Keep the display up to date, until cancelled."""
+
+    def close(self) -> None: ...
+
+
+# From the study, the number of trials asked for, and the metrics that are scored only at the end.
+MakeDisplay = Callable[[Study, int, Collection[str]], Display]
+
+
 class Progress:
     def __init__(self, total: int, done: int, budget: Budget, *, show: bool) -> None:
         self.counts: Counter[str] = Counter()
         self._budget, self._shown, self._new = budget, 0.0, 0
         self._bar: Any = None
+        self.display: Display | None = None
         if show and done < total:
             from tqdm.auto import tqdm
 
@@ -36,6 +54,8 @@ class Progress:
     def advance(self, row: TrialRow, *, failed: bool) -> None:
         self.counts["failed" if failed else row.status] += 1
         self._new += 1
+        if self.display:
+            self.display.add(row)
         if perf_counter() - self._shown > _REFRESH_S:
             self.refresh()
 

@@ -15,7 +15,7 @@ from evalframe._engine.budget import Bill
 from evalframe._engine.calls import Caller
 from evalframe._engine.journal import Journal
 from evalframe._engine.pricing import Prices
-from evalframe._engine.progress import Events, Progress
+from evalframe._engine.progress import Events, MakeDisplay, Progress
 from evalframe._engine.redaction import Redactor
 from evalframe._engine.schedule import Sequential, derived_seed
 from evalframe._engine.scoring import Scoring
@@ -42,6 +42,7 @@ class Runner:
         settings: Settings,
         prices: Prices,
         store: Store | None,
+        display: MakeDisplay | None = None,
     ) -> None:
         self.study, self.targets, self.settings = study, targets, settings
         self.stopped: str | None = None
@@ -57,6 +58,7 @@ class Runner:
         self._marks = {name: study.models[name].fingerprints(study.cases) for name in targets}
         self._ids = count(time_ns())  # ascending, and distinct from those of any other run
         self._halted = asyncio.Event()
+        self._display = display
 
     def halt(self, reason: str, fault: str = "") -> None:
         """Make no further call."""
@@ -89,9 +91,16 @@ class Runner:
         each = [scorer for scorer in scorers if rule or not scorer.metric.batch_size]
         answered = [row for key, row in study.trials.items() if not self._unanswered(key)]
         await self._open(answered, total, stack)
-        done = sum(not self.scoring.due(row, each) for row in answered)
-        progress = Progress(total, done, self.caller.budget, show=self.settings.progress)
+        done = [row for row in answered if not self.scoring.due(row, each)]
+        progress = Progress(total, len(done), self.caller.budget, show=self.settings.progress)
         stack.callback(progress.close)
+        if self._display and len(done) < total:
+            last = [scorer.metric.name for scorer in scorers if scorer not in each]
+            display = progress.display = self._display(study, total, last)
+            for row in done:  # before any call is timed
+                display.add(row)
+            stack.callback(display.close)
+            stack.callback(asyncio.create_task(display.watch()).cancel)
         for background in (progress.tick(), self.caller.pacer.watch()):
             stack.callback(asyncio.create_task(background).cancel)
 

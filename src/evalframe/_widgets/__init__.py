@@ -1,0 +1,1 @@
+"""What a notebook shows. Import each module alone, since `live` needs no ipywidgets."""
