@@ -112,8 +112,8 @@ def _which(rows: list[str], of: int) -> str:
     return f" ({names})" if len(names) <= 40 else f" ({len(rows)} of {of} rows)"
 
 
-def span(counts: "pd.Series[int]", noun: str) -> str:
-    low, high = counts.min(), counts.max()
+def span(counts: Any, noun: str) -> str:
+    low, high = min(counts), max(counts)
     return f"{low:,}{'' if low == high else f'–{high:,}'} {noun}{'' if high == 1 else 's'}"
 
 
@@ -125,3 +125,8 @@ def gaps(labels: Any, n_missing: Any, n_trials: Any) -> str:
         n, rest = sum(n_missing), sum(n_trials)
         each = f"{n:,} of {n + rest:,}, in {len(lacking)} of {len(labels)} rows"
     return f"Missing trials: {each}." if lacking else ""
+
+
+def beside(row: Mapping[Any, Any], decimals: int, *, in_full: bool) -> tuple[str, str]:
+    """What stands beside a row: its estimate, and its missing trials."""
+    return figure(row, decimals, in_full=in_full), missing(row["n_missing"], row["n_trials"])

@@ -93,3 +93,8 @@ def named(table: pd.DataFrame, by: Sequence[Any] | pd.Index, **how: bool) -> pd.
 
 def best_first(table: pd.DataFrame, higher_is_better: bool) -> pd.DataFrame:
     return table.sort_values("estimate", ascending=not higher_is_better, kind="stable")
+
+
+def by_of(table: pd.DataFrame, first_own: str = "metric") -> list[Any]:
+    """The columns that name a table's groups, which stand before its own."""
+    return list(table.columns[: list(table.columns).index(first_own)])

@@ -108,13 +108,7 @@ def _draw(panel: _Panel, keys: list[Key], looks: list[Look], first: bool, page: 
     page.xlabel, page.said = panel.title, panel.said
     if not first:
         ax.tick_params(labelleft=False)
-    values = [
-        (
-            _captions.figure(row, decimals, in_full=not page.narrow),
-            _captions.missing(row["n_missing"], row["n_trials"]),
-        )
-        for row in rows
-    ]
+    values = [_captions.beside(row, decimals, in_full=not page.narrow) for row in rows]
     size = _rows.marker_pt(page, _rows.lay_out(page, list(map(_groups.label, keys)), values))
     for y, (row, look) in enumerate(zip(rows, looks, strict=True)):
         if row["n_missing"] and not np.isnan(row["estimate"]):

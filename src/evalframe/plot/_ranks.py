@@ -34,7 +34,7 @@ def ranks(data: Data, value: str = "passed", *, ax: Axes | None = None, **option
 def ranked(data: Data, value: str, options: dict[str, Any]) -> tuple[pd.DataFrame, list[Any]]:
     """The table of `rank` with labels, looks and a number for each `by` group, and its keys."""
     table = rank(data, value, **options)
-    by = list(table.columns[: list(table.columns).index("metric")])
+    by = _groups.by_of(table)
     contest = pd.factorize(pd.Series(_groups.keys_of(table[by[:-1]])))[0]
     looks = pd.Series(_groups.looks_of(table[by[-1:]]), dtype=object)
     keys = pd.Series(_groups.keys_of(table[by]))

@@ -116,7 +116,7 @@ def fitted(names: Sequence[str], room_pt: float, size: float, max_lines: int) ->
         for name, label in labels.items():
             alike.setdefault(label, []).append(name)
         for group in (group for group in alike.values() if len(group) > 1):
-            shared = commonprefix(group)
+            shared = commonprefix(group)  # noqa: RUF071 (these are no paths)
             start = max(*map(shared.rfind, " -_/"), len(shared) - 9, -1) + 1  # of that word
             labels |= {name: shortened("…" * bool(start) + name[start:], 1) for name in group}
     uses = Counter(labels.values())
@@ -155,3 +155,8 @@ def tidy(ax: Axes, size: float) -> None:
 def text_on(color: Any) -> str:
     """Black or white, whichever is easier to read on this colour."""
     return "black" if np.dot(mpl.colors.to_rgb(color), (0.299, 0.587, 0.114)) > 0.5 else "white"
+
+
+def in_turn(number: int) -> Look:
+    """Looks for things that are not models, and need not be remembered."""
+    return Look(_COLORS[number % len(_COLORS)], _MARKERS[number % len(_MARKERS)])
