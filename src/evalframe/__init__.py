@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from evalframe._targets.agents.workflow import workflow as workflow
     from evalframe._targets.chat import chat as chat
     from evalframe._targets.local import local as local
+    from evalframe._widgets.explore import explore as explore
+    from evalframe._widgets.label import label as label
     from evalframe.metrics._define import metric as metric
     from evalframe.metrics._expect import expect as expect
     from evalframe.metrics._panel import panel as panel
@@ -83,6 +85,8 @@ _NAMES = {
     "_targets.agents.workflow": ("workflow",),
     "_targets.chat": ("chat",),
     "_targets.local": ("local",),
+    "_widgets.explore": ("explore",),
+    "_widgets.label": ("label",),
     "metrics._define": ("metric",),
     "metrics._expect": ("expect",),
     "metrics._panel": ("panel",),

@@ -1,0 +1,1 @@
+"""The study file: one description for the command line, Python and pytest."""
