@@ -57,7 +57,7 @@ def test_a_folder_that_cannot_be_used_gets_a_message(asked, tmp_path):
     (tmp_path / "foreign" / "demo.db").write_text("Not a store. " * 100)
     for folder, named in (("taken", "is a file"), ("taken/inner", "taken"), ("foreign", "demo.db")):
         result = demo(folder)
-        assert result.exit_code == 1
+        assert result.exit_code == 2
         assert result.stderr.startswith("Error: ")
         assert named in result.stderr
     assert not asked
@@ -66,7 +66,7 @@ def test_a_folder_that_cannot_be_used_gets_a_message(asked, tmp_path):
 @pytest.mark.parametrize(
     ("error", "status", "words"),
     [
-        (LocalModelError("The server has died."), 1, "The server has died."),
+        (LocalModelError("The server has died."), 4, "The server has died."),
         (KeyboardInterrupt(), 130, "Run the same command again"),
     ],
 )
@@ -87,7 +87,7 @@ def test_an_early_end_is_a_message_and_a_status(asked, monkeypatch, error, statu
 def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
     monkeypatch.setattr("evalframe._records.errors.find_spec", lambda name: None)
     result = demo(str(tmp_path / "out"))
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert "evalframe[local]" in result.stderr
     assert not (tmp_path / "out").exists()
 

@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 import evalframe as ef
+from evalframe._cli.commands import compare, gate, report, run, summary
 from evalframe._cli.demo import demo
+
+_EXIT_CODES = "Exit codes: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 fault, 130 interrupted."
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -14,7 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show local variables, and so a key
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo)
+for command in (run, summary, compare, report, gate, demo):
+    app.command(epilog=_EXIT_CODES if command in (run, gate) else None)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,27 +1,60 @@
-"""How a command ends when it can't do its job."""
+"""How a command ends: its exit codes, and its errors as messages."""
 
+import os
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import typer
 
 import evalframe as ef
 
+VERDICTS = {"pass": 0, "fail": 1, "inconclusive": 3}
+MISUSE = 2  # as for an unknown option
+FAULT = 4
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+_MISUSES = (ValueError, TypeError, ImportError, FileNotFoundError, FileExistsError)
+_BAD_PATHS = (IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 @contextmanager
 def as_messages() -> Iterator[None]:
-    """Print an error that the user can mend as a message. A bug keeps its traceback."""
+    """End any error with a message, and with a code that is no verdict's.
+
+    Python itself would exit with 1, which means that a gate has failed.
+    """
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             yield
-    except (ef.RunStopped, ImportError, OSError, ValueError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        raise typer.Exit(INTERRUPTED) from None
+    except BaseException as error:
+        misuse = isinstance(error, _MISUSES + _BAD_PATHS)
+        if os.environ.get("EVALFRAME_TRACEBACK"):
+            for each in traceback.format_exception(error):
+                tell(each.rstrip())
+        if misuse or isinstance(error, ef.RunStopped | OSError):
+            tell(f"Error: {error}")
+        else:
+            tell(f"Error: {type(error).__name__}: {error}\nEVALFRAME_TRACEBACK=1 shows where.")
+        raise typer.Exit(MISUSE if misuse else FAULT) from None
+
+
+def tell(message: str) -> None:
+    """Write to standard error. A message may quote a server or a model, and so a key."""
+    from evalframe._engine.redaction import Redactor
+    from evalframe._records.text import printable
+
+    with suppress(OSError):  # the exit code must stand, also when no one is listening
+        print(printable(Redactor(()).error(message)), file=sys.stderr, flush=True)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+    tell(f"Warning: {message}")
