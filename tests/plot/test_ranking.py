@@ -16,12 +16,6 @@ import evalframe as ef
 LONG = "an-organisation/a-model-with-a-long-name-70B-Instruct-v0.3, with a chain of thought"
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 def frame(passes, cases=10):
     """One trial for each model and case. A model passes its first cases, and is slow if good."""
     return pd.DataFrame(
