@@ -10,6 +10,7 @@ from evalframe._records.errors import describe
 from evalframe._results import Results
 from evalframe._widgets import markup
 
+ANY = object()  # a dropdown's "all" or "none"; with None it would show no choice at all
 _STYLE = f"""<style>
 .evalframe .widget-html, .evalframe .widget-html-content {{ min-width: 0; max-width: 100%; }}
 .evalframe .widget-html-content {{ line-height: 1.45; align-self: center; }}
@@ -103,6 +104,7 @@ class Pager:
 
     def __init__(self, panel: Panel, noun: str, size: int, draw: Callable[[], None]) -> None:
         self.size, self._draw, self._start, self._total = size, draw, 0, 0
+        self._noun = noun
         self._where = w.HTML(layout={"margin": "0 8px"})
         self._back = panel._button("‹", lambda: self._turn(-1), width="36px")
         self._on = panel._button("›", lambda: self._turn(1), width="36px")
@@ -118,7 +120,8 @@ class Pager:
         self._total = total
         self._start = max(min(item, total - 1), 0) // self.size * self.size
         first, last = self._start + 1, self.page.stop
-        self._where.value = f"{first:,}{f'–{last:,}' * (last > first)} of {total:,}"
+        shown = f"{first:,}" + f"–{last:,}" * (last > first)
+        self._where.value = f"{self._noun} {shown} of {total:,}"
         self._back.disabled, self._on.disabled = first == 1, last >= total
         show(self.box, total > self.size)
         self._draw()

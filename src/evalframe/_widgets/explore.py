@@ -12,9 +12,9 @@ from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
 from evalframe._results import Results
 from evalframe._widgets import markup
-from evalframe._widgets.controls import Item, Links, Pager, Panel, bar, checked, dropdown, show
+from evalframe._widgets.controls import ANY, Item, Links, Pager, Panel, bar, checked, dropdown, show
 from evalframe._widgets.filters import Filters
-from evalframe._widgets.repetitions import KEY, Repetitions, strip, value_ends
+from evalframe._widgets.repetitions import Repetitions, key, strip
 from evalframe._widgets.selection import ORDERS, Selection
 
 _PAGE = 10
@@ -49,7 +49,7 @@ class _Explorer:
 
         self.panel = panel = Panel(self._static)
         metrics = [(name, name) for name in self._measures if name in (*names, value)]
-        models = [("all", None), *((name, name) for name in results._study.models)]
+        models = [("all", ANY), *((name, name) for name in results._study.models)]
         orders = [(order, order) for order in ORDERS]
         self._value = panel._watched(dropdown("Metric", metrics, value=value), self._select)
         self._model = panel._watched(dropdown("Model", models), self._narrow)
@@ -69,7 +69,7 @@ class _Explorer:
         ranking = [bar(self._title, self._model_pages.box), self._model_links.box, self._basis]
         self._overview = w.VBox([*ranking, self._list])
         self._steps = Pager(panel, "case", 1, self._draw_case)
-        self._detail = Repetitions(panel, results, self._close_case, self._steps.box)
+        self._detail = Repetitions(panel, results, self._close_case, self._steps)
         controls = bar(self._value, self._model, self._filters.box)
         controls.layout.margin = "0 0 8px 0"
         panel._fill([controls], [self._overview, self._detail.box])
@@ -85,7 +85,6 @@ class _Explorer:
         rows = self._rows[value]
         trials = rows[["model", "case", "repetition", "status", value]][self._filters.mask(rows)]
         self._chosen = Selection(trials, value, self._measures[value], results.stopped)
-        self._ends = value_ends(self._chosen)
         self._ranking = pd.DataFrame() if trials.empty else rank(self._chosen, value)
         self._title.value = markup.inert(markup.heading(self._heading()))
         self._basis.value = markup.inert(markup.caption(*self._caption()))
@@ -135,7 +134,7 @@ class _Explorer:
 
     def _pick_model(self, row: int) -> None:
         model = self._ranking["model"].iloc[self._model_pages.page.start + row]
-        self._model.value = None if model == self._model.value else model
+        self._model.value = ANY if model == self._model.value else model
 
     def _page(self, cases: pd.DataFrame) -> list[tuple[list[str], Selection]]:
         """For each of a few cases: its name, model, query and mean as text, and its trials."""
@@ -154,20 +153,21 @@ class _Explorer:
 
     def _draw_cases(self) -> None:
         items = [
-            Item(case, [*map(markup.titled, texts), strip(trials, self._ends)])
+            Item(case, [*map(markup.titled, texts), strip(trials, self._chosen)])
             for (case, *texts), trials in self._page(self._cases[self._case_pages.page])
         ]
         self._case_links.fill(Item("case", ["model", "query", "mean", "repetitions"]), items)
-        hint = f"Click a case to see its repetitions side by side. {KEY}"
-        self._key.value = markup.caption(hint if items else "This model has no trial here.")
+        hint = f"Click a case to see its repetitions side by side. {key(self._chosen)}"
+        self._key.value = markup.inert(
+            markup.caption(hint if items else "This model has no trial here.")
+        )
 
     def _pick_case(self, row: int) -> None:
         self._steps.go(self._case_pages.page.start + row, len(self._cases))
 
     def _draw_case(self) -> None:
-        row, chosen = self._cases.iloc[self._steps.page.start], self._chosen
-        case = chosen.only((chosen.trials["case"] == row["case"]).to_numpy())
-        self._detail.open(case, row["model"])
+        row = self._cases.iloc[self._steps.page.start]
+        self._detail.open(self._chosen, row["model"], row["case"])
         self._view(detail=True)
 
     def _close_case(self) -> None:

@@ -12,7 +12,7 @@ from evalframe._records.trial import TRIAL_COLUMNS
 from evalframe._results import Results
 from evalframe._results.trial.outline import written
 from evalframe._widgets import markup
-from evalframe._widgets.controls import Panel, bar, dropdown, show
+from evalframe._widgets.controls import ANY, Panel, bar, dropdown, show
 
 _MOST_CHOICES = 50
 
@@ -32,7 +32,7 @@ class Filters:
         ours = {*TRIAL_COLUMNS, *results._measures()}
         names = [*(name for name in self._trials if name not in ours), "case", "query", "expected"]
         options = [(str(name), name) for name in names if self._trials[name].notna().any()]
-        self._column = panel._watched(dropdown("Filter", [("none", None), *options]), self._open)
+        self._column = panel._watched(dropdown("Filter", [("none", ANY), *options]), self._open)
         self._slot, self._clear = w.HBox(), panel._button("Clear filters", self._reset)
         self.box = bar(self._column, self._slot, self._clear)
         show(self._clear, False)
@@ -48,7 +48,7 @@ class Filters:
         return kept
 
     def _open(self) -> None:
-        if (name := self._column.value) is None:
+        if (name := self._column.value) is ANY:
             self._slot.children, self._made = [], {}
             self._apply()
             return
@@ -57,7 +57,7 @@ class Filters:
         self._slot.children = [self._made[name].control]
 
     def _reset(self) -> None:
-        self._column.value = None
+        self._column.value = ANY
 
     def _apply(self) -> None:
         show(self._clear, bool(self.words()))
@@ -73,11 +73,11 @@ class Filters:
         return self._choice(sorted(texts, key=str.casefold) if in_order is None else list(texts))
 
     def _choice(self, texts: list[str]) -> _Filter:
-        options = [("anything", None), *((text or "(empty)", text) for text in texts)]
+        options = [("anything", ANY), *((text or "(empty)", text) for text in texts)]
         box = self._panel._watched(dropdown("is", options), self._apply)
         return _Filter(
             box,
-            lambda: "" if box.value is None else f"is {box.label}",
+            lambda: "" if box.value is ANY else f"is {box.label}",
             lambda values: _texts(values) == box.value,
         )
 

@@ -153,12 +153,13 @@ class _Labeller:
         header = ["model", "rate", "labels", "judge alone"]
         said = ["With 95% intervals.", *markup.notes(rates)]
         if blind:
-            # Notes are left out too: a count of crashes would tell the models apart.
-            rates, header = rates.set_index("model").loc[models].reset_index(), header[:3]
-            said[1:] = [
-                f"They hold from {ENOUGH_LABELS} labels a model on, and if you don't stop because "
-                "of what they show. To keep you blind, they move only between batches, and names "
-                "and the judge's rate come at the end."
+            # Notes and counts are left out too: a crash or a skipped trial would tell models apart.
+            rates, header = rates.set_index("model").loc[models].reset_index(), header[:2]
+            said = [
+                f"From {counted(rates['n_labels'].sum(), 'label')}. The 95% intervals hold from "
+                f"{ENOUGH_LABELS} labels a model on, unless you stop because of what they show.",
+                "To keep you blind, they move only between batches, and names and the judge's "
+                "rate come at the end.",
             ]
             if len(models) > 1:
                 rates["model"] = [f"hidden {number + 1}" for number in range(len(models))]
@@ -191,18 +192,21 @@ class _Labeller:
 
 
 def _card(task: Task, at: int, given: bool | None) -> str:
+    parts = task.query if isinstance(task.query, list) else []
+    images = tuple(part["image_url"]["url"] for part in parts if part.get("type") == "image_url")
     entries = [
-        Entry(role, task.shown[column], name)
+        Entry(role, task.shown[column], name, images if column == "query" else ())
         for column, (role, name) in _ENTRIES.items()
         if task.shown.get(column) or column == "response"
     ]
     mine = [] if given is None else [f"You labelled this {'pass' if given else 'fail'}."]
-    return as_html(Outline(f"Trial {at + 1:,}", "", mine, entries, [], 0))
+    html = as_html(Outline(f"Trial {at + 1:,}", "", mine, entries, [], 0))
+    return html.replace("<details>", "<details open>")  # a label is about the whole reply
 
 
 def _ending(left: int) -> str:
     if not left:
-        return markup.notice("All done. For a narrower interval, raise `n`.", markup.GREEN)
+        return markup.notice("All done. For a narrower interval, raise n.", markup.GREEN)
     return markup.notice(
         f"You skipped {counted(left, 'trial')}. Leaving out the hard ones biases the rate, so go "
         "back to them if you can."

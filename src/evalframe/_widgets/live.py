@@ -16,6 +16,7 @@ from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.summary import summary
 from evalframe._records import Measure
 from evalframe._records.errors import describe
+from evalframe._results.trial.outline import seconds
 from evalframe._store.rows import TrialRow
 from evalframe._store.study import Study
 from evalframe._widgets import markup
@@ -23,6 +24,7 @@ from evalframe._widgets.tally import MOST_TRIALS, Tally
 
 _AFTER_S = 3.0
 _EVERY_S = 1.0
+_LATENCY = "latency P50"
 # The most of the run's time that goes into estimates. A thread would not be free either: it would
 # hold the interpreter's lock at moments that we can't count.
 _SHARE = 0.02
@@ -61,15 +63,16 @@ class Live:
     def _update(self) -> Iterator[None]:
         """One new table, in steps that each take a few milliseconds."""
         tally, n_trials, counts = self._tally, self._tally.n_trials, dict(self._tally.counts)
+        sizes = tally.sizes()  # trials go on finishing between the steps
         columns: dict[str, tuple[pd.DataFrame, Measure]] = {}
         for name, measure in tally.measures().items():
             tables = []
-            for some in tally.selections(name, measure):
+            for some in tally.selections(name, measure, sizes):
                 timed = name == "latency_s"
                 tables.append(quantiles(some, name, q=0.5) if timed else summary(some, name))
                 yield
             if tables and (table := pd.concat(tables))["estimate"].notna().any():
-                columns["latency_s P50" if name == "latency_s" else name] = table, measure
+                columns[_LATENCY if name == "latency_s" else name] = table, measure
         self._show(*_rendered(columns, counts, n_trials, self._total))
         yield
 
@@ -95,15 +98,19 @@ def _rendered(
 ) -> tuple[str, str]:
     texts = [[model, f"{n:,}"] for model, n in counts.items()]
     cells = [[markup.safe(cell) for cell in row] for row in texts]
-    for table, measure in columns.values():
+    for name, (table, measure) in columns.items():
+        written = seconds if name == _LATENCY else markup.number
         ends = markup.axis(table, measure.scale)
         rows = {row["model"]: row for row in table.to_dict("records")}
         for at in range(len(counts)):
             row = rows.get(at)
-            text = markup.estimate(row) if row else "no value"
+            text = markup.estimate(row, written) if row else "no value"
             text += f", {row['n_missing']:,} missing" if row and row["n_missing"] else ""
             texts[at].append(text)
-            cells[at].append(text + (markup.interval(row, ends) if row else ""))
+            cells[at].append(
+                markup.div("white-space:nowrap;", text)
+                + (markup.interval(row, ends) if row else "")
+            )
     header = ["model", "trials", *columns]
     title = f"Provisional estimates, after {done:,} of {total:,} trials"
     said = (

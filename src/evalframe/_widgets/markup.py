@@ -5,7 +5,7 @@ tones, so that one rendering suits both themes and an untrusted notebook.
 """
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import isfinite, isnan
 from typing import Any
 
@@ -73,14 +73,15 @@ def number(value: float) -> str:
     return f"{value:.6g}" if text == "1.00" and value < 1 else text
 
 
-def estimate(row: Row) -> str:
+def estimate(row: Row, written: Callable[[float], str] = number) -> str:
     """Such as "0.82 [0.71, 0.90]"."""
     if isnan(row["estimate"]):
         return "no value"
-    text = "≥ " * bool(row.get("censored")) + number(row["estimate"])
+    text = "≥ " * bool(row.get("censored")) + written(row["estimate"])
     if isnan(row["ci_low"]):
         return text
-    return f"{text} [{number(row['ci_low'])}, {number(row['ci_high'])}]"
+    low, high = (written(x) if isfinite(x) else number(x) for x in (row["ci_low"], row["ci_high"]))
+    return f"{text} [{low}, {high}]"
 
 
 def span(values: NDArray[np.float64], scale: Axis | None) -> Axis:

@@ -1,13 +1,15 @@
 """The repetitions of one case: as a strip of marks, and side by side."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import isnan
+from typing import Any, cast
 
 import ipywidgets as w
 import numpy as np
 
 from evalframe._results import Results
-from evalframe._results.trial import as_html, outline
+from evalframe._results.trial import ShownTrial, as_html
 from evalframe._widgets import markup
 from evalframe._widgets.controls import Pager, Panel, bar, dropdown
 from evalframe._widgets.selection import Selection
@@ -15,22 +17,24 @@ from evalframe._widgets.selection import Selection
 _ABREAST = 3
 _MOST_MARKS = 10
 _GLYPHS = {"error": "!", "timeout": "T"}
-KEY = "✓ pass, ✗ fail, ! error, T timeout, ? no value."
 
 
-def strip(trials: Selection, ends: markup.Axis, most: int = _MOST_MARKS) -> str:
+def key(among: Selection) -> str:
+    """What the marks of a strip mean."""
+    values = "✓ pass, ✗ fail" if among.pass_fail else "bars show the value"
+    return f"One mark a repetition, for “{among.value}”: {values}, ! error, T timeout, ? no value."
+
+
+def strip(trials: Selection, among: Selection, most: int = _MOST_MARKS) -> str:
     """A mark for each repetition. A glyph or a height carries what its colour says."""
-    rows, measure, marks = trials.trials.sort_values("repetition"), trials.measure, []
-    values = rows[trials.value].to_numpy(dtype=float, na_value=np.nan)
-    pass_fail = measure.scale == (0, 1) and bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
-    for number, status, value in zip(
-        rows["repetition"][:most], rows["status"], values, strict=False
-    ):
+    shown = trials.only(np.argsort(trials.trials["repetition"].to_numpy())[:most])
+    rows, ends, marks = shown.trials, among.ends, []
+    for number, status, value in zip(rows["repetition"], rows["status"], shown.values, strict=True):
         glyph, tone = _GLYPHS.get(status, ""), markup.RED
         if not glyph and isnan(value):
             glyph, tone = "?", markup.GREY
-        elif not glyph and pass_fail:
-            good = bool(value) == measure.higher_is_better
+        elif not glyph and among.pass_fail:
+            good = bool(value) == among.measure.higher_is_better
             glyph, tone = ("✓", markup.GREEN) if good else ("✗", markup.RED)
         fill = f"rgba({tone},.3)"
         if not glyph:
@@ -42,88 +46,77 @@ def strip(trials: Selection, ends: markup.Axis, most: int = _MOST_MARKS) -> str:
             f'<div title="repetition {number}: {markup.number(value)}" '
             f'style="{size}text-align:center;background:{fill};">{glyph}</div>'
         )
-    if len(rows) > most:
-        marks.append(markup.div(f"{markup.FAINT}font-size:11px;", f"+{len(rows) - most:,}"))
+    if (rest_count := len(trials.trials) - most) > 0:
+        marks.append(markup.div(f"{markup.FAINT}font-size:11px;", f"+{rest_count:,}"))
     return markup.div("display:flex;flex-wrap:wrap;gap:1px;align-items:center;", "".join(marks))
-
-
-def value_ends(trials: Selection) -> markup.Axis:
-    """The range that the marks of a strip stand on."""
-    values = trials.trials[trials.value].to_numpy(dtype=float, na_value=np.nan)
-    return markup.span(values, trials.measure.scale)
 
 
 class Repetitions:
     """One case on one model, a few repetitions at a time, on one time axis."""
 
-    def __init__(self, panel: Panel, results: Results, back: Callable[[], None], *extra: object):
-        self._results, self._numbers = results, list[int]()
-        self._case: Selection | None = None
+    def __init__(
+        self, panel: Panel, results: Results, back: Callable[[], None], steps: Pager
+    ) -> None:
+        self._results, self._numbers = results, list[Any]()
+        self._among: Selection | None = None
+        self._case = ""
         models = [(name, name) for name in results._study.models]
         self._model = panel._watched(dropdown("On model", models), self._choose)
         self._pager = Pager(panel, "repetitions", _ABREAST, self._draw)
         self._title, self._trials = w.HTML(), w.HTML()
         self.box = w.VBox(
             [
-                bar(panel._button("← All cases", back), *extra),
+                bar(panel._button("← All cases", back), steps.box),
                 self._title,
                 bar(self._model, self._pager.box),
                 self._trials,
             ]
         )
 
-    def open(self, case: Selection, model: str) -> None:
-        """`case` holds the trials of one case on every model."""
-        self._case = None
+    def open(self, among: Selection, model: str, case: str) -> None:
+        self._among = None  # so that setting the model draws nothing
         self._model.value = model
-        self._case = case
+        self._among, self._case = among, case
         self._choose()
 
     def _choose(self) -> None:
-        if self._case is None:
+        if (among := self._among) is None:
             return
-        study, model, case = (
-            self._results._study,
-            self._model.value,
-            self._case.trials["case"].iloc[0],
-        )
-        own = self._case.only((self._case.trials["model"] == model).to_numpy())
+        study, model, case = self._results._study, self._model.value, self._case
+        own = among.only((among.trials["case"] == case).to_numpy())
+        own = own.only((own.trials["model"] == model).to_numpy())
         ran = own.only(own.trials["status"].notna().to_numpy())
         # What differs between a bad run and a good one is what one comes to see.
-        merit = ran.merit.mask(ran.trials["status"].isin(_GLYPHS).to_numpy(), -np.inf).dropna()
-        extremes = [merit.idxmin(), merit.idxmax()] if merit.nunique() > 1 else []
         numbers = ran.trials["repetition"].tolist()
-        self._numbers = list(
-            dict.fromkeys([*(numbers[int(at)] for at in extremes), *sorted(numbers)])
-        )
+        crashed = ran.trials["status"].isin(_GLYPHS).to_numpy()
+        merit = ran.merit.mask(crashed, -np.inf).set_axis(numbers).dropna()
+        extremes = [merit.idxmin(), merit.idxmax()] if merit.nunique() > 1 else []
+        self._numbers = list(dict.fromkeys([*extremes, *sorted(numbers)]))
         self._title.value = markup.inert(
             markup.heading(f"Case {case}"),
             markup.div(
                 f"{markup.TEXT}margin:.2em 0 .4em;",
                 markup.safe(markup.line(study.cases[case].query, 400)),
             ),
-            strip(own, value_ends(self._case), 200),
+            strip(own, among, 200),
             markup.caption(
-                f"{own.value} in each repetition." if numbers else "",
+                key(among) if numbers else "",
                 "Below, the worst and the best come first." if extremes else "",
             ),
         )
         self._pager.go(0, len(self._numbers))
 
     def _draw(self) -> None:
-        assert self._case is not None
-        results, model, case = self._results, self._model.value, self._case.trials["case"].iloc[0]
-        study = results._study
-        outlines = [
-            outline(results.trial(model, case, number), (study, study.trials[model, case, number]))
-            for number in self._numbers[self._pager.page]
-        ]
+        outlines = []
+        for number in self._numbers[self._pager.page]:
+            trial = self._results.trial(self._model.value, self._case, int(number))
+            outlines.append(
+                replace(cast(ShownTrial, trial)._outline(), title=f"Repetition {number}")
+            )
         end_s = max((each.end_s for each in outlines), default=0)
         card = (
             f"min-width:0;padding:.6em;border:1px solid rgba({markup.GREY},.35);border-radius:4px;"
         )
-        for each in outlines:
-            each.title = f"Repetition {each.title.rpartition(' ')[2]}"
         cards = "".join(markup.div(card, as_html(each, end_s=end_s)) for each in outlines)
         columns = f"repeat({min(len(self._numbers), _ABREAST)},minmax(17em,1fr))"
         self._trials.value = markup.inert(

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from evalframe._records import Measure
+from evalframe._stats.cases import Floats
+from evalframe._widgets import markup
 
 ORDERS = ("Worst first", "Flakiest first", "Best first", "Most missing first", "As given")
 
@@ -36,10 +38,22 @@ class Selection:
         return Selection(self.trials.iloc[rows], self.value, self.measure, self.stopped)
 
     @cached_property
+    def values(self) -> Floats:
+        return self.trials[self.value].to_numpy(dtype=float, na_value=np.nan)
+
+    @cached_property
+    def ends(self) -> markup.Axis:
+        return markup.span(self.values, self.measure.scale)
+
+    @cached_property
+    def pass_fail(self) -> bool:
+        graded = (self.values > 0) & (self.values < 1)
+        return self.measure.scale == (0, 1) and not graded.any()
+
+    @cached_property
     def merit(self) -> "pd.Series[float]":
         """Each trial's value, with the sign that makes higher better."""
-        values = self.trials[self.value].to_numpy(dtype=float, na_value=np.nan)
-        return pd.Series(values if self.measure.higher_is_better else -values)
+        return pd.Series(self.values if self.measure.higher_is_better else -self.values)
 
     @cached_property
     def cell(self) -> Any:
@@ -58,9 +72,11 @@ class Selection:
         cells["missing"] = cells["size"] - cells["count"]
         return cells
 
-    def cases(self, order: str, model: str | None) -> pd.DataFrame:
+    def cases(self, order: str, model: object) -> pd.DataFrame:
         """A row per model and case, indexed by `cell`. Ties go by the case's mean on all models."""
-        cells = self._cells if model is None else self._cells[self._cells["model"] == model]
+        cells = (
+            self._cells[self._cells["model"] == model] if isinstance(model, str) else self._cells
+        )
         keys = {
             "Worst first": [cells["mean"], cells["overall"]],
             "Flakiest first": [-cells["std"], cells["mean"]],

@@ -64,11 +64,17 @@ class Tally:
         names = [name for name in (*self._names, "latency_s") if marked or name != "passed"]
         return {name: known[name] for name in names}
 
-    def selections(self, name: str, measure: Measure) -> Iterator[Selection]:
-        """A measure's trials, a few models at a time. A model is its position in the study."""
+    def sizes(self) -> dict[tuple[str, str], int]:
+        return {key: len(seen) for key, seen in self._seen.items()}
+
+    def selections(
+        self, name: str, measure: Measure, sizes: dict[tuple[str, str], int]
+    ) -> Iterator[Selection]:
+        """A measure's trials as of `sizes`, a few models at a time. Models are numbered."""
         parts: dict[int, array[float]] = {}
         for at, model in enumerate(self.study.models):
-            if seen := self._seen.get((name, model)):
+            if size := sizes.get((name, model)):
+                seen = self._seen[name, model][:size]
                 if parts and sum(map(len, (seen, *parts.values()))) > 3 * _STEP:
                     yield self._selection(parts, name, measure)
                     parts = {}

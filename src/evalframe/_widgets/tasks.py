@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.judges.debias import debias
+from evalframe._records import Content
 from evalframe._results import Results, labels
 from evalframe._results.sample import sample
 from evalframe._store.rows import TrialRow
@@ -24,6 +25,7 @@ class Task(NamedTuple):
     draw: str
     batch: int
     shown: dict[str, str]  # its row of the sheet
+    query: Content  # with the images that a sheet leaves out
 
 
 class Queue:
@@ -47,8 +49,9 @@ class Queue:
         by_model: dict[str, list[Task]] = defaultdict(list)
         cells = sheet.drop(columns=["id", "label"]).to_dict("records")
         for (trial, label), shown in zip(found.items(), cells, strict=True):
-            task = Task(rows[trial], label["draw"], 0, {str(k): v for k, v in shown.items()})
-            by_model[task.trial.model].append(task)
+            row, texts = rows[trial], {str(name): text for name, text in shown.items()}
+            query = study.cases[row.case].turns[-1].content
+            by_model[row.model].append(Task(row, label["draw"], 0, texts, query))
         self.models = [str(name) for name in generator.permutation(list(by_model))]
         each = max(ceil(_BATCH / len(by_model)), 2)
         tasks: list[Task] = []
