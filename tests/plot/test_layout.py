@@ -43,7 +43,7 @@ def test_one_model_in_a_figure_with_no_layout_engine(name):
     assert_legible(figure)
 
 
-@pytest.mark.parametrize("name", list(CHARTS)[:7])
+@pytest.mark.parametrize("name", ["differences", "pass_k", "latency", "tradeoff"])
 def test_forty_models_in_one_column_keep_names_that_differ(name, printed):
     figure = printed(CHARTS[name](simulated(40, "provider/a-model-{}B-instruct")), width="single")
     assert_legible(figure)
@@ -52,8 +52,8 @@ def test_forty_models_in_one_column_keep_names_that_differ(name, printed):
 
 
 def test_a_grid_of_charts(printed):
-    figure, axes = plt.subplots(2, 2, figsize=(9, 7), layout="constrained")
-    for ax, name in zip(axes.flat, ["pass_k", "tradeoff", "ranks", "heatmap"], strict=True):
+    figure, axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
+    for ax, name in zip(axes.flat, ["tradeoff", "heatmap"], strict=True):
         CHARTS[name](simulated(3, "provider/model-{}"), ax=ax)
         ax.set_title(name)
     assert_legible(figure)

@@ -53,6 +53,13 @@ def test_what_the_user_added_is_kept_and_nothing_is_doubled(ax, printed):
     assert_legible(saved.figure)
 
 
+def test_the_style_that_a_chart_was_drawn_in_is_kept(printed):
+    with mpl.rc_context({"font.family": "serif", "text.color": "white"}):
+        ax = ef.plot.ranks(simulated(1))
+    (caption,) = drawn(printed(ax, width="single").axes[0], "caption")
+    assert (caption.get_fontfamily(), caption.get_color()[:3]) == (["serif"], (1, 1, 1))
+
+
 def test_panels_and_other_figures(printed):
     assert_legible(printed(ef.plot.ranking(simulated(3), ["passed", "score"]), width="neurips"))
     ax = ef.plot.ranks(simulated(2))

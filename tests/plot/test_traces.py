@@ -1,8 +1,10 @@
 import pytest
+from agent_framework import WorkflowBuilder, WorkflowExecutor
 
 import evalframe as ef
 from evalframe._records import Span, Trial
 from tests.plot.charts import assert_legible, caption, drawn, rows, texts
+from tests.plot.flows import step
 
 
 def test_edges_weigh_as_often_as_they_are_taken(triage):
@@ -20,6 +22,23 @@ def test_several_groups_get_a_row_for_each_edge(triage):
     assert len(rows(ax)) == 8 * 8
     with pytest.raises(ValueError, match="Did you mean 'triage'"):
         ef.plot.workflow(triage, "triag")
+
+
+def test_nested_and_lone_executors():
+    def lone():
+        return WorkflowBuilder(start_executor=step("only")).build()
+
+    def outer():
+        first, inner = step("first"), WorkflowExecutor(lone(), id="inner")
+        return WorkflowBuilder(start_executor=first).add_edge(first, inner).build()
+
+    targets = {"lone": ef.workflow(lone), "outer": ef.workflow(outer)}
+    results = ef.run(targets, ["hello"], repetitions=2, progress=False)
+    assert texts(ef.plot.workflow(results, "lone"), "node") == ["only ran in 100%"]
+    ax = ef.plot.workflow(results, "outer")
+    assert [text.split()[0] for text in texts(ax, "node")] == ["first", "inner", "only"]
+    assert [edge.get_linestyle() for edge in drawn(ax, "edge")] == ["-", ":"]
+    assert_legible(ax.figure)
 
 
 def test_parallel_failed_and_unfinished_calls():

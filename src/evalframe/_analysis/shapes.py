@@ -87,7 +87,7 @@ def _repetitions(frame: pd.DataFrame, cell: Codes, name: Any) -> tuple[Codes, li
     if name is not None:
         codes, labels = pd.factorize(column(frame, name, "repetition"), sort=True)
         if codes.min() >= 0 and not _occurrence(cell * len(labels) + codes).any():
-            return codes, list(labels)
+            return np.asarray(codes, dtype=np.intp), list(labels)
     return place, list(range(place.max() + 1))
 
 

@@ -88,7 +88,11 @@ def agreement(
         *said,
         "On the diagonal: a judge with itself." * any(a == b for a, b in cells),
         *_captions.notes(
-            shown, [f"{names[a]}, {names[b]}" for a, b in cells], "The judge", "Left out"
+            shown,
+            [f"{names[a]}, {names[b]}" for a, b in cells],
+            "The judge",
+            "Left out",
+            rows_are="pairs",
         ),
     ]
     return chart(ax, partial(_draw_triangle, cells, names, values, title, said))

@@ -85,7 +85,7 @@ def measure(name: object, higher_is_better: bool) -> str:
     return f"{printable(name)} ({'higher' if higher_is_better else 'lower'} is better)"
 
 
-def notes(table: pd.DataFrame, labels: list[str], *said: str) -> list[str]:
+def notes(table: pd.DataFrame, labels: list[str], *said: str, rows_are: str = "rows") -> list[str]:
     """The table's notes, each once, with the rows that it is about.
 
     Those that begin like one of `said` are left out, since the chart shows as much.
@@ -97,7 +97,7 @@ def notes(table: pd.DataFrame, labels: list[str], *said: str) -> list[str]:
             if not sentence.startswith(("No value in ", "No trial has a value", *said)):
                 about.setdefault(printable(sentence), {})[label] = None
     found = [
-        f"{sentence}{_which(list(rows), len(set(labels)))}."
+        f"{sentence}{_which(list(rows), len(set(labels)), rows_are)}."
         for sentence, rows in sorted(about.items(), key=lambda item: -len(item[1]))
     ]
     if len(found) > _MOST_NOTES:
@@ -105,11 +105,11 @@ def notes(table: pd.DataFrame, labels: list[str], *said: str) -> list[str]:
     return found
 
 
-def _which(rows: list[str], of: int) -> str:
+def _which(rows: list[str], of: int, rows_are: str) -> str:
     if len(rows) == of:
         return ""
     names = ", ".join(rows)
-    return f" ({names})" if len(names) <= 40 else f" ({len(rows)} of {of} rows)"
+    return f" ({names})" if len(names) <= 40 else f" ({len(rows)} of {of} {rows_are})"
 
 
 def span(counts: Any, noun: str) -> str:

@@ -50,7 +50,7 @@ def differences(
         counts = re.escape(repr(name)) + r" has no value in [\d,]+ of [\d,]+ trials\. ?"
         table["note"] = table["note"].str.replace(counts, "", regex=True).str.strip()
     names = _groups.labels_of(table[["model_a", "model_b"]])
-    said += _captions.notes(table, names, "The verdict holds")
+    said += _captions.notes(table, names, "The verdict holds", rows_are="pairs")
     if len(table) > 1 and options["baseline"] is None and sample.keys.shape[1] == 1:
         return chart(ax, _as_matrix(table, sample, about, said))
     _groups.check_rows(len(table))

@@ -147,7 +147,7 @@ def _draw_rows(groups: list[dict[Any, Any]], page: Page) -> None:
         for group in groups
     ]
     page.said = ["Each row rises from none to all of its trials.", *page.said]
-    pitch = _rows.lay_out(page, [group["label"] for group in groups], values, pitch=14)
+    pitch = _rows.lay_out(page, [group["label"] for group in groups], values, pitch=12)
     for y, group in enumerate(groups):
         look, (xs, share) = group["look"], _steps(group, ax)
         if group["n_trials"]:

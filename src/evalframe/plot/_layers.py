@@ -24,8 +24,8 @@ def layered(
         start, end = depth[edge[0]], depth[edge[1]]
         between = range(start, end, 1 if start < end else -1)[1:]
         routes[edge] = [edge[0], *((edge, layer) for layer in between), edge[1]]
-        for layer in between:
-            layers[layer].append((edge, layer))
+        for number in between:
+            layers[number].append((edge, number))
         for a, b in pairwise(routes[edge]):
             near.setdefault(a, []).append(b)
             near.setdefault(b, []).append(a)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
@@ -15,7 +16,17 @@ from evalframe.plot import _style
 from evalframe.plot._style import INERT, LINE
 
 _NARROW_PT = 300  # a journal's single column is narrower
-_MARGIN_PT = 3  # constrained layout's
+_THEME = (
+    "font.",
+    "mathtext.",
+    "text.",
+    "lines.",
+    "patch.",
+    "hatch.",
+    "legend.",
+    "xtick.",
+    "ytick.",
+)
 
 
 class Page:
@@ -29,6 +40,8 @@ class Page:
         self.ax, self.draw = ax, draw
         self.free = free  # the figure's height follows the chart, and not the other way round
         self.largest_pt, self.captioned = 8.5, True
+        # `save` may be called outside the style context that the chart was drawn in.
+        self.theme = {name: mpl.rcParams[name] for name in mpl.rcParams if name.startswith(_THEME)}
         self.wanted = 0.0  # the height of the whole chart, where nothing has to shrink
         self._drawn: list[Artist] = []
         self._footer: list[Artist] = []
@@ -50,7 +63,8 @@ class Page:
         before = set(self.ax.get_children())
         _style.tidy(self.ax, self.size - 0.5)
         self.draw(self)
-        self._drawn = [a for a in self.ax.get_children() if a not in before | {*self._footer}]
+        before.update(self._footer)
+        self._drawn = [artist for artist in self.ax.get_children() if artist not in before]
 
     def erase(self) -> None:
         present = set(self.ax.get_children())
@@ -134,7 +148,8 @@ class Page:
         if engine and len(figure.axes) > 1:
             engine.execute(figure)
         elif cell is not ax.bbox:  # what the engine will do, in a fraction of its time
-            cell, whole = cell.padded(-_MARGIN_PT * self._pixels), self._whole()
+            # Without an engine, nothing makes up for text that is wider at another resolution.
+            cell, whole = cell.padded(-(3 if engine else 7) * self._pixels), self._whole()
             lower, upper = cell.p0 + (ax.bbox.p0 - whole.p0), cell.p1 - (whole.p1 - ax.bbox.p1)
             if not engine:  # the user's placing stands, as far as the labels allow
                 lower, upper = np.maximum(ax.bbox.p0, lower), np.minimum(ax.bbox.p1, upper)
@@ -146,9 +161,9 @@ class Page:
     def _add_footer(self) -> None:
         """The key and the small print belong to the Axes, so they also work in a grid."""
         ax, pixels, whole = self.ax, self._pixels, self._whole()
-        middle = ax.bbox.x0 + ax.bbox.width / 2
+        middle, unwrapped = ax.bbox.x0 + ax.bbox.width / 2, ax.get_xlabel()
         self._set_label("x", 1.9 * min(middle - whole.x0, whole.x1 - middle) / pixels)
-        whole = self._whole()
+        whole = whole if ax.get_xlabel() == unwrapped else self._whole()
         left, top = (whole.p0 - ax.bbox.p0) / pixels - (0, 5)
         room = 0.96 * whole.width / pixels
         if self.key:

@@ -149,7 +149,7 @@ def _draw_rows(
             continue
         for metric, shift in ends.items():
             face = look.color if metric == _ALL else ax.get_facecolor()
-            style = {"linewidth": 1, "markerfacecolor": face, "gid": metric}
+            style: dict[str, Any] = {"linewidth": 1, "markerfacecolor": face, "gid": metric}
             _rows.interval(ax, y + shift, found[number, metric], look, 0.8 * size, **style)
         ax.plot(group["estimate"], y, "|", color=_style.ink(), markersize=size, zorder=4)
     _scales.fit_x(page)

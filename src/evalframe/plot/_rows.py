@@ -115,7 +115,7 @@ def interval(
     for end, edge, arrow in zip(ends, (low, high), (CARETLEFT, CARETRIGHT), strict=True):
         if np.isinf(end):
             ax.plot(edge, y, marker=arrow, markersize=size, clip_on=False, gid="open", **line)
-    style = {
+    style: dict[str, Any] = {
         "marker": look.marker,
         "markersize": size,
         "markerfacecolor": ax.get_facecolor() if row.get("censored") is True else look.color,

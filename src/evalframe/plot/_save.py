@@ -75,21 +75,22 @@ def save(
         raise ValueError(f"`dpi` must be from 30 to 1200, got {dpi!r}.")
 
     twin = _copy(figure)
-    for page in pages_of(twin):
+    pages = pages_of(twin)
+    for page in pages:
         page.captioned = caption
         if name.startswith("nature"):
             page.largest_pt = _NATURE_TEXT_PT
-    if inches or height or not caption:
-        _lay_out(twin, inches or figure.get_figwidth(), height)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context(_SETTINGS):
+    with mpl.rc_context((pages[0].theme if pages else {}) | _SETTINGS):
+        if inches or height or not caption:
+            _lay_out(twin, inches or figure.get_figwidth(), height)
         twin.savefig(path, format=suffix[1:], dpi=dpi, metadata=_METADATA[suffix])
     return path
 
 
 def _figure_of(given: Any) -> Figure:
-    parts = np.ravel(np.array(given, dtype=object)) if isinstance(given, list | np.ndarray) else []
-    first = parts[0] if len(parts) else given
+    several = isinstance(given, list | np.ndarray) and len(given)
+    first = np.ravel(np.array(given, dtype=object))[0] if several else given
     if not isinstance(first, Axes | Figure | SubFigure):
         raise TypeError(
             "`ax_or_figure` must be what a chart returns, or a matplotlib Figure, got "
@@ -121,7 +122,7 @@ def _copy(figure: Figure) -> Figure:
         def reducer_override(self, thing: Any) -> Any:
             if thing is not figure:
                 return NotImplemented
-            state = thing.__getstate__()
+            state: Any = thing.__getstate__()
             state.pop("_restore_to_pylab", None)
             return object.__new__, (type(thing),), state
 

@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from evalframe._analysis.arguments import Scale
-from evalframe.plot import _style
+from evalframe.plot import _captions, _style
 from evalframe.plot._page import Page
 
 
@@ -41,9 +41,20 @@ def plain(value: float, _position: Any = None) -> str:
     return f"{round(value, 12):z,.12f}".rstrip("0").rstrip(".").replace("-", "−")
 
 
+class _Aligned(FuncFormatter):
+    """The ticks of a linear axis, all with the same number of decimals."""
+
+    def format_ticks(self, values: Any) -> list[str]:
+        texts = [plain(value) for value in values]
+        decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
+        if any("e" in text for text in texts):
+            return texts
+        return [_captions.number(value, decimals) for value in values]
+
+
 def linear(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10], min_n_ticks=2))
-    axis.set_major_formatter(FuncFormatter(plain))
+    axis.set_major_formatter(_Aligned(plain))
 
 
 def linear_x(page: Page, ends: Scale) -> None:
@@ -84,7 +95,7 @@ def whole_x(page: Page, first: int, last: int) -> None:
     """The same for an axis of ranks or counts, which always names the first."""
     steps = (step * 10**power for power in range(8) for step in (1, 2, 5))
     choices = [
-        np.array([first, *(x for x in range(0, last + 1, step) if x > first + step / 2)])
+        np.array([first, *(x for x in range(0, last + 1, step) if x >= first + step / 2)])
         for step in steps
         if last / step <= 40 and step <= 2 * max(last, 1)
     ]
@@ -104,7 +115,9 @@ def _densest(page: Page, choices: Sequence[Any], extra: Sequence[tuple[float, st
 
     ticks: list[tuple[float, str]] = []
     for choice in filter(len, choices):
-        ticks = [(x, plain(x)) for x in choice if apart([(x, plain(x)), *extra])]
+        log = ax.get_xscale() == "log"
+        texts = map(plain, choice) if log else _Aligned(plain).format_ticks(choice)
+        ticks = [tick for tick in zip(choice, texts, strict=True) if apart([tick, *extra])]
         if apart(ticks):
             break
     ticks = sorted([*(ticks if apart(ticks) else ticks[:1]), *extra])

@@ -35,8 +35,8 @@ class Look(NamedTuple):
 
     def handle(self, **style: Any) -> Line2D:
         """A sample for a chart's key."""
-        style = {"color": self.color, "marker": self.marker, "markersize": 4} | style
-        return Line2D([], [], linewidth=1.3, **style)
+        own: dict[str, Any] = {"color": self.color, "marker": self.marker, "markersize": 4}
+        return Line2D([], [], linewidth=1.3, **own | style)
 
 
 _looks: dict[str, Look] = {}

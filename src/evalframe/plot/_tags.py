@@ -32,9 +32,10 @@ def place(page: Page, points: Any, names: Sequence[str], *, within_pt: float) ->
         free &= ((tried >= half) & (tried <= area - half + (0, 3))).all(axis=1)
         if not free.any():
             return None
-        # Best is a place that is near, and nearer to no other point.
+        # Best is a place that is near, and clearly nearer than to any other point.
         away = np.linalg.norm(np.maximum(np.abs(tried[:, None] - spots) - half, 0), axis=2)
-        cost = distances + 7 * (away.min(axis=1) < away[:, at] - 0.5)
+        others = np.delete(away, at, axis=1).min(axis=1, initial=np.inf)
+        cost = distances + np.clip(away[:, at] + 8 - others, 0, 12)
         middles.append(tried[np.argmin(np.where(free, cost, np.inf))])
         halves.append(half)
         offsets[at] = middles[-1] - spots[at]

@@ -161,8 +161,8 @@ def _draw(points: _Points, page: Page) -> None:
         front = front.sort_values("x")
         style: dict[str, Any] = {"color": _style.ink(0.5), "linewidth": 0.8, "linestyle": "--"}
         ax.step(front["x"], front["estimate"], where="post", gid="front", **style)
-    rows = zip(quality.to_dict("records"), spent.to_dict("records"), places, strict=True)
-    for at, (row, cost, (x, y)) in enumerate(rows):
+    models = zip(quality.to_dict("records"), spent.to_dict("records"), places, strict=True)
+    for at, (row, cost, (x, y)) in enumerate(models):
         before, look = len(ax.lines), row["look"]
         ends = np.clip([row["ci_low"], row["ci_high"]], *ax.get_ylim())
         ax.plot([x, x], ends, color=look.color, linewidth=0.9, gid="quality")

@@ -143,7 +143,10 @@ def _draw_graph(rows: pd.DataFrame, nodes: pd.DataFrame, page: Page) -> bool:
         _arrow(ax, ends, taken.get(edge), look.color)
     for place, text in texts.items():
         node = isinstance(place, str)
-        box = {"boxstyle": f"round,pad={0.4 if node else 0.1}", "facecolor": ax.get_facecolor()}
+        box: dict[str, Any] = {
+            "boxstyle": f"round,pad={0.4 if node else 0.1}",
+            "facecolor": ax.get_facecolor(),
+        }
         box |= {"edgecolor": _style.ink(0.7 * node), "linewidth": 0.7}
         style: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, **INERT}
         ax.text(*at[place], text, fontsize=page.small, gid="node" if node else "share", **style)
