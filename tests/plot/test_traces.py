@@ -1,5 +1,5 @@
 import pytest
-from agent_framework import WorkflowBuilder, WorkflowExecutor
+from agent_framework import FunctionExecutor, WorkflowBuilder, WorkflowContext, WorkflowExecutor
 
 import evalframe as ef
 from evalframe._records import Span, Trial
@@ -25,11 +25,14 @@ def test_several_groups_get_a_row_for_each_edge(triage):
 
 
 def test_nested_and_lone_executors():
+    async def only(text: str, ctx: WorkflowContext[str, str]) -> None:
+        await ctx.yield_output(text)
+
     def lone():
-        return WorkflowBuilder(start_executor=step("only")).build()
+        return WorkflowBuilder(start_executor=FunctionExecutor(only, id="only")).build()
 
     def outer():
-        first, inner = step("first"), WorkflowExecutor(lone(), id="inner")
+        first, inner = step("first"), WorkflowExecutor(lone(), id="inner", allow_direct_output=True)
         return WorkflowBuilder(start_executor=first).add_edge(first, inner).build()
 
     targets = {"lone": ef.workflow(lone), "outer": ef.workflow(outer)}

@@ -87,9 +87,9 @@ def _repetitions(frame: pd.DataFrame, cell: Codes, name: Any) -> tuple[Codes, li
     if name is not None:
         codes, labels = pd.factorize(column(frame, name, "repetition"), sort=True)
         if codes.min() >= 0 and not _occurrence(cell * len(labels) + codes).any():
-            return np.asarray(codes, dtype=np.intp), list(labels)
+            return codes, list(labels)
     return place, list(range(place.max() + 1))
 
 
 def _occurrence(codes: Codes) -> Codes:
-    return pd.Series(codes).groupby(codes).cumcount().to_numpy()
+    return np.asarray(pd.Series(codes).groupby(codes).cumcount(), dtype=np.intp)

@@ -64,6 +64,7 @@ def digits(values: Any) -> int:
 
 
 def number(value: float, decimals: int, sign: str = "") -> str:
+    sign = sign if round(value, decimals) else ""
     return f"{value:{sign}z,.{decimals}f}".replace("inf", "∞").replace("-", "−")
 
 

@@ -25,7 +25,7 @@ _MOST_NAMED = 60  # cases that share one order, and are named if there is room
 _COLORS = mpl.colors.LinearSegmentedColormap.from_list("", ["#FBE3B8", "#7FB2C9", "#08558A"])
 _EMPTY = "#FFFFFF"
 _CRASH: dict[str, Any] = {"marker": "x", "color": "#B33000", "linestyle": ""}
-_GAP: dict[str, Any] = {"marker": "o", "color": "#444444", "linestyle": "", "fillstyle": "none"}
+_GAP: dict[str, Any] = {"marker": "o", "color": "#444444", "linestyle": "", "mfc": _EMPTY}
 
 
 @dataclass(frozen=True)
