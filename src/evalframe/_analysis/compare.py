@@ -100,7 +100,7 @@ def _doubts(sample: Sample) -> Notes:
     notes, cases = Notes(sample.n_groups), sample.cases
     guessed = not sample.bounded and not sample.scale_known
     notes.add(guessed, "Treated as unbounded; for a rating, pass scale=(lowest, highest).")
-    if sample.n_groups and cases.n.min() < signs._ENOUGH_CASES:
+    if sample.n_groups and cases.n.min() < signs.ENOUGH_CASES:
         if not sample.bounded:
             signs.note_spikes(notes, cases, Distribution(sample.runs), cases.n > 0)
         elif (sample.kinds != "binary").any():

@@ -50,7 +50,7 @@ def read_keys(frame: pd.DataFrame, by: By, case: str | None, *, given_order: boo
 
     arguments = dict.fromkeys(names, "by") | ({} if case is None else {case: "case"})
     coded = {
-        name: _factorise(
+        name: factorise(
             column(frame, name, argument), sort=not (given_order and name in ("model", "case"))
         )
         for name, argument in arguments.items()
@@ -78,7 +78,7 @@ def _is(argument: object, default: str) -> bool:
     return isinstance(argument, str) and argument == default
 
 
-def _spelled(frame: pd.DataFrame, default: str) -> Any:
+def spelled(frame: pd.DataFrame, default: str) -> Any:
     """The column that has a default name, in any letter case, or None."""
     names = [*frame.columns, *frame.index.names]
     if default in names:
@@ -93,7 +93,7 @@ def _lookalikes(frame: pd.DataFrame, default: str) -> list[str]:
 
 
 def _default_by(frame: pd.DataFrame) -> list[Any]:
-    if (name := _spelled(frame, "model")) is not None:
+    if (name := spelled(frame, "model")) is not None:
         return [name]
     for name in _lookalikes(frame, "model"):
         if column(frame, name, "by").astype(str).nunique() > 1:
@@ -105,7 +105,7 @@ def _default_by(frame: pd.DataFrame) -> list[Any]:
 
 
 def _default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
-    if (name := _spelled(frame, "case")) is not None:
+    if (name := spelled(frame, "case")) is not None:
         return name
     groups = [column(frame, each, "by").array for each in by]
     for name in _lookalikes(frame, "case"):
@@ -121,7 +121,7 @@ def _default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
     return None
 
 
-def _factorise(values: "pd.Series[Any]", *, sort: bool) -> tuple[Codes, "pd.Index[Any]"]:
+def factorise(values: "pd.Series[Any]", *, sort: bool) -> tuple[Codes, "pd.Index[Any]"]:
     try:
         codes, labels = pd.factorize(values, sort=sort)
     except TypeError as error:

@@ -126,7 +126,7 @@ def _sizes(
     designs: list[int] | None,
 ) -> tuple[list[tuple[float, float]], list[str]]:
     """The (repetitions, cases) of each design, with NaN where unknown, and what limits them."""
-    pilots, notes = _pilots(contest, baseline), list(contest.sample.caveats)
+    pilots, notes = pilots_of(contest, baseline), list(contest.sample.caveats)
     reruns = contest.fixed or contest.independent
     if not pilots or any(np.isnan(each.within if reruns else each.among) for each in pilots):
         lack = "repeated cases" if contest.fixed else "two cases that the models share"
@@ -156,7 +156,7 @@ def _sizes(
     return [(nan, nan) if inf in size else size for size in sizes], notes
 
 
-def _pilots(contest: Contest, baseline: Any) -> list[Pilot]:
+def pilots_of(contest: Contest, baseline: Any) -> list[Pilot]:
     """How each pair that would be tested varies."""
     names = contest.names
     if len(names) == 1:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.contests import Contest
-from evalframe._analysis.plan import _pilots
+from evalframe._analysis.plan import pilots_of
 from evalframe._stats.power import cases_needed, repetitions_needed
 
 _POWERS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
@@ -17,7 +17,7 @@ def power_curve(
     contest: Contest, repetitions: int, *, difference: float, baseline: Any, alpha: float
 ) -> pd.DataFrame:
     """The ``size`` that reaches each ``power``: cases, or repetitions where cases are given."""
-    pilots, reruns = _pilots(contest, baseline), contest.fixed or contest.independent
+    pilots, reruns = pilots_of(contest, baseline), contest.fixed or contest.independent
     gap, alpha = abs(difference) / contest.unit, alpha / len(pilots)
     if reruns:
         pilots = sorted(pilots, key=lambda each: -each.within / each.n_cases)[:_NOISIEST]

@@ -9,7 +9,7 @@ import pandas as pd
 from evalframe._analysis.arguments import column
 from evalframe._analysis.contests import Contest, common
 from evalframe._analysis.intake import Data, Sample, frame_of
-from evalframe._analysis.keys import _spelled
+from evalframe._analysis.keys import spelled
 from evalframe._stats.cases import Codes, Floats, Mask
 from evalframe._stats.paired import ROUNDING
 
@@ -74,7 +74,7 @@ def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> Grid:
     found = Grid(np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, bool), names)
     at = rows.group, case, place
     found.value[at], found.present[at] = rows.value, True
-    if (name := _spelled(frame, "status")) is not None:
+    if (name := spelled(frame, "status")) is not None:
         status = column(frame, name, "status").astype(str).str.strip().str.casefold()
         found.crashed[at] = status.isin(("error", "timeout")).to_numpy()
     return found
@@ -82,7 +82,7 @@ def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> Grid:
 
 def _repetitions(frame: pd.DataFrame, cell: Codes, name: Any) -> tuple[Codes, list[Any]]:
     """Each row's repetition: as numbered, if that tells a case's trials apart, else in order."""
-    name = _spelled(frame, name) if name == "repetition" else name
+    name = spelled(frame, name) if name == "repetition" else name
     place = _occurrence(cell)
     if name is not None:
         codes, labels = pd.factorize(column(frame, name, "repetition"), sort=True)

@@ -8,7 +8,7 @@ from evalframe._stats.cases import Cases, Mask, Runs, ratio
 from evalframe._stats.quantiles import Distribution
 
 # From here on a sample nearly always holds enough of an event that befalls one case in twenty.
-_ENOUGH_CASES = 200
+ENOUGH_CASES = 200
 
 
 def note_crashes(
@@ -16,7 +16,7 @@ def note_crashes(
 ) -> None:
     """Flag tight scores, whether or not a crash among them has shown itself yet."""
     low, high = sample.scale
-    where = where & (units.n < _ENOUGH_CASES) & (not sample.likert)
+    where = where & (units.n < ENOUGH_CASES) & (not sample.likert)
     median, middle = spread.quantile(0.5), spread.quantile(0.75) - spread.quantile(0.25)
     farthest = np.maximum(median - spread.reaching(0), spread.reaching(1) - median)
     crashed = farthest > np.maximum(10 * middle, (high - low) / 4)
@@ -29,7 +29,7 @@ def note_crashes(
     room = np.abs(units.estimate - sample.worst)
     tight = (sample.kinds == "smooth") & (deviation > 1e-9 * (high - low)) & (12 * deviation < room)
     notes.add(
-        where & tight & ~crashed & (units.n < _ENOUGH_CASES / 2),
+        where & tight & ~crashed & (units.n < ENOUGH_CASES / 2),
         "The scores cluster tightly, and this interval assumes that none ever crashes; "
         'method="strict" allows for that.',
     )
@@ -38,7 +38,7 @@ def note_crashes(
 def note_spikes(notes: Notes, units: Cases, spread: Distribution, where: Mask) -> None:
     """Flag a few values far above the rest, which unsettle a mean or a variance."""
     notes.add(
-        where & (units.n < _ENOUGH_CASES) & _has_outlier(spread),
+        where & (units.n < ENOUGH_CASES) & _has_outlier(spread),
         "A few values are far above the rest. With such rare spikes the true figure may lie "
         "above this interval.",
     )
@@ -46,7 +46,7 @@ def note_spikes(notes: Notes, units: Cases, spread: Distribution, where: Mask) -
 
 def slow_cases(cases: Cases) -> Mask:
     """Whether a few repeated cases are far slower than the rest."""
-    suspect = (cases.runs > cases.n) & (cases.n <= _ENOUGH_CASES)
+    suspect = (cases.runs > cases.n) & (cases.n <= ENOUGH_CASES)
     if not suspect.any():
         return suspect
     means = Distribution(Runs(cases.n_groups, cases.group, cases.case, cases.mean))

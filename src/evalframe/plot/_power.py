@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from evalframe._analysis.contests import contests, take_models, without_unrun
 from evalframe._analysis.intake import Data, frame_of
-from evalframe._analysis.keys import _spelled
+from evalframe._analysis.keys import spelled
 from evalframe._analysis.plan import plan
 from evalframe._analysis.power_curves import power_curve
 from evalframe._analysis.tables import counted
@@ -36,7 +36,7 @@ def power(
             f"A power chart shows up to {_MOST_CURVES} designs, and this one has {len(table)}. "
             "Choose some with `repetitions=`, or coarsen `by`."
         )
-    if options["model"] == "model" and _spelled(frame_of(data), "model") is None:
+    if options["model"] == "model" and spelled(frame_of(data), "model") is None:
         data = frame_of(data).assign(model="pilot")
     sample = take_models(data, value, higher_is_better=None, **_groups.reading(options, "model"))
     by, found = (

@@ -14,7 +14,7 @@ from evalframe._analysis.estimates import Estimate
 from evalframe._analysis.intake import Data, Sample, take
 from evalframe._analysis.judges import verdicts
 from evalframe._analysis.judges.ratings import metric_named, refuse_pooling, split
-from evalframe._analysis.keys import _spelled
+from evalframe._analysis.keys import spelled
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._stats.cases import Codes, Floats, Mask
 from evalframe._stats.debias import METHOD, Corrected, corrected
@@ -186,7 +186,7 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
         frame = data if len(data) == len(verdict) else data[data.notna().any(axis=1).to_numpy()]
         refuse_pooling(frame, list(sample.keys.columns))
         _refuse_several_judges(frame, sample)
-        label = (_spelled(frame, label) if label == "label" else None) or label
+        label = (spelled(frame, label) if label == "label" else None) or label
         labels = verdicts.labels_of(column(frame, label, "label"))
         passed_over = np.zeros(len(frame), dtype=bool)
         if np.isnan(labels).all():
@@ -204,7 +204,7 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
             verdict = frame[verdicts.VOTE_PASSED].to_numpy(dtype=float)
 
     status = np.full(len(frame), "ok")
-    if (name := _spelled(frame, "status")) is not None:
+    if (name := spelled(frame, "status")) is not None:
         codes, distinct = pd.factorize(column(frame, name, "status"))
         words = [*(str(each).strip().casefold() for each in distinct), "ok" if plain else "unrun"]
         status = np.array(words)[codes]
@@ -248,10 +248,10 @@ def _drawn_labels(frame: pd.DataFrame, metric: str, label: Any) -> Floats:
 
 def _refuse_several_judges(frame: pd.DataFrame, sample: Sample) -> None:
     """One label copied to each judge's row would count as several."""
-    judge, item = _spelled(frame, "judge"), _spelled(frame, "item")
+    judge, item = spelled(frame, "judge"), spelled(frame, "item")
     if judge is None or judge == sample.name or judge in sample.keys.columns:
         return
-    names = [item] if item is not None else [_spelled(frame, n) for n in ("case", "repetition")]
+    names = [item] if item is not None else [spelled(frame, n) for n in ("case", "repetition")]
     if None not in names:
         ids = [sample.rows.group, *(column(frame, name, "item").array for name in names)]
         if pd.DataFrame(dict(enumerate(ids))).duplicated().any():

@@ -11,7 +11,7 @@ import pandas as pd
 from evalframe._analysis.arguments import By, column, listed
 from evalframe._analysis.intake import Data, frame_of
 from evalframe._analysis.judges.verdicts import CRASHED
-from evalframe._analysis.keys import Keys, _factorise, _spelled, read_keys
+from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
 from evalframe._analysis.tables import counted
 from evalframe._records import Evaluated, Measure, near_matches
 from evalframe._records.score import SKIPPED
@@ -109,7 +109,7 @@ def read_ratings(
     """Read the ratings of one metric or column. With no column of judges, there is one judge."""
     frame, groups, measure = frame_of(data), listed(by), None
     if isinstance(data, pd.DataFrame):
-        value = (_spelled(frame, value) if value == "score" else None) or value
+        value = (spelled(frame, value) if value == "score" else None) or value
         name = value
         column(frame, value, "value")
         refuse_pooling(frame, groups + listed(item))
@@ -119,13 +119,13 @@ def read_ratings(
         frame = frame[frame[CRASHED] == 0]
 
     if isinstance(judge, str) and judge == "judge":
-        judge = _spelled(frame, judge)
+        judge = spelled(frame, judge)
     judges = None if judge is None else column(frame, judge, "judge")
     if judges is not None and (named := judges.notna()).any():
         if not named.all():
             _refuse_gaps(frame[~named.to_numpy()], value, "judge", judge)
             frame, judges = frame[named.to_numpy()], judges[named.to_numpy()]
-        judge_codes, labels = _factorise(judges, sort=measure is None)
+        judge_codes, labels = factorise(judges, sort=measure is None)
         names = labels.tolist()
     else:
         judge_codes, names = np.zeros(len(frame), dtype=np.intp), [name]
@@ -147,8 +147,8 @@ def read_ratings(
     keys = _item_keys(frame, first, columns, groups, case, given_order=measure is not None)
 
     repetition = np.zeros(len(frame), dtype=np.intp)
-    if (repeats := _spelled(frame, "judge_repetition")) is not None:
-        repetition = _factorise(column(frame, repeats, "judge"), sort=True)[0].clip(0)
+    if (repeats := spelled(frame, "judge_repetition")) is not None:
+        repetition = factorise(column(frame, repeats, "judge"), sort=True)[0].clip(0)
     series = column(frame, value, "value")
     found = Ratings(
         name, frame, series, codes, judge_codes, repetition, names, items, keys, measure
@@ -167,8 +167,8 @@ def _item_columns(frame: pd.DataFrame, item: Item, *, alone: bool) -> list[Any]:
         return listed(item)
     if _is_scores(frame):
         return TRIAL + [name for name in _PARTS if name in frame and frame[name].notna().any()]
-    if (spelled := _spelled(frame, item)) is not None:
-        return [spelled]
+    if (name := spelled(frame, item)) is not None:
+        return [name]
     if set(TRIAL) <= set(frame.columns):
         return TRIAL
     return [] if alone else [item]
@@ -183,7 +183,7 @@ def _item_keys(
     *,
     given_order: bool,
 ) -> Keys:
-    if case == "case" and _spelled(frame, "case") is None:
+    if case == "case" and spelled(frame, "case") is None:
         # The items' own names would be taken for a column of cases under another name.
         frame = frame.reset_index() if any(frame.index.names) else frame
         frame = frame.drop(columns=[name for name in columns if name not in by])

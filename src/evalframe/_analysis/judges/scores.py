@@ -11,7 +11,7 @@ from evalframe._analysis import values
 from evalframe._analysis.arguments import Scale, column
 from evalframe._analysis.judges import verdicts
 from evalframe._analysis.judges.ratings import TRIAL, Ratings
-from evalframe._analysis.keys import _spelled, read_keys
+from evalframe._analysis.keys import read_keys, spelled
 from evalframe._analysis.tables import counted
 from evalframe._stats.cases import Codes, Floats, ratio, sums
 
@@ -115,7 +115,7 @@ class Scores:
                     "what results.with_labels returns, or name a column with `label=`."
                 )
         elif default:
-            label = _spelled(frame, label) or label
+            label = spelled(frame, label) or label
         found = self.by_item(verdicts.labels_of(column(frame, label, "label")))
         if (mixed := found % 1 > 0).any():
             item = self.items[mixed].iloc[:1].to_dict("records")[0]

@@ -9,7 +9,7 @@ from evalframe._analysis.arguments import Scale
 from evalframe._analysis.judges import verdicts
 from evalframe._analysis.judges.ratings import Ratings
 from evalframe._analysis.judges.scores import Scores
-from evalframe._analysis.keys import _spelled
+from evalframe._analysis.keys import spelled
 from evalframe._records import Measure
 from evalframe._stats.calibration import Method, cross_fitted, fit_curve, follow
 from evalframe._stats.cases import Codes, Floats, ratio
@@ -72,7 +72,7 @@ def against_labels(ratings: Ratings, label: Any) -> pd.DataFrame | None:
     """
     frame, scores = ratings.frame, Scores(ratings)
     if label == "label":
-        names = [verdicts.LABEL, _spelled(frame, label)]
+        names = [verdicts.LABEL, spelled(frame, label)]
         if not any(name in frame.columns and frame[name].notna().any() for name in names):
             return None
     if marks := scores.marks():
