@@ -11,7 +11,7 @@ from tests.validation.rubric_pairs import CRITERIA, PAIRS
 
 ORDER = 78
 MODEL = "SmolLM2-1.7B"
-N_PAIRS = 1  # of each metric's pairs. One of each takes about 15 CPU minutes.
+N_PAIRS = 2  # of each metric's pairs. One of each takes about 15 CPU minutes.
 # The judge's answers are kept, so that this slow section resumes. A changed rubric is asked again.
 STORES = Path(tempfile.gettempdir()) / "evalframe-rubrics"
 
