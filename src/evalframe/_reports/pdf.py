@@ -1,0 +1,29 @@
+"""A report as PDF, set by Typst. The text goes in as data, so it is never read as markup."""
+
+import json
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+
+from evalframe._records import require_extra
+from evalframe._reports.document import TONES, Document
+
+
+def require_typst() -> None:
+    require_extra("pdf", "Writing a PDF", "typst")
+
+
+def as_pdf(document: Document) -> bytes:
+    import matplotlib as mpl
+    import typst
+
+    content = asdict(document) | {"tones": TONES}
+    for section, plain in zip(document.sections, content["sections"], strict=True):
+        for block, fields in zip(section.blocks, plain["blocks"], strict=True):
+            fields["type"] = type(block).__name__
+    return typst.compile(
+        (files("evalframe._reports") / "report.typ").read_bytes(),
+        format="pdf",
+        font_paths=[Path(mpl.get_data_path(), "fonts", "ttf")],  # the charts' typeface
+        sys_inputs={"report": json.dumps(content)},
+    )
