@@ -170,3 +170,20 @@ def test_relabelling_changes_nothing(frame, function):
 def test_duplicated_repetitions_do_not_narrow_an_interval_for_new_cases(frame):
     once, twice = (ef.summary(pd.concat([frame] * n), "x", over="cases") for n in (1, 2))
     assert_frame_equal(once[LIMITS], twice[LIMITS])
+
+
+def test_a_column_in_by_is_not_taken_for_a_column_of_cases():
+    trials = pd.DataFrame({"task": ["math"] * 4 + ["code"] * 4, "passed": [1, 1, 1, 0, 1, 0, 0, 0]})
+    table = ef.summary(trials, by="task")
+    assert table[["estimate", "n_cases"]].to_numpy().tolist() == [[0.25, 4], [0.75, 4]]
+
+
+def test_categorical_passes_are_in_the_default_summary():
+    trials = pd.DataFrame({"passed": pd.Categorical([True, True, True, False]), "cost_usd": 1.0})
+    assert ef.summary(trials).set_index("metric")["estimate"]["passed"] == 0.75
+
+
+def test_timeouts_and_errors_are_seen_however_the_status_column_is_spelled():
+    trials = pd.DataFrame({"Status": ["ok", "timeout", "error"], "latency_s": [1, 9, 0.1]})
+    row = ef.summary(trials).iloc[0]
+    assert row[["estimate", "censored", "n_missing"]].tolist() == [5, True, 1]

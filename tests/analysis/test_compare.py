@@ -215,3 +215,20 @@ def test_the_interval_ends_where_the_p_value_says(seed, n, repetitions, name, ov
         if 1e-9 < alpha < 0.95:
             row = only(ef.compare(trials, name, over=over, confidence_level=1 - alpha))
             assert (row["ci_low"] > 0 or row["ci_high"] < 0) == (p_value < alpha)
+
+
+@pytest.mark.parametrize(("n_a", "n_b"), [(4, 4), (18, 18), (1, 29), (5, 12)])
+def test_equal_models_on_one_query_get_a_verdict_in_at_most_one_study_in_twenty(n_a, n_b):
+    outcomes = [(a, b) for a in range(n_a + 1) for b in range(n_b + 1)]
+    trials = pd.DataFrame(
+        {"study": study, "model": model, "case": "q", "passed": run < passes}
+        for study, (a, b) in enumerate(outcomes)
+        for model, passes, n in (("a", a, n_a), ("b", b, n_b))
+        for run in range(n)
+    )
+    table = ef.compare(trials, by="study")
+    decided = table["verdict"] != "inconclusive"
+    assert decided.equals((table["ci_low"] > 0) | (table["ci_high"] < 0))
+    (a, b), rate = np.transpose(outcomes), np.linspace(0.01, 0.99, 99)[:, None]
+    chances = stats.binom.pmf(a, n_a, rate) * stats.binom.pmf(b, n_b, rate)
+    assert 0 < (chances @ decided.to_numpy()).max() <= 0.05

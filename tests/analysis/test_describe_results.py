@@ -105,3 +105,15 @@ def test_intervals_after_an_early_stop_say_that_they_do_not_hold(function):
     results = ef.run(steady, cases, metrics, repetitions=2, stop=stop, progress=False)
     assert results.stopped == "decided"
     assert function(results, "passed")["note"].str.contains("this interval does not").all()
+
+
+@pytest.mark.filterwarnings("ignore:.*applied to no trial")
+@pytest.mark.parametrize("function", [ef.summary, ef.quantiles, ef.pass_k, ef.variance, ef.rank])
+def test_naming_a_metric_that_applied_to_no_trial_says_so(function):
+    results = ef.run({"a": steady, "b": steady}, CASES[1::2], [even_only], progress=False)
+    table = function(results, "even_only")
+    assert table["model"].unique().tolist() == ["a", "b"]
+    assert table["estimate"].isna().all()
+    assert table["note"].str.contains("'even_only' applies to no trial").all()
+    assert "even_only" not in ef.summary(results)["metric"].tolist()
+    assert "even_only" not in repr(results)

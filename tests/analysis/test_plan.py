@@ -41,6 +41,7 @@ def test_one_query_is_planned_in_repetitions():
     expected = NormalIndPower().solve_power(
         proportion_effectsize(0.55, 0.45), alpha=0.05, power=0.8
     )
+    expected += 1 / 0.1  # what a continuity correction of 1/(2n) costs
     assert row["repetitions"] == pytest.approx(expected, rel=0.02)
     assert (row["n_cases"], row["over"]) == (1, "repetitions")
 

@@ -232,6 +232,11 @@ def take_each(
         direction = known.higher_is_better if higher_is_better is None else bool(higher_is_better)
         measure = Measure(scale or known.scale, kind or known.kind, direction)
         notes = [*caveats, *keys.notes]
+        if frame.empty and not trials.empty and values is not None:
+            # Whoever names a metric gets a row for each group, to say why it has no estimate.
+            every = read_keys(trials, by, case, given_order=True)
+            keys = replace(every, group=keys.group, case=keys.case)
+            notes.append(f"{name!r} applies to no trial.")
         if results is not None and name == "passed" and name not in declared:
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)

@@ -109,6 +109,8 @@ def _default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
         return name
     groups = [column(frame, each, "by").array for each in by]
     for name in _lookalikes(frame, "case"):
+        if name in by:  # it is the same throughout a group, so it can't tell its cases apart
+            continue
         # Repetitions taken for independent rows would give an interval that is far too narrow.
         ids = column(frame, name, "case").astype(str).array
         if pd.DataFrame(dict(enumerate([*groups, ids]))).dropna().duplicated().any():

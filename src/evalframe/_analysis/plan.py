@@ -72,7 +72,7 @@ def plan(
     >>> pilot = pd.DataFrame({"model": "a", "case": "hello", "passed": [True, False] * 10})
     >>> plan(pilot, difference=0.2)[["repetitions", "n_cases", "n_trials"]]
        repetitions  n_cases  n_trials
-    0           97        1       194
+    0          102        1       204
     """
     alpha = alpha_of(confidence_level)
     if not isinstance(difference, Real) or not 0 < abs(difference) < inf:

@@ -62,7 +62,7 @@ def pass_k(
             f"trials.assign(passed=trials[{value!r}] >= 0.5)."
         )
     planned = sample.rows.cases if sample.missing.any() else sample.cases
-    repetitions = int(planned.least(planned.count).max(initial=1))
+    repetitions = int(np.nanmax(planned.least(planned.count), initial=1))
     ks = np.array(range(1, repetitions + 1) if k is None else counts("k", k))
     cases, fixed = sample.cases, sample.fixed(over)
 
@@ -220,6 +220,8 @@ def flaky(
     alpha = alpha_of(confidence_level)
     limit = np.inf if n is None else counts("n", [n])[0]
     whole = take(data, value, by=by, case=case, scale=scale)
+    if whole.n_groups and not len(whole.rows.value):
+        raise ValueError(f"{value!r} applies to no trial, so no case can be flaky.")
     if whole.case_labels is None or ((whole.rows.cases.count == 1).all() and whole.n_groups):
         raise ValueError(
             f"No case is repeated, so none can be flaky. `case` is {case!r}; it must name the "

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from evalframe._analysis.arguments import Scale, column
+from evalframe._analysis.keys import spelled
 from evalframe._stats.cases import Floats, Mask
 
 _WORDS = {
@@ -61,6 +62,9 @@ def measured_columns(frame: pd.DataFrame, keys: Collection[Any]) -> list[Any]:
 
 
 def _is_numeric(values: "pd.Series[Any]") -> bool:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.dtype.categories.to_series()
+        return types.infer_dtype(values) == "boolean"  # other categories are mostly labels
     # Booleans with gaps come back from a CSV file as objects.
     inferred = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
     return values.dtype.kind in "biufm" or types.infer_dtype(values) in inferred
@@ -89,9 +93,9 @@ def outcomes(frame: pd.DataFrame, name: Any) -> tuple[Mask, Mask]:
     """The rows where a time is only a lower limit, and those where it is no answer's time."""
     name = str(name).casefold()
     is_time = "latency" in name or name.endswith(("_s", "_ms"))
-    if not is_time or "status" not in frame.columns:
+    if not is_time or (found := spelled(frame, "status")) is None:
         return np.zeros(len(frame), dtype=bool), np.zeros(len(frame), dtype=bool)
-    codes, distinct = pd.factorize(column(frame, "status", "status"))
+    codes, distinct = pd.factorize(column(frame, found, "status"))
     status = np.array([*(str(each).strip().casefold() for each in distinct), ""])
     # A first token that came before the timeout was timed exactly, and a speed is no duration.
     cut_short = "ttft" not in name and not name.endswith("_per_s")

@@ -50,7 +50,14 @@ class Evaluated(Protocol):
 
         It leaves out trials that a metric does not apply to, and adds those not yet run, whose
         `status` is missing. It has the columns of `trials`, and must not be changed.
+
+        A metric with labels also gets the columns named in `_analysis.judges.verdicts`: the label
+        if it came from a random draw, whether a draw passed the trial over, whether it crashed,
+        and the metric's value and verdict.
         """
 
     def _ratings(self, value: str) -> "pd.DataFrame":
-        """The rows of `scores` for one metric, with the columns of the case added."""
+        """The rows of `scores` for one metric, with the other columns of `trials` added.
+
+        It always has the added columns of `_rows`, and here hand-picked labels count too.
+        """

@@ -138,8 +138,8 @@ def rerun_reach(models: list[Cases], kind: str) -> float:
 def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) -> Difference:
     """Newcombe's (1998) hybrid of two Wilson intervals, for independent runs.
 
-    With a handful of runs it is too eager: it tells 2 of 2 from 0 of 2. So the "N − 1" chi-squared
-    test must agree before 0 is left out.
+    It is too eager: it tells 2 of 2 from 0 of 2. So the "N − 1" chi-squared test, with the
+    continuity correction of Hauck and Anderson (1986), must agree before 0 is left out.
     """
     estimate = float(rate_a - rate_b)
     gap, sign = abs(estimate), 1 if estimate >= 0 else -1
@@ -150,7 +150,9 @@ def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) ->
         )
 
     pooled, n = (rate_a * n_a + rate_b * n_b) / (n_a + n_b), n_a + n_b
-    z = gap / sqrt(pooled * (1 - pooled) * n**2 / (n_a * n_b * (n - 1))) if gap > ROUNDING else 0
+    clear = gap - 0.5 / min(n_a, n_b)
+    variance = pooled * (1 - pooled) * n**2 / (n_a * n_b * (n - 1))
+    z = clear / sqrt(variance) if clear > ROUNDING else 0
     if z and margin(z, -sign) > gap:
         z = optimize.brentq(lambda z: margin(z, -sign) - gap, 0, z)
     critical, p_value = _critical(inf, alpha), _p_value(inf, z, 1)

@@ -78,7 +78,9 @@ def repetitions_needed(gap: float, pilot: Pilot, power: float, alpha: float) -> 
             Cases(1, 0 * ones, np.arange(n), np.full(n, mean), ones * r, squares) for mean in means
         )
         noise = sqrt(within / (n * r))
-        return bool(rerun(a, b, pilot.kind, alpha).low >= special.ndtri(power) * noise)
+        # Newcombe's limit does not show the continuity correction that its verdict has.
+        continuity = 0.5 / r if n == 1 and pilot.kind == "binary" else 0
+        return bool(rerun(a, b, pilot.kind, alpha).low - continuity >= special.ndtri(power) * noise)
 
     return _smallest(enough)
 

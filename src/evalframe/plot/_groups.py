@@ -33,7 +33,7 @@ def samples_of(data: Data, value: Any, options: Mapping[str, Any]) -> list[Sampl
     if value is None:
         samples = [min(samples, key=lambda s: (bool(s.missing.all()), s.name != "passed"))]
     for sample in samples:
-        if not sample.n_groups:
+        if not len(sample.rows.value):
             raise ValueError(f"{sample.name!r} applies to no trial, so there is nothing to draw.")
     return samples
 
