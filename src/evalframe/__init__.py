@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from evalframe._records import RunStopped as RunStopped
     from evalframe._records import Score as Score
     from evalframe._records import Unavailable as Unavailable
-    from evalframe._reports import export as export
+    from evalframe._reports.export import export as export
     from evalframe._results import Results as Results
     from evalframe._results.sample import sample as sample
     from evalframe._study.study import study as study
@@ -77,7 +77,7 @@ _NAMES = {
     "_engine.stopping": ("until",),
     "_pairwise": ("pairwise",),
     "_records": ("Reply", "RunStopped", "Score", "Unavailable"),
-    "_reports": ("export",),
+    "_reports.export": ("export",),
     "_results": ("Results",),
     "_results.sample": ("sample",),
     "_study.study": ("study",),

@@ -44,6 +44,7 @@ def test_demo_prints_saves_and_resumes(asked, tmp_path):
     assert all("50% 29% to 71% 48 0" in row for row in rows[1:3])
     assert len(ef.load(tmp_path / "evalframe-demo" / "demo.db").trials) == len(asked) == 144
     assert image.imread(tmp_path / "evalframe-demo" / "ranking.png").std() > 0
+    assert "The evalframe demo" in (tmp_path / "evalframe-demo" / "report.html").read_text()
 
     assert demo().stdout == first.stdout
     assert len(asked) == 144

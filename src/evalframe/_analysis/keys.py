@@ -44,9 +44,9 @@ def read_keys(frame: pd.DataFrame, by: By, case: str | None, *, given_order: boo
     and cases stay in the order in which they first appear.
     """
     notes: list[str] = []
-    names = list(dict.fromkeys(_default_by(frame) if _is(by, "model") else listed(by)))
+    names = list(dict.fromkeys(default_by(frame) if _is(by, "model") else listed(by)))
     if _is(case, "case"):
-        case = _default_case(frame, names, notes)
+        case = default_case(frame, names, notes)
 
     arguments = dict.fromkeys(names, "by") | ({} if case is None else {case: "case"})
     coded = {
@@ -92,7 +92,7 @@ def _lookalikes(frame: pd.DataFrame, default: str) -> list[str]:
     return [name for name in names if name in typos or _LOOKALIKES[default].fullmatch(name)]
 
 
-def _default_by(frame: pd.DataFrame) -> list[Any]:
+def default_by(frame: pd.DataFrame) -> list[Any]:
     if (name := spelled(frame, "model")) is not None:
         return [name]
     for name in _lookalikes(frame, "model"):
@@ -104,7 +104,7 @@ def _default_by(frame: pd.DataFrame) -> list[Any]:
     return []
 
 
-def _default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
+def default_case(frame: pd.DataFrame, by: list[Any], notes: list[str]) -> Any:
     if (name := spelled(frame, "case")) is not None:
         return name
     groups = [column(frame, each, "by").array for each in by]

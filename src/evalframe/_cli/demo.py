@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import evalframe as ef
-from evalframe._cli.errors import INTERRUPTED, as_messages
+from evalframe._cli.errors import INTERRUPTED, VERDICTS, as_messages
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,7 @@ _MAX_TOKENS = 16  # small models ramble, and the demo should take a minute or tw
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(help="Where to save the store and the chart.")] = Path(
+    folder: Annotated[Path, typer.Argument(help="Where to save the results.")] = Path(
         "evalframe-demo"
     ),
     repetitions: Annotated[int, typer.Option(min=1, help="How often to ask each question.")] = 2,
@@ -46,10 +46,13 @@ def demo(
         if len(results.trials):
             typer.echo(f"\n{_report(results)}\n")
             _save_chart(results, chart)
-            typer.echo(f"Chart: {chart}\nStore: {store} (open it with ef.load)")
+            report = ef.export(results, folder / "report.html", title="The evalframe demo")
+            typer.echo(f"Chart: {chart}\nReport: {report}\nStore: {store} (open it with ef.load)")
     if results.stopped:
         typer.echo("Stopped early. Run the same command again to go on.", err=True)
-        raise typer.Exit(INTERRUPTED if results.stopped == "interrupt" else 1)
+        raise typer.Exit(
+            INTERRUPTED if results.stopped == "interrupt" else VERDICTS["inconclusive"]
+        )
 
 
 def _targets() -> dict[str, Any]:

@@ -1,5 +1,1 @@
 """Reports and data files. What they say is built once, and each format only renders it."""
-
-from evalframe._reports.export import export
-
-__all__ = ["export"]

@@ -33,7 +33,16 @@ def charts_of(subject: Subject) -> list[Chart]:
 
 def _drawn(subject: Subject) -> Iterator[tuple[str, Any]]:
     data, value = subject.data, subject.value
-    yield f"Each model's {subject.label}", plot.ranking(data, value, **subject.keywords)
+    keywords, board = subject.keywords, subject.board
+    yield f"Each model's {subject.label}", plot.ranking(data, value, **keywords)
+    if len(board) > 1 and board["estimate"].notna().all():
+        yield "Differences between the models", plot.differences(data, value, **keywords)
+    if subject.is_rate and subject.sample.higher_is_better and board["k"].min() > 1:
+        yield "Passing k times in a row", plot.pass_k(data, value, **subject.shared)
+    if "latency_s" in subject.measures:
+        yield "Latency", plot.latency(data, **subject.shared)
+    if value != "cost_usd" and (board["cost_usd"] > 0).sum() > 1:
+        yield "Quality against cost", plot.tradeoff(data, value, **keywords)
 
 
 def _svg(ax: Any) -> str:

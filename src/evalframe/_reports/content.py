@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from evalframe import __version__
+from evalframe._analysis.failures import failures
 from evalframe._analysis.tables import counted
 from evalframe._reports import cases, gates
 from evalframe._reports.document import (
     Block,
     Bullets,
+    Column,
     Document,
     Facts,
     Paragraph,
@@ -99,6 +101,8 @@ def _failures(subject: Subject, most: int) -> Iterator[Block]:
     tally = ", ".join(f"{n[rule]:,} {words}" for rule, words in states.items() if n[rule])
     each = ", counted once for each model" if len({f.model for f in found}) > 1 else ""
     yield Paragraph(f"Cases{each}: {tally or 'none'}.")
+    if subject.results is not None:
+        yield from _causes(subject, 2 * most)
     raised = alerts(found)
     shown = _varied(raised, most)
     if len(shown) < len(raised):
@@ -111,6 +115,23 @@ def _failures(subject: Subject, most: int) -> Iterator[Block]:
             yield Facts(finding.message, finding.evidence)
     if bare := [finding.message for finding in shown if not finding.evidence]:
         yield Bullets(bare)
+
+
+def _causes(subject: Subject, most: int) -> Iterator[Block]:
+    assert subject.results is not None
+    found = subject.scrub.frame(failures(subject.results))
+    if found.empty:
+        return
+    rows = found.head(most)
+    columns = [
+        Column("Model", [line(each, 60) for each in rows["model"]]),
+        Column("Cause", [each.replace("_", " ") for each in rows["cause"]]),
+        Column("Trials", [f"{n:,}" for n in rows["n_trials"]], "number"),
+        Column("Cases", [f"{n:,}" for n in rows["n_cases"]], "number"),
+        Column("What to try", [line(subject.scrub.strictly(s), 300) for s in rows["suggestion"]]),
+    ]
+    some = f" These are {len(rows):,} of {len(found):,} rows." if len(rows) < len(found) else ""
+    yield Table(columns, f"Trials that failed or got no verdict, by cause.{some}")
 
 
 def _varied(findings: Sequence[Finding], most: int) -> list[Finding]:

@@ -10,7 +10,7 @@ import pandas as pd
 from evalframe._analysis import values
 from evalframe._analysis.arguments import column
 from evalframe._analysis.intake import Sample, take, take_each
-from evalframe._analysis.keys import _default_by, _default_case
+from evalframe._analysis.keys import default_by, default_case
 from evalframe._analysis.leaderboard import leaderboard
 from evalframe._analysis.summary import summary
 from evalframe._reports import wording
@@ -67,7 +67,7 @@ class Subject:
         if frame.empty:
             raise ValueError("`data` has no rows, so there is nothing to estimate.")
         try:
-            by = _default_by(frame) if self.model == "model" else [self.model]
+            by = default_by(frame) if self.model == "model" else [self.model]
         except ValueError as error:
             found = str(error).partition("Pass by=")[2].partition(" for ")[0]
             raise ValueError(
@@ -75,7 +75,7 @@ class Subject:
                 "or add a column 'model' with one name to pool all rows."
             ) from None
         keys = {"model": column(frame, by[0], "model") if by else "all trials"}
-        case = _default_case(frame, by, []) if self.case == "case" else self.case
+        case = default_case(frame, by, []) if self.case == "case" else self.case
         if case is not None:
             keys["case"] = column(frame, case, "case")
         return frame.drop(columns=[*by, case, "case"], errors="ignore").assign(**keys)
