@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import evalframe as ef
+from evalframe._analysis.judges.verdicts import LABEL
 from tests.support.endpoint import Answer, in_turn
 from tests.support.quick import chat, only, run
 
@@ -170,6 +171,43 @@ def test_save_never_replaces_other_trials_unasked(store):
     assert len(ef.load(store)) == 2
     second.save(store, overwrite=True)
     same_frames(second, ef.load(store))
+
+
+def test_saving_stale_results_keeps_a_corrected_label_and_adds_a_new_one(store):
+    def labelled(results, **labels):
+        rows = [{"case": case, "label": label} for case, label in labels.items()]
+        return results.with_labels(rows, "regex")
+
+    def stored():
+        rows = ef.load(store)._ratings("regex")
+        return dict(zip(rows["case"], rows[LABEL], strict=True))
+
+    cases = [{"id": id_, "query": id_} for id_ in "ab"]
+    stale = labelled(ef.run(str.upper, cases, [ef.metrics.regex(".")], repetitions=1), a="pass")
+    stale.save(store)
+    labelled(ef.load(store), a="fail")
+    stale = labelled(stale, b="pass")
+    stale.save(store)
+    assert stored() == {"a": 0, "b": 1}
+    stale.save(store, overwrite=True)
+    assert stored() == {"a": 1, "b": 1}
+
+
+def test_saving_stale_results_keeps_a_mended_score_and_a_corrected_price(store, endpoint):
+    down = [True]
+
+    def good(response):
+        if down:
+            raise ConnectionError
+        return True
+
+    stale = run({"m": chat(endpoint)}, "a", [good], prices={"m": (1, 1)}, store=store)
+    down.clear()
+    fresh = run({"m": chat(endpoint)}, "a", [good], prices={"m": (2, 2)}, store=store)
+    assert only(fresh.trials).cost_usd == pytest.approx(2 * only(stale.trials).cost_usd)
+    stale.save(store)
+    same_frames(fresh, ef.load(store))
+    assert only(ef.load(store).trials).good == 1
 
 
 def decorated(fn):

@@ -82,12 +82,12 @@ def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
-    """Add a whole study to a store, unless it would displace trials that the store holds."""
-    before = Study() if overwrite else store.read()
+    """Add what a store lacks of a study, unless it would displace trials that the store holds."""
+    before, held = (Study(), Study()) if overwrite else (store.read(), store.read(study))
     clash = _changes(before, study) or next(
         (
             f"it holds another trial for model {key[0]!r}, case {key[1]!r}, repetition {key[2]}"
-            for key, row in ({} if overwrite else store.read(study).trials).items()
+            for key, row in held.trials.items()
             if key in study.trials
             and study.trials[key].id != row.id
             and row.status != "unavailable"
@@ -99,15 +99,29 @@ def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
             f"These trials can't join those in {store.path}: {clash}. Choose another path, or "
             "replace the store with `results.save(path, overwrite=True)`."
         )
+    # The store's own prices, scores and labels stand: they may have been corrected since.
+    trials = {row.id for row in held.trials.values()}
+    scored = {
+        (row.trial, row.metric)
+        for rows in held.scores.values()
+        for row in rows.values()
+        if row.status != "error"
+    }
     rows = {
         "definitions": definition_rows(study, before),
         "runs": [(run["id"], to_json(run)) for run in study.runs],
-        "trials": list(study.trials.values()),
-        "scores": [row for rows in study.scores.values() for row in rows.values()],
+        "trials": [row for row in study.trials.values() if row.id not in trials],
+        "scores": [
+            row
+            for rows in study.scores.values()
+            for row in rows.values()
+            if (row.trial, row.metric) not in scored
+        ],
         "labels": [
             (trial, metric, to_json(label))
             for metric, labels in study.labels.items()
             for trial, label in labels.items()
+            if trial not in held.labels.get(metric, ())
         ],
     }
     store.write(rows, erase=overwrite)  # type: ignore[arg-type]
