@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("running", "watching", "analysis", "agreement"):
+for name in ("running", "watching", "analysis", "agreement", "explore"):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}"], check=True)

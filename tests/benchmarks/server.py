@@ -28,7 +28,11 @@ def _delta(finish=None, **delta):
 _PARTS = [_delta(role="assistant"), *(_delta(content=word) for word in ("It", " is", " 4"))]
 _PARTS += [_delta("stop"), _event(choices=[], usage=USAGE), "data: [DONE]\n\n"]
 STREAMED = _response("text/event-stream", "".join(_PARTS))
-_CHOICE = {"index": 0, "message": {"role": "assistant", "content": "It is 4"}, "finish_reason": "stop"}
+_CHOICE = {
+    "index": 0,
+    "message": {"role": "assistant", "content": "It is 4"},
+    "finish_reason": "stop",
+}
 _WHOLE = {**HEAD, "object": "chat.completion", "choices": [_CHOICE], "usage": USAGE}
 WHOLE = _response("application/json", json.dumps(_WHOLE))
 
