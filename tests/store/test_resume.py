@@ -243,6 +243,8 @@ def defined(source):
         "@decorated\ndef f(q): return 'X'",
         "@cached\ndef f(q): return 'X'",
         "f = 'X{}'.format",
+        "key = 'X'\ndef f(q): return key",
+        "CONFIG = {'words': ['X'], 'other': None}\ndef f(q): return CONFIG['words'][0]",
         CLASS + "f = A('X')",
         CLASS + "f = A('X').__call__",
     ],
@@ -261,8 +263,20 @@ def test_a_function_is_known_by_its_code_and_settings(store, source):
         "n = X\ndef f(q):\n global n; n += 1; return q",
         "log = [X]\ndef f(q): log.append(q); return q",
         "API_KEY = 'X'\ndef f(q): return API_KEY and q",
+        "state = {'n': X}\ndef f(q):\n state['n'] += 1\n return q",
+        "f = partial(lambda log, q: log.append(q) or q, [X])",
+        "CONFIG = {'token': 'X' * 20}\ndef f(q): return CONFIG and q",
     ],
 )
 def test_state_and_keys_are_not_part_of_a_function(store, source):
     first, second = (run(defined(source.replace("X", n)), store=store) for n in "12")
     same_frames(first, second)
+
+
+def test_saving_old_results_brings_back_neither_an_outage_nor_a_metric(store, endpoint):
+    endpoint.script = in_turn("a", Answer(status=503), "a")
+    options = {"repetitions": 2, "concurrency": 1, "retries": 0, "store": store}
+    old = run(chat(endpoint), metrics=[ef.metrics.contains("b")], **options)
+    new = run(chat(endpoint), metrics=[ef.metrics.contains("a")], **options)
+    old.save(store)
+    same_frames(new, ef.load(store))

@@ -43,7 +43,7 @@ async def score_study(
 
 
 def _merge(store: Store, study: Study) -> Study:
-    add(store, study)
+    add(store, study, scoring=True)
     merged = store.read(study)
     merged.trials = {key: merged.trials[key] for key in study.trials}
     return merged

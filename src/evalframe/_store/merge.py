@@ -81,7 +81,7 @@ def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [name for name in old | new if digest(old.get(name)) != digest(new.get(name))]
 
 
-def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
+def add(store: Store, study: Study, *, overwrite: bool = False, scoring: bool = False) -> None:
     """Add what a store lacks of a study, unless it would displace trials that the store holds."""
     before, held = (Study(), Study()) if overwrite else (store.read(), store.read(study))
     clash = _changes(before, study) or next(
@@ -90,7 +90,7 @@ def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
             for key, row in held.trials.items()
             if key in study.trials
             and study.trials[key].id != row.id
-            and row.status != "unavailable"
+            and "unavailable" not in (row.status, study.trials[key].status)
         ),
         "",
     )
@@ -100,7 +100,14 @@ def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
             "replace the store with `results.save(path, overwrite=True)`."
         )
     # The store's own prices, scores and labels stand: they may have been corrected since.
-    trials = {row.id for row in held.trials.values()}
+    trials = [
+        row
+        for key, row in study.trials.items()
+        if key not in held.trials or held.trials[key].status == "unavailable" != row.status
+    ]
+    # Results from runs that the store already knows must not bring back a metric's old version.
+    known = {run["id"] for run in held.runs}
+    news = scoring or not study.runs or any(run["id"] not in known for run in study.runs)
     scored = {
         (row.trial, row.metric)
         for rows in held.scores.values()
@@ -108,9 +115,9 @@ def add(store: Store, study: Study, *, overwrite: bool = False) -> None:
         if row.status != "error"
     }
     rows = {
-        "definitions": definition_rows(study, before),
+        "definitions": definition_rows(study, before) if news else [],
         "runs": [(run["id"], to_json(run)) for run in study.runs],
-        "trials": [row for row in study.trials.values() if row.id not in trials],
+        "trials": trials,
         "scores": [
             row
             for rows in study.scores.values()
