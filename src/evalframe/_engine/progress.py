@@ -5,6 +5,7 @@ import inspect
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -44,12 +45,20 @@ class Progress:
         self.counts: Counter[str] = Counter()
         self._budget, self._shown, self._new = budget, 0.0, 0
         self._bar: Any = None
+        self._output: Any = None
         self.display: Display | None = None
         if show and done < total:
             from tqdm.auto import tqdm
 
-            # A saved notebook shows a finished widget as 0%, so the bar goes when it is done.
-            self._bar = tqdm(total=total, initial=done, unit="trial", leave=False, mininterval=0)
+            bar = partial(tqdm, total=total, initial=done, unit="trial", leave=False, mininterval=0)
+            if any(kind.__module__ == "tqdm.notebook" for kind in tqdm.__mro__):
+                from IPython.display import display
+
+                # A saved notebook shows even a closed widget, as 0%, so we empty its output.
+                self._bar = bar(display=False)
+                self._output = display(self._bar.container, display_id=True)  # type: ignore[no-untyped-call]
+            else:
+                self._bar = bar()
 
     def advance(self, row: TrialRow, *, failed: bool) -> None:
         self.counts["failed" if failed else row.status] += 1
@@ -79,6 +88,8 @@ class Progress:
         if self._bar is not None:
             self.refresh()
             self._bar.close()
+        if self._output is not None:
+            self._output.update({}, raw=True)
 
 
 class Events:
