@@ -9,6 +9,7 @@ import platform
 import random
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -17,17 +18,20 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin, and cou
 import pandas as pd
 
 import evalframe as ef
+from evalframe._cases import as_cases
+from evalframe._store.study import Study
 from evalframe._widgets.live import Live
 from tests.widgets.clicking import choose, click, control, links, text
 
-SHAPES = [(10, 1000, 10), (1, 100_000, 1)]  # models, cases, repetitions
+SHAPES = [(10, 1000, 10), (1, 20_000, 5)]  # models, cases, repetitions
 
 
 def simulated(n_models, n_cases, repetitions, store):
+    """A store that holds the trials of a small run many times over."""
     rng = random.Random(0)
 
-    async def target(query):
-        return "right" if rng.random() < 0.5 + int(query) % 5 / 10 else "wrong"
+    def target(query):
+        return "right" if rng.random() < 0.7 else "wrong"
 
     def right(response):
         return response == "right"
@@ -35,13 +39,25 @@ def simulated(n_models, n_cases, repetitions, store):
     def length(response):
         return len(response) + rng.random()
 
-    metrics = [
-        ef.metrics.contains("right"),
-        *(ef.metric(f, batch_size=5000) for f in (right, length)),
-    ]
-    models = {f"model-{number}": target for number in range(n_models)}
-    cases = [{"query": str(n), "topic": f"topic-{n % 8}"} for n in range(n_cases)]
-    return ef.run(models, cases, metrics, repetitions=repetitions, progress=False, store=store)
+    metrics = [ef.metrics.contains("right"), right, length]
+    small = ef.run(target, ["q"], metrics, repetitions=100, progress=False)._study
+    rows, (model,) = list(small.trials.values()), small.models.values()
+    cases = as_cases([{"query": str(n), "topic": f"topic-{n % 8}"} for n in range(n_cases)])
+    models = {f"model-{number}": model for number in range(n_models)}
+    study = Study(models, {case.id: case for case in cases}, small.metrics)
+    study.scores = {name: {} for name in small.metrics}
+    marks = model.fingerprints(study.cases)
+    scored = {name: info.fingerprints(study.cases) for name, info in small.metrics.items()}
+    for number, key in enumerate(product(models, study.cases, range(repetitions))):
+        row, (name, case, repetition) = rng.choice(rows), key
+        study.trials[key] = row._replace(
+            id=number, model=name, case=case, repetition=repetition, fingerprint=marks[case]
+        )
+        for metric, scores in study.scores.items():
+            score = small.scores[metric][row.id]
+            scores[number] = score._replace(trial=number, fingerprint=scored[metric][case])
+    ef.Results(study).save(store)
+    return ef.Results(study, Path(store))
 
 
 def seconds(action, *arguments):

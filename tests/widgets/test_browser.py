@@ -263,6 +263,7 @@ def test_labels_are_saved_at_each_click_and_outlive_the_kernel(lab):
 def test_estimates_show_during_a_run_and_leave_nothing_behind(lab):
     area = lab.run("run", wait=False)
     try:
+        expect(area).to_contain_text("24/48")  # the bar
         expect(area).to_contain_text("Provisional estimates, after 24 of 48 trials")
         expect(area.get_by_role("row").filter(has_text=HOSTILE)).to_contain_text("0.75 [")
         assert lab.is_inert(area)
@@ -271,7 +272,8 @@ def test_estimates_show_during_a_run_and_leave_nothing_behind(lab):
         (lab.folder / "release").touch()
     expect(area.locator(".jp-OutputArea-executeResult")).to_contain_text("48")
     expect(area).not_to_contain_text("Provisional")
-    assert "Provisional" not in json.dumps(lab.saved_outputs("run"))
+    kept = [output.data for output in lab.saved_outputs("run") if output.data]
+    assert kept == [{"text/plain": "48"}]
 
 
 def test_text_stands_out_in_the_dark_theme(lab):

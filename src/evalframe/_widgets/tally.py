@@ -17,7 +17,7 @@ from evalframe._store.study import Study
 from evalframe._widgets.selection import Selection
 
 MOST_TRIALS = 100_000  # of one model; it bounds the longest step
-_STEP = 20_000  # trials in one step, unless one model has more
+_STEP = 10_000  # trials in one step, unless one model has more
 _GLANCE = 100  # scores that tell what kind of metric a plain function is
 _MOST_METRICS = 4
 _STATUSES = ["ok", "error", "timeout", "unavailable"]
