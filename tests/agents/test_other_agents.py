@@ -12,6 +12,7 @@ from agent_framework import (
     FunctionInvocationLayer,
     Message,
     RawAgent,
+    workflow,
 )
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import SequentialBuilder
@@ -105,6 +106,8 @@ def test_a_workflow_as_an_agent_needs_a_factory_and_all_its_usage_counts(chat_mo
 
     with pytest.raises(TypeError, match=r"ef\.workflow"):
         run(build())
+    with pytest.raises(TypeError, match="would see each other"):
+        ef.agent(build().workflow.as_agent)
     chat_model.script = users
     trials = run(ef.agent(build), repetitions=2).trials
     assert (list(trials["response"]), list(trials["input_tokens"])) == (["hello"] * 2, [20] * 2)
@@ -127,3 +130,19 @@ def test_a_real_local_model_calls_a_tool():
     assert models[0].end_s <= call.start_s <= call.end_s <= models[1].start_s
     assert trial.output_tokens == sum(span.output_tokens for span in models) > 0
     assert "17" in trial.response
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_functional_workflow_runs_as_an_agent(chat_model):
+    agent = chat_model.agent()
+
+    @workflow
+    async def twice(query):
+        await agent.run(query)
+        return (await agent.run(query)).text
+
+    with pytest.raises(TypeError, match="as_agent"):
+        ef.workflow(twice.build)
+    chat_model.script = users
+    trial = once(ef.agent(lambda: twice.build().as_agent()))
+    assert (trial.response, trial.input_tokens) == ("hello", 20)

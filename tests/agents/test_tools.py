@@ -327,12 +327,20 @@ def test_an_mcp_server_that_cannot_start_stops_the_run_before_any_call(chat_mode
 
 
 HUNG = """
-import sys, threading, warnings
+import sys, threading
 import evalframe as ef
-from agent_framework import Agent, WorkflowBuilder, executor
+from agent_framework import Agent, WorkflowBuilder, agent_middleware, executor
 from agent_framework.openai import OpenAIChatCompletionClient
 
+loaded = set()
+
+@agent_middleware
+async def note(context, call_next):
+    loaded.update(sys.modules)
+    await call_next()
+
 def hang() -> str:
+    print([name for name in set(sys.modules) - loaded if name.startswith(("openai", "agent_"))])
     threading.Event().wait()
 
 @executor
@@ -341,14 +349,16 @@ def stuck(text: str):
 
 client = OpenAIChatCompletionClient(model="m", base_url=sys.argv[1], api_key="none")
 flow = ef.workflow(lambda: WorkflowBuilder(start_executor=stuck).build())
-targets = {"agent": Agent(client, tools=[hang]), "flow": flow}
+targets = {"agent": Agent(client, tools=[hang], middleware=[note]), "flow": flow}
 results = ef.run(targets, ["q"], repetitions=1, timeout=2, progress=False)
 print(list(results.trials["status"]), results.spans.dropna(subset="error")["name"].tolist())
 """
 
 
-def test_a_hung_sync_tool_or_executor_times_out_and_does_not_block_exit(chat_model):
+def test_a_new_process_is_warm_by_its_first_trial_and_exits_despite_hung_threads(chat_model):
     chat_model.script = calling(("hang", {}))
     command = [sys.executable, "-c", HUNG, chat_model.url]
     done = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True)
-    assert done.stdout.strip() == "['timeout', 'timeout'] ['hang', 'stuck']"
+    imported_while_timed, outcomes = done.stdout.splitlines()
+    assert imported_while_timed == "[]"
+    assert outcomes == "['timeout', 'timeout'] ['hang', 'stuck']"

@@ -5,7 +5,7 @@ import inspect
 from time import perf_counter
 from typing import Any
 
-from agent_framework import AgentResponse, Message, RawAgent, normalize_tools
+from agent_framework import AgentResponse, Message, RawAgent, WorkflowAgent, normalize_tools
 
 from evalframe._records import Call, Target
 from evalframe._targets.agents import contents
@@ -62,11 +62,14 @@ def agent(
         )
     factory = Factory(agent_or_factory, _require_agent)
     sample = factory({})
-    if factory({}) is sample:
+    other = factory({})
+    if other is sample:
         raise ValueError(
             "The factory returned the same agent twice, so trials would share its state. "
             "Build the agent inside the factory, or pass the agent itself."
         )
+    if isinstance(sample, WorkflowAgent) and sample.workflow is other.workflow:
+        raise TypeError(BARE_WORKFLOW)
     return _Agent(sample, factory, approve, stream, options)
 
 

@@ -111,7 +111,7 @@ def _function_tool(tool: FunctionTool) -> dict[str, Any]:
 def _mcp(tool: Any) -> dict[str, Any]:
     if isinstance(tool, MCPStdioTool):
         # Hashed, since a key may be among the arguments.
-        server = digest([PurePath(tool.command).name, tool.args])
+        server = digest([PurePath(tool.command or "").name, tool.args])
     else:
         server = str(urlsplit(getattr(tool, "url", "")).hostname)
     settings = ("allowed_tools", "approval_mode", "tool_name_prefix")

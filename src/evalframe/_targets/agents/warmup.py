@@ -100,7 +100,14 @@ def _responses_events(*, tool: bool) -> list[dict[str, Any]]:
     response = {**_HEAD, "status": "completed", "output": [item], "usage": usage}
     text = ("content_part.added", "output_text.delta", "output_text.done", "content_part.done")
     middle = ("function_call_arguments.delta", "function_call_arguments.done") if tool else text
-    fields = {"response": response, "item": item, "part": part, "delta": "", "text": ".", **_CALL}
+    fields: dict[str, Any] = {
+        "response": response,
+        "item": item,
+        "part": part,
+        "delta": "",
+        "text": ".",
+        **_CALL,
+    }
     fields |= {"item_id": "i", "output_index": 0, "content_index": 0, "sequence_number": 0}
     kinds = (
         "created",
