@@ -283,3 +283,19 @@ def test_a_tie_has_no_majority_and_graded_scores_need_cutting():
     ]
     with pytest.raises(ValueError, match="cut the column"):
         ef.consensus(long(np.linspace(0, 1, 40).reshape(20, 2)))
+
+
+@pytest.mark.parametrize(
+    "measure", [ef.agreement, lambda *args, **options: ef.calibrate(*args, **options).table]
+)
+def test_over_repetitions_makes_the_trial_the_unit(measure):
+    ratings = long(matrix(categories=2))
+    ratings = ratings.assign(case=ratings["item"] // 5, label=ratings["item"] % 3 > 0)
+    fixed = measure(ratings, over="repetitions")
+    assert set(fixed["over"]) == {"repetitions"}
+    np.testing.assert_allclose(fixed[FIGURES], measure(ratings, case=None)[FIGURES])
+    pd.testing.assert_frame_equal(measure(ratings, over="cases"), measure(ratings))
+    with pytest.raises(ValueError, match="one case can't answer"):
+        measure(ratings.assign(case="only"), over="cases")
+    with pytest.raises(ValueError, match="`over` must be one of"):
+        measure(ratings, over="items")

@@ -114,3 +114,33 @@ def test_a_verdict_with_gaps_holds_for_the_whole_data(seed):
     for function in (ef.compare, FUNCTIONS["gate"], FUNCTIONS["gate on a baseline"]):
         partly, wholly = (function(each, kind="binary")["verdict"] for each in (gappy, trials))
         assert ((partly == "inconclusive") | (partly == wholly)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("quantiles", "pass_k", "variance", "flaky", "compare", "rank")),
+        ("leaderboard", {}),
+        ("plan", {"difference": 0.1, "higher_is_better": False}),
+        ("gate", {"at_least": 0.5}),
+        ("gate", {"baseline": "b", "margin": 0.1}),
+    ],
+)
+def test_default_columns_are_found_in_any_letter_case(name, options):
+    model, case, run = np.indices((2, 12, 3)).reshape(3, -1)
+    trials = pd.DataFrame({"model": np.array(["a", "b"])[model], "case": case})
+    trials = trials.assign(passed=case + run > 3 + model, latency_s=1.0 + run, cost_usd=0.5)
+    clean, typed = (
+        getattr(ef, name)(each, **options).rename(columns=str.lower)
+        for each in (trials, trials.rename(columns=str.title))
+    )
+    pd.testing.assert_frame_equal(
+        *(each.drop(columns="metric", errors="ignore") for each in (clean, typed))
+    )
+
+
+def test_the_default_columns_of_votes_are_found_in_any_letter_case():
+    votes = pd.DataFrame({"Model_A": "x", "Model_B": "y", "Winner": ["a"] * 30 + ["b"] * 10})
+    assert ef.bradley_terry(votes)["estimate"].tolist() == pytest.approx(
+        [np.log(3) / 2, -np.log(3) / 2]
+    )

@@ -117,3 +117,18 @@ def test_naming_a_metric_that_applied_to_no_trial_says_so(function):
     assert table["note"].str.contains("'even_only' applies to no trial").all()
     assert "even_only" not in ef.summary(results)["metric"].tolist()
     assert "even_only" not in repr(results)
+
+
+def cited(response):
+    return None if response == "mute" else response != "0"
+
+
+@pytest.mark.parametrize("name", ["summary", "quantiles", "pass_k", "variance"])
+def test_a_model_that_a_metric_never_applies_to_keeps_its_place(name):
+    targets = {"mute": lambda query: "mute", "steady": steady}
+    found = ef.run(targets, CASES, [cited], repetitions=2, progress=False)
+    table = getattr(ef, name)(found, "cited")
+    assert table["model"].unique().tolist() == ["mute", "steady"]
+    assert table.loc[table["model"] == "mute", "estimate"].isna().all()
+    alone = getattr(ef, name)(found.trials.query("model == 'steady'"), "cited")
+    assert table.loc[table["model"] == "steady", "estimate"].tolist() == alone["estimate"].tolist()

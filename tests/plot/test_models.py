@@ -163,3 +163,16 @@ def test_results_are_drawn_with_their_outages():
     assert (
         texts(ef.plot.timeline(results.trial("patchy", "b", 1)), "value")[1:] == ["not timed"] * 2
     )
+
+
+@pytest.mark.parametrize("name", ["ranking", "differences", "ranks", "tradeoff", "power"])
+def test_a_metric_that_applied_to_no_trial_is_refused(name):
+    def unused(response):
+        return None
+
+    replies = pd.DataFrame({"model": ["a", "b"], "query": "q", "response": "r", "latency_s": 1.0})
+    with pytest.warns(UserWarning, match="applied to no trial"):
+        results = ef.score(replies, [unused], progress=False)
+    options = {"difference": 0.1} if name == "power" else {}
+    with pytest.raises(ValueError, match="'unused' applies to no trial"):
+        getattr(ef.plot, name)(results, "unused", **options)

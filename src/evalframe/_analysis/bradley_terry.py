@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from evalframe._analysis.arguments import By, alpha_of, column
-from evalframe._analysis.keys import read_keys
+from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._stats import bradley_terry as strengths
 from evalframe._stats.cases import Codes, Floats, t_quantile
@@ -66,6 +66,7 @@ def bradley_terry(
     alpha = alpha_of(confidence_level)
     if not isinstance(votes, pd.DataFrame):
         raise TypeError(f"`votes` must be a pandas DataFrame, got {type(votes).__name__}.")
+    a, b, winner = (resolved(votes, name) for name in (a, b, winner))
     given = {"a": a, "b": b, "winner": winner} | ({} if case is None else {"case": case})
     for argument, name in given.items():
         column(votes, name, argument)

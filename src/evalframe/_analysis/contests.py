@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Over, Scale, check_choice, column, listed
 from evalframe._analysis.intake import Data, Sample, frame_of, take
-from evalframe._analysis.keys import read_keys, spelled
+from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
 from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, sums
@@ -142,8 +142,7 @@ def take_models(
 ) -> Sample:
     """Read one measure, with a group for each model within each `by` group."""
     frame = frame_of(data)
-    if isinstance(model, str) and model == "model":
-        model = spelled(frame, model) or model
+    model = resolved(frame, model)
     column(frame, model, "model")
     if model in listed(by):
         raise ValueError(

@@ -84,7 +84,7 @@ def gate(
     """
     alpha = alpha_of(confidence_level)
     check_choice("method", method, ("auto", "strict"))
-    _check_requirement(at_least, at_most, q, baseline, margin)
+    check_requirement(at_least, at_most, q, baseline, margin)
     statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
     reading: dict[str, Any] = {
         "case": case,
@@ -94,13 +94,13 @@ def gate(
     }
     if baseline is None:
         sample = with_every_group(take(data, value, by=by, **reading), data)
-        boolean = column(frame_of(data), value, "value").dtype.kind == "b"
+        boolean = column(frame_of(data), sample.name, "value").dtype.kind == "b"
         if sample.scale_known or boolean:
             _check_within(sample, at_least=at_least, at_most=at_most)
         keys, found = sample.keys, _level(sample, q, over, alpha, strict)
     else:
         names = listed(by) or ["model"]
-        model = "model" if "model" in names else names[0]
+        model = next((name for name in names if str(name).casefold() == "model"), names[0])
         others = [name for name in names if name != model]
         sample = take_models(data, value, model=model, by=others, **reading)
         check_models(sample, baseline)
@@ -220,9 +220,10 @@ def _against(
     return row | dict(zip(_LIMITS, map(float, limits), strict=True))
 
 
-def _check_requirement(
+def check_requirement(
     at_least: float | None, at_most: float | None, q: float | None, baseline: Any, margin: float
 ) -> None:
+    """Raise unless these arguments of `gate` state one requirement."""
     numbers = {"at_least": at_least, "at_most": at_most, "q": q, "margin": margin}
     for name, number in numbers.items():
         left_out = number is None and name != "margin"

@@ -21,7 +21,7 @@ from evalframe._analysis.arguments import (
     column,
     listed,
 )
-from evalframe._analysis.keys import Keys, read_keys
+from evalframe._analysis.keys import Keys, read_keys, resolved
 from evalframe._analysis.tables import Notes, counted
 from evalframe._records import Evaluated, Measure
 from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
@@ -214,7 +214,7 @@ def take_each(
             "at its confidence level: this interval does not."
         )
 
-    names = listed(values)
+    names = [resolved(trials, name) for name in listed(values)]
     if values is None:
         names = list(declared) or columns.measured_columns(trials, [*listed(by), case])
     if not names:
@@ -237,11 +237,25 @@ def take_each(
             every = read_keys(trials, by, case, given_order=True)
             keys = replace(every, group=keys.group, case=keys.case)
             notes.append(f"{name!r} applies to no trial.")
+        elif frame is not trials and not frame.empty and "model" in keys.groups:
+            keys = _with_every_model(keys, frame, trials)
         if results is not None and name == "passed" and name not in declared:
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)
             notes.append("No metric has a pass mark; give one with `threshold=`.")
         yield _sample(frame, series, keys, measure, notes)
+
+
+def _with_every_model(keys: Keys, frame: pd.DataFrame, trials: pd.DataFrame) -> Keys:
+    """The keys of `frame`, with empty groups for the models that its metric never applies to."""
+    names, absent = list(keys.groups.columns), ~trials["model"].isin(keys.groups["model"])
+    if not absent.any():
+        return keys
+    both = pd.concat([frame[names], trials.loc[absent, names]], ignore_index=True)
+    places = pd.factorize(pd.concat([trials["model"], both["model"]]))[0][len(trials) :]
+    order = np.argsort(places, kind="stable")
+    every = read_keys(both.take(order), names, None, given_order=True)
+    return replace(keys, groups=every.groups, group=every.group[np.argsort(order)[: len(frame)]])
 
 
 def frame_of(data: Data) -> pd.DataFrame:

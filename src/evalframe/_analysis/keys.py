@@ -12,6 +12,7 @@ from evalframe._analysis.arguments import By, column, listed
 from evalframe._analysis.tables import counted
 from evalframe._stats.cases import Codes, Mask, renumber
 
+_DEFAULTS = ("model", "passed", "latency_s", "ttft_s", "cost_usd", "model_a", "model_b", "winner")
 # What other tools call these columns.
 _LOOKALIKES = {
     "case": re.compile(
@@ -84,6 +85,13 @@ def spelled(frame: pd.DataFrame, default: str) -> Any:
     if default in names:
         return default
     return next((name for name in names if str(name).strip().casefold() == default), None)
+
+
+def resolved(frame: pd.DataFrame, name: Any) -> Any:
+    """The name itself, or for an argument's default, the frame's spelling of it."""
+    if isinstance(name, str) and name in _DEFAULTS:
+        return spelled(frame, name) or name
+    return name
 
 
 def _lookalikes(frame: pd.DataFrame, default: str) -> list[str]:

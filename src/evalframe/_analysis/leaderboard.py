@@ -12,6 +12,7 @@ from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, colum
 from evalframe._analysis.contests import most_known, take_models, without_unrun
 from evalframe._analysis.estimates import quantiles_of
 from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.keys import resolved
 from evalframe._analysis.rank import ranking
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._records import near_matches
@@ -95,10 +96,11 @@ def leaderboard(
     board = _Board(ranked[list(quality.keys.columns)], list(ranked.pop("note")))
 
     def read(name: str, argument: str = "weights", default: str | None = None) -> Sample | None:
+        name = resolved(frame, name)
         if name == default and name not in frame.columns:
             return None
         column(frame, name, argument)
-        if name == value:
+        if name == quality.name:
             return quality
         spent = argument in ("latency", "ttft", "cost")
         sample = take(
@@ -129,7 +131,7 @@ def leaderboard(
         **board.pass_all(passes, k),
         **{name: shown for name, (shown, _) in p90s.items()},
         "cost_usd": costs,
-        "pareto": _pareto(np.stack(axes, axis=1)[:, measured], contest),
+        "pareto": pareto(np.stack(axes, axis=1)[:, measured], contest),
     }
     has_winner = np.bincount(contest, further["winner"])[contest] > 0
     board.notes.add(
@@ -259,7 +261,7 @@ def _check_weights(weights: Mapping[str, float], known: list[Any]) -> None:
             )
 
 
-def _pareto(merits: Floats, contest: Any) -> Any:
+def pareto(merits: Floats, contest: Any) -> Any:
     """Whether no rival is as good on every axis and better on one. Quality is the first axis.
 
     An unknown value never helps a model to beat another. If its own place hangs on one, it is NA.

@@ -19,7 +19,7 @@ from evalframe._analysis.contests import (
     without_unrun,
 )
 from evalframe._analysis.intake import Data, frame_of, take
-from evalframe._analysis.keys import read_keys
+from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.tables import counted, table
 from evalframe._stats.power import MOST, Pilot, cases_needed, pilot_of, repetitions_needed
@@ -42,6 +42,7 @@ def plan(
     over: Over = None,
     scale: Scale | None = None,
     kind: Kind | None = None,
+    higher_is_better: bool | None = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Say how many cases and repetitions `compare` needs in order to detect a difference.
@@ -60,6 +61,8 @@ def plan(
         row says how often to repeat them.
     cost
         The column of each trial's cost in US dollars. The default may be absent.
+    higher_is_better
+        As in `compare`. It changes no size, because the test is two-sided.
 
     Returns
     -------
@@ -85,7 +88,14 @@ def plan(
     if model == "model" and not read_keys(frame, model, None, given_order=False).groups.shape[1]:
         data = frame.assign(model="pilot")
     sample = take_models(
-        data, value, model=model, by=by, case=case, scale=scale, kind=kind, higher_is_better=None
+        data,
+        value,
+        model=model,
+        by=by,
+        case=case,
+        scale=scale,
+        kind=kind,
+        higher_is_better=higher_is_better,
     )
     if baseline is not None:
         check_models(sample, baseline)
@@ -95,6 +105,7 @@ def plan(
             "Use 0.05 for five percentage points, or pass a wider `scale`."
         )
     prices, names = {}, list(sample.keys.columns)
+    cost = resolved(frame, cost)
     if cost != "cost_usd" or cost in frame.columns:
         column(frame, cost, "cost")
         spent = without_unrun(take(data, cost, by=names, case=case), data)

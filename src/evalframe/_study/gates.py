@@ -9,7 +9,7 @@ import pandas as pd
 
 import evalframe as ef
 from evalframe._analysis.arguments import listed
-from evalframe._analysis.gate import _check_requirement
+from evalframe._analysis.gate import check_requirement
 from evalframe._results import Results
 from evalframe._study.place import Place, options_of
 
@@ -55,7 +55,7 @@ def gates_of(section: Any, place: Place, targets: Collection[str]) -> dict[str, 
             (at / "baseline").choice(options["baseline"], targets, "target")
         with at.blamed():
             limits = {key: options.get(key) for key in ("at_least", "at_most", "q", "baseline")}
-            _check_requirement(**limits, margin=options.get("margin", 0))
+            check_requirement(**limits, margin=options.get("margin", 0))
         gates[name] = Gate(options, at, models)
     return gates
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from evalframe._analysis import shapes
 from evalframe._analysis.compare import compare
-from evalframe._analysis.contests import contests, take_models
+from evalframe._analysis.contests import contests
 from evalframe._analysis.intake import Data, Sample
 from evalframe.plot import _captions, _groups, _matrix, _rows, _scales, _style
 from evalframe.plot._page import Page, chart
@@ -30,7 +30,7 @@ def differences(
     or `by` make a row for each pair, with its interval.
     """
     options = _groups.options_of(compare, "differences", options)
-    sample = take_models(data, value, **_groups.reading(options, "model"))
+    sample = _groups.models_of(data, value, options)
     _groups.check_rows(sample.n_groups)
     table = compare(data, value, **options)
     pairs = table[table["estimate"].notna()]

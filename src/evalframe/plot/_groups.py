@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalframe._analysis.contests import take_models
 from evalframe._analysis.intake import Data, Sample, take_each
 from evalframe._records import near_matches
 from evalframe.plot import _style
@@ -31,11 +32,21 @@ def samples_of(data: Data, value: Any, options: Mapping[str, Any]) -> list[Sampl
     """The measures named. The default is ``passed``, or else the first that has values."""
     samples = list(take_each(data, value, **reading(options)))
     if value is None:
-        samples = [min(samples, key=lambda s: (bool(s.missing.all()), s.name != "passed"))]
-    for sample in samples:
-        if not len(sample.rows.value):
-            raise ValueError(f"{sample.name!r} applies to no trial, so there is nothing to draw.")
-    return samples
+        samples = [
+            min(samples, key=lambda s: (bool(s.missing.all()), str(s.name).casefold() != "passed"))
+        ]
+    return list(map(_drawable, samples))
+
+
+def models_of(data: Data, value: Any, options: Mapping[str, Any]) -> Sample:
+    """The one measure of a chart that compares models."""
+    return _drawable(take_models(data, value, **reading(options, "model")))
+
+
+def _drawable(sample: Sample) -> Sample:
+    if not len(sample.rows.value):
+        raise ValueError(f"{sample.name!r} applies to no trial, so there is nothing to draw.")
+    return sample
 
 
 def sample_of(data: Data, value: Any, options: Mapping[str, Any]) -> Sample:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from evalframe._analysis.contests import contests, take_models, without_unrun
+from evalframe._analysis.contests import contests, without_unrun
 from evalframe._analysis.intake import Data, frame_of
 from evalframe._analysis.keys import spelled
 from evalframe._analysis.plan import plan
@@ -38,7 +38,7 @@ def power(
         )
     if options["model"] == "model" and spelled(frame_of(data), "model") is None:
         data = frame_of(data).assign(model="pilot")
-    sample = take_models(data, value, higher_is_better=None, **_groups.reading(options, "model"))
+    sample = _groups.models_of(data, value, options)
     by, found = (
         list(sample.keys.columns[:-1]),
         contests(without_unrun(sample, data), options["over"]),

@@ -15,6 +15,7 @@ from evalframe.plot._page import Page, chart
 def ranks(data: Data, value: str = "passed", *, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw each model's rank and the range that the data leaves open. Options are `rank`'s."""
     options = _groups.options_of(rank, "ranks", options)
+    name = _groups.models_of(data, value, options).name
     table, by = ranked(data, value, options)
     known = table[table["rank"].notna()]
     said = ["No model has a rank."]
@@ -28,7 +29,7 @@ def ranks(data: Data, value: str = "passed", *, ax: Axes | None = None, **option
         ]
     skipped = "The rank range allows", "Timeouts or missing values leave the chance"
     said += _captions.notes(table, list(table["label"]), *skipped)
-    return chart(ax, partial(_draw, table, _style.printable(value), said))
+    return chart(ax, partial(_draw, table, _style.printable(name), said))
 
 
 def ranked(data: Data, value: str, options: dict[str, Any]) -> tuple[pd.DataFrame, list[Any]]:

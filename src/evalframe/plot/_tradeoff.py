@@ -10,9 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from evalframe._analysis.arguments import Scale, column
-from evalframe._analysis.contests import most_known, take_models
+from evalframe._analysis.contests import most_known
 from evalframe._analysis.intake import Data, frame_of
-from evalframe._analysis.leaderboard import _pareto
+from evalframe._analysis.keys import resolved
+from evalframe._analysis.leaderboard import pareto
 from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.rank import rank
 from evalframe._analysis.summary import summary
@@ -57,8 +58,9 @@ def tradeoff(
         The columns that hold these, as in `leaderboard`.
     """
     options, frame = _groups.options_of(rank, "tradeoff", options), frame_of(data)
+    cost, latency = resolved(frame, cost), resolved(frame, latency)
     if against is None:
-        priced = cost != "cost_usd" or (cost in frame.columns and frame[cost].notna().any())
+        priced = frame[cost].notna().any() if cost in frame.columns else cost != "cost_usd"
         against = "cost" if priced or latency not in frame.columns else "latency"
     name = {"cost": cost, "latency": latency}.get(against, against)
     name = against if against in frame.columns and name not in frame.columns else name
@@ -66,7 +68,7 @@ def tradeoff(
     is_time = name == latency or any(word in str(name).casefold() for word in ("latency", "ttft"))
     is_time = is_time or str(name).endswith(("_s", "_ms"))
 
-    sample = take_models(data, value, **_groups.reading(options, "model"))
+    sample = _groups.models_of(data, value, options)
     quality, by = ranked(data, value, options)
     shared = {"by": by, "scale": (0, inf)}
     shared |= {each: options[each] for each in ("case", "over", "confidence_level")}
@@ -79,7 +81,7 @@ def tradeoff(
     merit = quality["estimate"].where(most_known(quality["n_trials"], quality["n_missing"]))
     sure = spent["estimate"].where(spent["censored"].ne(True))
     merits = np.c_[merit * (1 if sample.higher_is_better else -1), -sure]
-    front = pd.Series(_pareto(merits, quality["contest"].to_numpy()))
+    front = pd.Series(pareto(merits, quality["contest"].to_numpy()))
     quality["beaten"], quality["front"] = (~front).fillna(False), front.fillna(False) & sure.notna()
 
     what = (

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, alpha_of, check_choice
+from evalframe._analysis.arguments import By, Over, alpha_of, check_choice
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.ratings import Item, Ratings, read_ratings, split
 from evalframe._analysis.judges.verdicts import Categories, categories_of
@@ -36,6 +36,7 @@ def agreement(
     pairwise: bool = False,
     case: str | None = "case",
     by: By = None,
+    over: Over = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate how far judges agree. That is not how right they are: see `calibrate`.
@@ -54,6 +55,9 @@ def agreement(
         Give each two judges their own rows, and each repeated judge rows with itself.
     case
         The sampling unit of the intervals. None means that items are independent.
+    over
+        ``"repetitions"`` asks about these same cases run again, and makes the trial the unit.
+        It is the default where there is only one case.
 
     Returns
     -------
@@ -77,7 +81,7 @@ def agreement(
     alpha = alpha_of(confidence_level)
     check_choice("level", level, ("nominal", "ordinal", "interval", None))
     check_choice("pairwise", pairwise, (True, False))
-    ratings = read_ratings(data, value, item=item, judge=judge, case=case, by=by)
+    ratings = read_ratings(data, value, item=item, judge=judge, case=case, by=by, over=over)
     ratings.require_panel()
     if pairwise and len(ratings.judges) > _MAX_PAIRED_JUDGES:
         raise ValueError(
@@ -178,7 +182,7 @@ def _table(
     number = np.repeat(np.arange(n), list(map(len, rows)))
     cells, item = renumber(number * n_items + ratings.item[at], n * n_items)
     number, items = np.divmod(cells, n_items)
-    units, one_case = ratings.units(items, number, n)
+    units, fixed = ratings.units(items, number, n)
     panel = stats.panel_of(
         number, units, item, np.concatenate(raters), categories.codes[at], categories.values
     )
@@ -214,7 +218,7 @@ def _table(
             "n_cases": _placed(counts, counts.cases.n, n),
             "n_judges": _placed(panel, panel.judges.n, n),
             "level": levels.get(name, level),
-            "over": np.where(one_case, "repetitions", "cases"),
+            "over": np.where(fixed, "repetitions", "cases"),
             "method": _METHODS.get(name, "jackknife, pseudo-case"),
             "note": notes.column(),
         }

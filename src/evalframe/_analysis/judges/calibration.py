@@ -12,7 +12,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import Scale, alpha_of, check_choice, check_scale
+from evalframe._analysis.arguments import Over, Scale, alpha_of, check_choice, check_scale
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.debias import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import Item, read_ratings
@@ -141,6 +141,7 @@ def calibrate(
     judge: str = "judge",
     method: Method = "platt",
     case: str | None = "case",
+    over: Over = None,
     scale: Scale | None = None,
     threshold: float | None = None,
     higher_is_better: bool | None = None,
@@ -178,7 +179,7 @@ def calibrate(
     alpha = alpha_of(confidence_level)
     check_choice("method", method, get_args(Method))
     check_choice("higher_is_better", higher_is_better, (True, False, None))
-    ratings = read_ratings(data, value, item=item, judge=judge, case=case)
+    ratings = read_ratings(data, value, item=item, judge=judge, case=case, over=over)
     scores, declared = Scores(ratings), ratings.measure or Measure()
     low, high = scale = check_scale((declared.scale or (0, 1)) if scale is None else scale)
     if not isfinite(high - low):
@@ -200,7 +201,7 @@ def calibrate(
         marks = _majority(
             scores.by_judge(np.where(np.isnan(per_row), np.nan, per_row >= mark - 1e-12))
         )
-    matrix, labels, (units, over) = matrix[:, used], labels[used], scores.units(used)
+    matrix, labels, (units, about) = matrix[:, used], labels[used], scores.units(used)
     held_out = cross_fitted(matrix, labels, units, method, np.random.default_rng(rng))
 
     names = list(scores.judges)
@@ -208,7 +209,7 @@ def calibrate(
         names.append(f"{PANEL} (all)" if PANEL in names else PANEL)
     shared = "Some judges were skipped, so only the vote is measured." * scores.only_vote
     rows = [
-        {"metric": ratings.name, "judge": name, **row, "over": over}
+        {"metric": ratings.name, "judge": name, **row, "over": about}
         | {"method": how, "note": f"{note} {shared}".strip()}
         for name, said, chance in zip(names, np.vstack(marks)[:, used], held_out, strict=False)
         for row, how, note in _rows(said, chance, labels, units, method, alpha)

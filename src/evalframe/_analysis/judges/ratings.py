@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, column, listed
+from evalframe._analysis.arguments import By, Over, check_choice, column, listed
 from evalframe._analysis.intake import Data, frame_of
 from evalframe._analysis.judges.verdicts import CRASHED
 from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
@@ -36,6 +36,7 @@ class Ratings:
     items: pd.DataFrame  # one row per item, with the columns that name it
     keys: Keys  # each item's group and case
     measure: Measure | None  # None for a plain frame
+    over: Over
 
     @cached_property
     def skipped(self) -> int:
@@ -66,14 +67,23 @@ class Ratings:
         return split(self.keys.group[self.item], len(self.keys.groups), rows)
 
     def units(self, items: Codes, group: Codes, n_groups: int) -> tuple[Codes, Mask]:
-        """Each item's sampling unit, and the groups of one case, whose units are repetitions."""
+        """Each item's sampling unit, and the groups whose units are repetitions.
+
+        Pooled over fixed cases, trials vary more than a rerun would, so they err on the safe side.
+        """
         case, some = self.keys.case[items], np.zeros(n_groups, dtype=np.intp)
         some[group] = case
         one_case = np.bincount(group[case != some[group]], minlength=n_groups) == 0
         one_case &= (np.bincount(group, minlength=n_groups) > 0) & (self.keys.cases is not None)
-        if one_case.any():
-            case = np.where(one_case[group], self._trial[items], case)
-        return case, one_case
+        if self.over == "cases" and one_case.any():
+            raise ValueError(
+                "over='cases' asks about new cases, which the ratings of one case can't answer. "
+                "Use over='repetitions', or leave it out."
+            )
+        fixed = one_case | (self.over == "repetitions")
+        if fixed.any():
+            case = np.where(fixed[group], self._trial[items], case)
+        return case, fixed
 
     @cached_property
     def _trial(self) -> Codes:
@@ -104,9 +114,17 @@ def metric_named(results: Evaluated, value: Any, default: str = "score") -> str:
 
 
 def read_ratings(
-    data: Data, value: Any, *, item: Item, judge: Any, case: str | None, by: By = None
+    data: Data,
+    value: Any,
+    *,
+    item: Item,
+    judge: Any,
+    case: str | None,
+    by: By = None,
+    over: Over = None,
 ) -> Ratings:
     """Read the ratings of one metric or column. With no column of judges, there is one judge."""
+    check_choice("over", over, ("cases", "repetitions", None))
     frame, groups, measure = frame_of(data), listed(by), None
     if isinstance(data, pd.DataFrame):
         value = (spelled(frame, value) if value == "score" else None) or value
@@ -151,7 +169,7 @@ def read_ratings(
         repetition = factorise(column(frame, repeats, "judge"), sort=True)[0].clip(0)
     series = column(frame, value, "value")
     found = Ratings(
-        name, frame, series, codes, judge_codes, repetition, names, items, keys, measure
+        name, frame, series, codes, judge_codes, repetition, names, items, keys, measure, over
     )
     _refuse_repeats(found)
     return found

@@ -54,8 +54,8 @@ class Scores:
         """The sampling unit of each of these items, and `over`."""
         part = np.empty(len(self.items), dtype=np.intp)
         part[self._grouped[1]] = np.arange(len(self.ratings.items))
-        units, one_case = self.ratings.units(part[items], 0 * items, 1)
-        return units, "repetitions" if one_case[0] else "cases"
+        units, fixed = self.ratings.units(part[items], 0 * items, 1)
+        return units, "repetitions" if fixed[0] else "cases"
 
     def by_judge(self, per_row: Floats) -> Floats:
         """Each judge's mean for each item, as judges × items."""
