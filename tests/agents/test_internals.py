@@ -17,22 +17,25 @@ from agent_framework import (
     tool,
 )
 
+import evalframe
 from evalframe._targets.agents import hooks, internals
 from evalframe._targets.faults import causes
 from tests.agents.flows import final, passing
 from tests.support.endpoint import Answer
 
 CHANGED = "Agent Framework has changed: update evalframe/_targets/agents/internals.py."
+OURS = ("_study", "_replace")  # of Results, and of a named tuple
 
 
 def test_no_other_module_touches_a_private_attribute():
     touched = [
         f"{path.name}:{node.lineno} {node.attr}"
-        for path in Path(internals.__file__).parent.glob("*.py")
-        if path.name != "internals.py"
+        for path in Path(evalframe.__file__).parent.rglob("*.py")
+        if path != Path(internals.__file__)
+        if path.parent.name in ("agents", "maf") or "agent_framework" in path.read_text()
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_"
-        if ast.unparse(node.value) != "self"
+        if ast.unparse(node.value) != "self" and node.attr not in OURS
     ]
     assert touched == []
 

@@ -3,29 +3,30 @@
 from agent_framework import ConversationSplit, LocalEvaluator, evaluator, keyword_check, tool
 from agent_framework.foundry import FoundryEvals
 
-from evalframe.maf import _foundry, _internals
+from evalframe._targets.agents import internals
+from evalframe.maf import _foundry
 from tests.maf.support import item, weather
 
 
 def test_a_local_evaluator_holds_its_checks():
     check = keyword_check("a")
-    assert _internals.checks_of(LocalEvaluator(check)) == [check]
+    assert internals.checks_of(LocalEvaluator(check)) == [check]
 
 
 def test_a_decorated_check_holds_its_function():
     def function(response): ...
 
-    assert _internals.function_behind(evaluator(function)) is function
-    assert _internals.function_behind(keyword_check("a")) is None
+    assert internals.function_behind(evaluator(function)) is function
+    assert internals.function_behind(keyword_check("a")) is None
 
 
 def test_foundry_holds_its_settings_and_can_be_narrowed(foundry, wait):
     client = foundry.client()
     evals = FoundryEvals(client=client, model="judge", evaluators=["fluency", "coherence"])
-    assert _internals.foundry_settings(evals) == (client, "judge", ConversationSplit.LAST_TURN)
-    wait(_internals.foundry_for(evals, "fluency").evaluate([item("q", "a")]))
+    assert internals.foundry_settings(evals) == (client, "judge", ConversationSplit.LAST_TURN)
+    wait(internals.foundry_for(evals, "fluency").evaluate([item("q", "a")]))
     assert foundry.runs[0]["names"] == ["fluency"]
-    assert _internals.foundry_evaluators(evals) == ["fluency", "coherence"]
+    assert internals.foundry_evaluators(evals) == ["fluency", "coherence"]
 
 
 def test_foundrys_defaults_are_the_ones_that_get_columns(foundry, wait):

@@ -20,10 +20,10 @@ from agent_framework import (
 
 from evalframe._records import Metric, Score, Verdict
 from evalframe._records.code import fingerprint, is_async, name_of, parameters_of
+from evalframe._targets.agents.internals import function_behind
 from evalframe._targets.agents.parts import is_framework
 from evalframe._targets.threads import in_thread
 from evalframe.maf._identity import identity_of
-from evalframe.maf._internals import function_behind
 from evalframe.maf._reading import marked
 from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._define import as_metrics

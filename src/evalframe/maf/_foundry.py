@@ -9,8 +9,8 @@ from agent_framework import ConversationSplit, EvalResults
 from evalframe._records import Metric, near_matches
 from evalframe._records.code import fingerprint
 from evalframe._records.plain import plain
+from evalframe._targets.agents.internals import foundry_evaluators, foundry_for, foundry_settings
 from evalframe.maf._identity import address_of
-from evalframe.maf._internals import foundry_evaluators, foundry_for, foundry_settings
 from evalframe.maf._matching import Claim
 from evalframe.maf._provider import Provider
 from evalframe.maf._reading import sample_of

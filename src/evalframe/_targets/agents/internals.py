@@ -1,7 +1,7 @@
 """Everything that reaches past Agent Framework's public interface.
 
-tests/agents/test_internals.py checks each assumption made here, and that no other module
-makes any.
+test_internals.py in tests/agents and tests/maf checks each assumption made here, and that no
+other module makes any.
 """
 
 import copy
@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from agent_framework import Executor, FunctionExecutor, FunctionTool, Workflow
+from agent_framework import Executor, FunctionExecutor, FunctionTool, LocalEvaluator, Workflow
 
 from evalframe._targets.threads import in_thread
 
@@ -109,3 +109,33 @@ def stream_error_event(error: BaseException) -> Any:
     """The `error` event of a Responses stream, if that is what was raised."""
     is_one = type(error).__name__ == "_OpenAIResponseStreamError"
     return vars(error)["event"] if is_one else None
+
+
+def checks_of(local: LocalEvaluator) -> list[Callable[..., Any]]:
+    return list(local._checks)
+
+
+def function_behind(check: Any) -> Callable[..., Any] | None:
+    """The user's function inside an `@evaluator` check, whose number the check throws away."""
+    if getattr(check, "__qualname__", "") != "evaluator.<locals>._wrap.<locals>._check":
+        return None
+    function: Callable[..., Any] = inspect.getclosurevars(check).nonlocals["func"]
+    return function
+
+
+def foundry_evaluators(evals: Any) -> list[Any] | None:
+    """The names and rubric references that a FoundryEvals was given. None is its defaults."""
+    chosen: list[Any] | None = evals._evaluators
+    return chosen
+
+
+def foundry_for(evals: Any, chosen: Any) -> Any:
+    """A copy of a FoundryEvals that runs just one of its evaluators."""
+    single = copy.copy(evals)
+    single._evaluators = [chosen]
+    return single
+
+
+def foundry_settings(evals: Any) -> tuple[Any, str, Any]:
+    """Its openai client, its judge's model and its default split."""
+    return evals._client, evals._model, evals._conversation_split
