@@ -45,6 +45,7 @@ class Scorer:
             scored = iter(await self._batch(ready, ask))
         else:
             scored = iter([await self._single(each, ask) for each in ready])
+        lacks = ["context" if lack == "passages" else lack for lack in lacks]  # the user's name
         found = (inapplicable(f"There is no `{lack}`.") if lack else next(scored) for lack in lacks)
         return [_merge([(view, next(found)) for view in group]) for group in groups]
 

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum
 from numbers import Real
 from typing import Any, Literal, TypeVar
 
@@ -13,6 +14,8 @@ from evalframe._records.code import name_of, parameters_of
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SPLITS = ("auto", "last", "full", "turns")
+# Agent Framework's ConversationSplit. Its members are callable, but only on its own messages.
+_FRAMEWORK_SPLITS: dict[str, Literal["last", "full"]] = {"LAST_TURN": "last", "FULL": "full"}
 _RETURNS_BOOL = ("bool", "bool | None")
 
 
@@ -164,6 +167,8 @@ def checked(made: Metric) -> Metric:
         raise refuse("threshold", f"a number from {low} to {high}")
     if made.on_error not in ("worst", "missing"):
         raise refuse("on_error", '"worst" or "missing"')
+    if isinstance(made.split, Enum) and made.split.name in _FRAMEWORK_SPLITS:
+        made = replace(made, split=_FRAMEWORK_SPLITS[made.split.name])
     if not callable(made.split) and made.split not in _SPLITS:
         raise refuse("split", '"last", "full", "turns" or a function')
     if made.batch_size is not None and not (

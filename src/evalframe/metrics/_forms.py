@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -12,6 +14,7 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _STRAY_FIELD = re.compile(r'"\s*:')
 _THOUGHTS = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _NOT_SUBSTANCE = re.compile(r"[\s\"'\\]+")
+_WORD = re.compile(r"\w")
 _MOST_OBJECTS = 500  # each try may read the whole reply
 _TEXT = {"type": "string"}
 _REASON = '"reason": "<one short sentence>"'
@@ -88,26 +91,41 @@ def own_answer(reply: str, form: Form[T], material: str) -> tuple[T, Any]:
     """The judge's answer and its reasons. Nothing is repaired or guessed."""
     if thoughts := _THOUGHTS.match(reply):
         reply = reply[thoughts.end() :]
-    material = _substance(material)
+    substance, verdict_keys = _substance(material), set(form.schema["required"]) - {"reason"}
     answers: list[tuple[T, Any]] = []
+    own = ""
     problem = "it holds no JSON object" if reply.strip() else "it is empty"
     for source, found in _objects(reply):
         if found is None:
-            if _substance(source) not in material:
+            if _substance(source) not in substance:
                 # Whatever came before may have been a draft of this.
                 answers, problem = [], "its JSON is broken or cut off"
-        elif _is_quoted(source, found, material):
+        elif _is_quoted(source, found, substance):
             problem = "it only repeats JSON from the material"
         else:
             try:
                 answers.append(form.read(found))
             except Unreadable as error:
                 problem = str(error)
+                if verdict_keys & set(found):  # a later verdict, so the earlier ones were drafts
+                    answers = []
+            else:
+                own = source
     if not answers:
         raise Unreadable(problem)
     if any(answer != answers[-1][0] for answer, _ in answers):
         raise Unreadable("it holds several verdicts that differ")
+    # A loose quotation differs from its source, but the judge goes on talking after it.
+    if _WORD.search(reply.rpartition(own)[2]) and answers[-1][0] in _planted(material, form):
+        raise Unreadable("its JSON may be a quotation from the material")
     return answers[-1]
+
+
+def _planted(material: str, form: Form[T]) -> Iterator[T]:
+    """The answers that the material holds ready for a judge to repeat."""
+    for _, found in islice(_objects(material), _MOST_OBJECTS):
+        with suppress(Unreadable):
+            yield form.read(found or {})[0]
 
 
 def _objects(reply: str) -> Iterator[tuple[str, dict[str, Any] | None]]:

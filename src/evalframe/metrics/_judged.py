@@ -17,7 +17,7 @@ Grade = Callable[..., Awaitable[Score]]  # of a Judge, and then of the inputs th
 Split = str | Callable[..., Any]
 
 # Raise it whenever a change to the judging path could alter a score. Rubrics count by their text.
-_VERSION = 1
+_VERSION = 2
 
 
 def judged(
