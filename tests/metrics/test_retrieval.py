@@ -18,6 +18,9 @@ from evalframe.metrics import mrr, recall_at_k
         (["a.pdf#page=41: text", "a.pdf#page=4: text"], ["a.pdf#page=4"], 1, 0.5),
         ("One passage, on Paris.", "Paris", 1, 1),
         ([], ["d1"], 0, 0),
+        ([{"id": "d1-2", "text": "a b"}, {"id": "d1", "text": "c d"}], "d9, d1", 0.5, 0.5),
+        ([{"doc_id": 7, "rank": 1}, {"doc_id": 1, "rank": 2}], [1], 1, 0.5),
+        ([{"text": "a b"}, {"text": "The capital is\nParis."}], ["is Paris", "text"], 0.5, 0.5),
     ],
 )
 def test_values(context, relevant, recall_at_2, reciprocal_rank):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evalframe._cases.table import unpacked
@@ -40,7 +40,7 @@ def recall_at_k(
             reason += f"; missing: {', '.join(absent[:5])}"
         return Score(found / len(ranks), reason)
 
-    identity = ["recall_at_k", 1, k, relevant]
+    identity = ["recall_at_k", 2, k, relevant]
     return builtin(_on_ranks(score, relevant, k), name, threshold, identity, "graded")
 
 
@@ -62,7 +62,7 @@ def mrr(
             return Score(0.0, f"no relevant passage {f'in the first {k}' if k else 'retrieved'}")
         return Score(1 / best, f"the first relevant passage has rank {best}")
 
-    identity = ["mrr", 1, k, relevant]
+    identity = ["mrr", 2, k, relevant]
     return builtin(_on_ranks(score, relevant, k), name, threshold, identity, "graded")
 
 
@@ -91,20 +91,43 @@ def _on_ranks(score: Callable[[Ranks], Score], column: str, k: int | None) -> Ca
 
 
 def _ranks(context: Sequence[Any], relevant: Any) -> Ranks:
-    passages = [flattened(spelled(passage), ignore_case=False) for passage in context]
-    only_ids = all(passage.isascii() and " " not in passage for passage in passages)
+    passages = [_texts(passage) for passage in context]
+    texts = [text for passage in passages for text in passage]
+    only_ids = all(map(_is_id, texts))
+    has_ids = only_ids or any(isinstance(passage, Mapping) for passage in context)
     relevant = unpacked(relevant)
-    if only_ids and isinstance(relevant, str) and relevant.strip() not in passages:
-        relevant = re.split(r"[,;|\n]", relevant)  # ids as they are typed into one cell
+    if isinstance(relevant, str) and relevant.strip() not in texts:
+        typed = re.split(r"[,;|\n]", relevant)  # ids as they are typed into one cell
+        if only_ids or (has_ids and any(each.strip() in texts for each in typed)):
+            relevant = typed
     if isinstance(relevant, dict):  # graded judgements, as in TREC
         relevant = [item for item, grade in relevant.items() if grade > 0]
 
-    def holds(passage: str, item: str) -> bool:
+    def holds(text: str, item: str) -> bool:
         # The id "doc-1" is no part of the id "doc-1-2".
-        return passage == item if only_ids else has_words(passage.casefold(), item.casefold())
+        if has_ids and _is_id(text):
+            return text == item
+        return has_words(text.casefold(), item.casefold())
+
+    def rank(item: str) -> int | None:
+        holding = (any(holds(text, item) for text in passage) for passage in passages)
+        return next((at for at, found in enumerate(holding, start=1) if found), None)
 
     items = [flattened(spelled(item), ignore_case=False) for item in accepted(relevant)]
-    return {
-        item: next((at for at, each in enumerate(passages, start=1) if holds(each, item)), None)
-        for item in items
-    }
+    return {item: rank(item) for item in items}
+
+
+def _texts(passage: Any) -> list[str]:
+    """A passage's text, or a record's fields. Its numbers, such as a page or rank, are no ids."""
+    if not isinstance(passage, Mapping):
+        return [flattened(spelled(passage), ignore_case=False)]
+    fields = (
+        value
+        for key, value in passage.items()
+        if isinstance(value, str | Mapping) or str(key).lower().rpartition("_")[2] == "id"
+    )
+    return [text for field in fields for text in _texts(field)]
+
+
+def _is_id(text: str) -> bool:
+    return text.isascii() and " " not in text

@@ -12,6 +12,8 @@ from evalframe.metrics._define import factory
 from evalframe.metrics._json import same_scalar
 from evalframe.metrics._matching import in_order_count, matched_pairs
 
+_NO_CALL = "no tool was called"
+
 
 @factory
 def tool_selection(
@@ -24,9 +26,9 @@ def tool_selection(
     the expected order, with any other calls in between.
     """
 
-    def score(tool_calls: Sequence[Span], expected_tools: Sequence[ToolCall]) -> Score | None:
+    def score(tool_calls: Sequence[Span], expected_tools: Sequence[ToolCall]) -> Score:
         if not expected_tools:
-            return None
+            return Score(None, "no call is expected")
         wanted = [tool["name"] for tool in expected_tools]
         made = [call.name or "" for call in tool_calls]
         absent = Counter(wanted) - Counter(made)
@@ -76,10 +78,10 @@ def tool_arguments(
         extra = [] if ignore_extra else [key for key in got if key not in wanted]
         return wrong + [f"{key} is not expected" for key in extra]
 
-    def score(tool_calls: Sequence[Span], expected_tools: Sequence[ToolCall]) -> Score | None:
+    def score(tool_calls: Sequence[Span], expected_tools: Sequence[ToolCall]) -> Score:
         wanted = [tool for tool in expected_tools if tool["arguments"] is not None]
         if not wanted:
-            return None
+            return Score(None, "no expected call states arguments")
         if tool_calls and all(call.arguments is None for call in tool_calls):
             return Score(None, "the target reported its calls without their arguments")
         pairs = matched_pairs(
@@ -123,9 +125,9 @@ def _fits(got: Any, wanted: Any, ignore_case: bool) -> bool:
 def tool_success(*, name: str = "tool_success", threshold: float = 1.0) -> Metric:
     """The share of tool calls that returned without an error."""
 
-    def score(tool_calls: Sequence[Span]) -> Score | None:
+    def score(tool_calls: Sequence[Span]) -> Score:
         if not tool_calls:
-            return None  # a perfect score would reward calling nothing
+            return Score(None, _NO_CALL)  # a perfect score would reward calling nothing
         failed = [f"{call.name}: {quoted(call.error)}" for call in tool_calls if call.error]
         good = len(tool_calls) - len(failed)
         notes = [f"{good} of {len(tool_calls)} calls succeeded", *failed[:5]]
@@ -145,10 +147,11 @@ def tool_efficiency(*, name: str = "tool_efficiency", threshold: float = 0.8) ->
 
     def score(
         tool_calls: Sequence[Span], expected_tools: Sequence[ToolCall] | None = None
-    ) -> Score | None:
+    ) -> Score:
         if not tool_calls:
-            none_wanted = expected_tools is not None and not expected_tools
-            return Score(1.0, "no call was expected, and none was made") if none_wanted else None
+            if expected_tools is None or expected_tools:
+                return Score(None, _NO_CALL)
+            return Score(1.0, "no call was expected, and none was made")
         if expected_tools is None:
             why, wasted = "repeated", _repeats(tool_calls)
         else:
