@@ -54,7 +54,9 @@ class Pairwise:
                 return pair.winner, pair.status
             if (score := scores.get(row.id)) is None:
                 return None, "pending"
-            return (None, "error") if score.value is None else (_WINNERS[score.value], "judged")
+            if score.value is None:
+                return None, "error"
+            return _WINNERS[1 - score.value if pair.swapped else score.value], "judged"
 
         found = pd.DataFrame(map(outcome, self._pairs.itertuples()), columns=["winner", "status"])
         return self._pairs[_KEY].join(found).join(self._own, on="case")
@@ -63,10 +65,9 @@ class Pairwise:
     def judgments(self) -> pd.DataFrame:
         """One row per pair, judge and order. In its ``reason``, "A" is what was shown ``first``."""
         key = ["model", "case", "repetition"]
-        rows = self._pairs[["model", *_KEY]].merge(self._judged.scores, on=key)
-        rows = rows.assign(
-            first=rows["turn"].map({0: "a", 1: "b"}), winner=rows["score"].map(_WINNERS)
-        )
+        rows = self._pairs[["model", "swapped", *_KEY]].merge(self._judged.scores, on=key)
+        turn, score = (rows[n].mask(rows["swapped"], 1 - rows[n]) for n in ("turn", "score"))
+        rows = rows.assign(first=turn.map({0: "a", 1: "b"}), winner=score.map(_WINNERS))
         own = ["judge", "judge_repetition", "first", "winner", "status", "reason", "cost_usd"]
         return rows[_KEY + own]
 
@@ -244,9 +245,11 @@ def _pairs(
             unpack_trial(study.trials[model, case, repetition], study.cases[case])
             for model in (a, b)
         )
-        name, winner, status = f"{a!r} vs {b!r}", None, "unavailable"
+        # Stored in the order of the names, so that another `baseline` finds what was paid for.
+        swapped = a > b
+        name, winner, status = "{!r} vs {!r}".format(*sorted((a, b))), None, "unavailable"
         if one.status == other.status == "ok":
-            trial = _as_one(name, one, other)
+            trial = _as_one(name, other, one) if swapped else _as_one(name, one, other)
             first, second = map(steps, trial.columns["pair"]["replies"])
             winner, status = "tie", "identical"
             if first != second:
@@ -255,8 +258,8 @@ def _pairs(
             # Leaving a crash out would raise the rating of the model that crashed.
             winner = "a" if one.status == "ok" else "b" if other.status == "ok" else "tie"
             status = "forfeit"
-        records.append((name, a, b, case, repetition, winner, status))
-    return pd.DataFrame(records, columns=["model", *_KEY, "winner", "status"]), trials
+        records.append((name, a, b, case, repetition, winner, status, swapped))
+    return pd.DataFrame(records, columns=["model", *_KEY, "winner", "status", "swapped"]), trials
 
 
 def _as_one(name: str, one: Trial, other: Trial) -> Trial:

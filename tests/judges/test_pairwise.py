@@ -185,3 +185,14 @@ def test_a_studys_store_is_read_but_never_written(judge, endpoint, tmp_path):
 def test_bad_arguments(data, options, message):
     with pytest.raises(ValueError, match=message):
         pairwise(data, verdict, **options)
+
+
+def test_a_pair_is_paid_for_once_whichever_model_comes_first(judge, endpoint, tmp_path):
+    data, store = replies(good=5, bad=1), tmp_path / "pairs.db"
+    for baseline, winner in (("bad", "a"), ("good", "b")):
+        found = pairwise(data, judge, baseline=baseline, store=store)
+        assert found.votes[["model_b", "winner"]].to_numpy().tolist() == [[baseline, winner]]
+        assert found.judgments["winner"].tolist() == [winner, winner]
+        biased = pairwise(data, always_first, baseline=baseline).judgments
+        assert biased["winner"].tolist() == biased["first"].tolist()
+    assert len(endpoint.requests) == 2
