@@ -256,6 +256,32 @@ def test_an_agents_faults(model):
         assert (row["cause"], named in row["suggestion"]) == (cause, True), row["suggestion"]
 
 
+@pytest.mark.parametrize("metric", [ef.metrics.tool_success, E.no_tool_errors()])
+def test_a_tool_that_never_ran_is_not_the_one_to_fix(metric, chat_model):
+    def pay() -> str:
+        return "paid"
+
+    agent = chat_model.agent(tools=[tool(pay, approval_mode="always_require")])
+    for name, cause, advice in [
+        ("py", "wrong_tool", "Offer it"),
+        ("pay", "tool_error", "approve="),
+    ]:
+        chat_model.script = calling((name, {}))
+        row = failure(agent, metric)
+        assert (row["cause"], advice in row["suggestion"]) == (cause, True), row["suggestion"]
+
+
+def test_a_parallel_call_is_no_second_try(chat_model):
+    def look(city: str) -> str:
+        return {"Rome": "sunny"}[city]
+
+    bad, good = ("look", {"city": "x"}), ("look", {"city": "Rome"})
+    chat_model.script = calling(bad, good)
+    assert failure(chat_model.agent(tools=[look]))["cause"] == "tool_error"
+    chat_model.script = in_turn(Answer(tool_calls=[bad]), Answer(tool_calls=[good]), "Sunny.")
+    assert failure(chat_model.agent(tools=[look]))["cause"] == "wrong_answer"
+
+
 def test_a_workflows_route_and_its_failing_step(chat_model):
     @executor(id="answer")
     async def answer(reply: object, ctx: WorkflowContext[Never, str]) -> None:

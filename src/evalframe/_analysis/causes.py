@@ -30,6 +30,7 @@ def diagnose(trial: Trial, marks: Sequence[Mark]) -> Finding:
         return _unscored(marks[0])
     found = [finding for mark in marks for finding in findings_in(mark)]
     found = found or [Finding("wrong_answer", "", "Read the example's rows in results.scores.")]
+    found = [_explained(trial, each) for each in found]
     if any(each.cause in _SYMPTOMS for each in found):
         found += _circumstances(trial, {mark.turn for mark in marks})
     order = list(CAUSES)
@@ -81,17 +82,35 @@ def _circumstances(trial: Trial, failed_turns: set[int | None]) -> Iterator[Find
             "The model declined. If the request is legitimate, say in the instructions that it is "
             "in scope; if declining is right, make that the expected answer.",
         )
-    # An error that a later call of the same tool got over explains nothing.
-    latest = {span.name: span for span in spans if span.kind == "tool"}
-    for span in latest.values():
-        if span.error:
-            yield _tool_fault(trial, span)
+    # An error that a later call of the same tool got over explains nothing. A call that was asked
+    # for in the same model reply is no second try.
+    latest: dict[str | None, list[Span]] = {}
+    together: dict[str | None, list[Span]] = {}
+    for span in spans:
+        if span.kind == "tool":
+            latest[span.name] = [*together.get(span.name, ()), span]
+            if span.start_s is not None and any(each.kind == "model" for each in spans):
+                together[span.name] = latest[span.name]
+        else:
+            together = {}
+    yield from (_tool_fault(trial, s) for calls in latest.values() for s in calls if s.error)
     if reply is not None and not reply.strip() and not latest:
         yield Finding(
             "empty_reply",
             "the reply is empty",
             "The target returned no text. Check that it returns its final answer.",
         )
+
+
+def _explained(trial: Trial, finding: Finding) -> Finding:
+    """A metric sees only that a call failed. If its tool never ran, there is no tool to fix."""
+    failed = [span for span in trial.spans if span.kind == "tool" and span.error]
+    named = next((span for span in failed if repr(span.name) in finding.suggestion), None)
+    if finding.cause != "tool_error" or named is None:
+        return finding
+    fault = _tool_fault(trial, named)
+    never_ran = fault.cause == "wrong_tool" or _APPROVAL_DENIED in (named.error or "")
+    return fault if never_ran else finding
 
 
 def _tool_fault(trial: Trial, span: Span) -> Finding:
