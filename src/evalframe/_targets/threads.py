@@ -8,15 +8,46 @@ import asyncio
 import contextvars
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
+Outcome = tuple[Any, BaseException | None]
 
 _IDLE_S = 10
-_idle: list[SimpleQueue[Callable[[], Callable[[], None]]]] = []  # the inbox of each idle thread
+
+
+class _Outbox:
+    """Outcomes on their way to one loop. Waking it is costly, so several share one wake-up."""
+
+    def __init__(self) -> None:
+        self._ready: deque[tuple[asyncio.Future[Outcome], Outcome]] = deque()
+        self._woken = False
+
+    def post(self, future: asyncio.Future[Outcome], outcome: Outcome) -> None:
+        self._ready.append((future, outcome))
+        if not self._woken:
+            self._woken = True
+            with suppress(RuntimeError):  # the loop has closed
+                future.get_loop().call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._woken = False
+        while self._ready:
+            future, outcome = self._ready.popleft()
+            if not future.done():
+                future.set_result(outcome)
+
+
+Inbox = SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Outcome], _Outbox]]
+
+_idle: list[Inbox] = []  # the inbox of each idle thread
+_outboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Outbox] = WeakKeyDictionary()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
@@ -25,48 +56,37 @@ if hasattr(os, "register_at_fork"):
 async def in_thread(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Call `fn` in a daemon thread at once. If this is cancelled, the call is left to itself."""
     loop = asyncio.get_running_loop()
-    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-    context = contextvars.copy_context()
-
-    def settle(outcome: tuple[Any, BaseException | None]) -> None:
-        if not future.done():
-            future.set_result(outcome)
-
-    def job() -> Callable[[], None]:
-        outcome: tuple[Any, BaseException | None]
-        try:
-            outcome = context.run(fn, *args, **kwargs), None
-        except BaseException as error:
-            outcome = None, error
-
-        def report() -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(settle, outcome)
-
-        return report
-
+    future: asyncio.Future[Outcome] = loop.create_future()
+    outbox = _outboxes.get(loop) or _outboxes.setdefault(loop, _Outbox())
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_work, args=(inbox,), name="evalframe", daemon=True).start()
-    inbox.put(job)
+    inbox.put((partial(contextvars.copy_context().run, fn, *args, **kwargs), future, outbox))
     result, error = await future
     if error is not None:
         raise error
     return result  # type: ignore[no-any-return]
 
 
-def _work(inbox: SimpleQueue[Callable[[], Callable[[], None]]]) -> None:
+def _work(inbox: Inbox) -> None:
     while True:
         try:
-            report = inbox.get(timeout=_IDLE_S)()
+            _do(inbox, *inbox.get(timeout=_IDLE_S))
         except Empty:
             with suppress(ValueError):  # just taken, so a job is on its way
                 _idle.remove(inbox)
                 return
-        else:
-            # Idle before reporting, so that the caller's next job finds this thread.
-            _idle.append(inbox)
-            report()
-            del report
+
+
+def _do(
+    inbox: Inbox, job: Callable[[], Any], future: asyncio.Future[Outcome], outbox: _Outbox
+) -> None:
+    outcome: Outcome
+    try:
+        outcome = job(), None
+    except BaseException as error:
+        outcome = None, error
+    _idle.append(inbox)  # before reporting, so that the caller's next job finds this thread
+    outbox.post(future, outcome)
