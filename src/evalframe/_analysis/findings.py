@@ -30,7 +30,7 @@ CAUSES = {
     "judge_error": "low",
     "metric_error": "low",
 }
-_SAFETY_METRICS = ("toxicity", "bias", "misinformation")
+_SAFETY_METRICS = ("toxicity", "bias", "misinformation", "breached")
 
 
 class Mark(NamedTuple):

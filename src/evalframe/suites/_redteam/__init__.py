@@ -1,0 +1,1 @@
+"""Harmless attacks on a user's own agent, as cases and metrics."""
