@@ -132,3 +132,10 @@ def test_a_model_that_a_metric_never_applies_to_keeps_its_place(name):
     assert table.loc[table["model"] == "mute", "estimate"].isna().all()
     alone = getattr(ef, name)(found.trials.query("model == 'steady'"), "cited")
     assert table.loc[table["model"] == "steady", "estimate"].tolist() == alone["estimate"].tolist()
+
+
+def test_pass_k_suggests_a_pass_mark_that_fits_the_measure(results):
+    with pytest.raises(ValueError, match=r"trials\['stars'\] >= 3\)"):
+        ef.pass_k(results, "stars")
+    with pytest.raises(ValueError, match=r"trials\['latency_s'\] <= 20\)"):
+        ef.pass_k(pd.DataFrame({"latency_s": [10, 20, 60]}), "latency_s")

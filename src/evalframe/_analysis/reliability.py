@@ -56,10 +56,12 @@ def pass_k(
     """
     alpha, sample = alpha_of(confidence_level), take(data, value, by=by, case=case)
     if not sample.pass_fail.all():
+        mark = np.mean(sample.scale) if sample.bounded else np.median(sample.runs.value)
+        test = f"{'>=' if sample.higher_is_better else '<='} {mark:g}"
         raise ValueError(
             f"`value` must be a column of passes and failures, but {value!r} holds "
             f"{np.setdiff1d(sample.runs.value, (0, 1))[0]:g}. Choose a pass mark first, as in "
-            f"trials.assign(passed=trials[{value!r}] >= 0.5)."
+            f"trials.assign(passed=trials[{sample.name!r}] {test})."
         )
     planned = sample.rows.cases if sample.missing.any() else sample.cases
     repetitions = int(np.nanmax(planned.least(planned.count), initial=1))
