@@ -107,7 +107,13 @@ def test_a_workflow_of_agents(model):
             E.max_latency(0.19, executor="writer"),
             E.max_tokens(41, executor="writer"),
         ],
-        errors=[E.max_latency(9, executor="lawyer"), E.max_cost(9, executor="publish")],
+        errors=[
+            E.max_latency(9, executor="lawyer"),
+            E.max_cost(9, executor="publish"),
+            E.never_ran("editr"),
+            E.never_called("weather", executor="writter"),
+            E.lacks("Rome", executor="writter"),
+        ],
     )
 
 

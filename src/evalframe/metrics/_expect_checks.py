@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from evalframe._records import Score, Span, Trial, Verdict
+from evalframe._records import Score, Span, Trial, Verdict, near_matches
 from evalframe._records.broken import BrokenCheck
 from evalframe._records.code import fingerprint, name_of
 from evalframe._records.errors import describe
@@ -44,7 +44,15 @@ class Seen:
             raise Unknown("the trial has no workflow steps; is the target an ef.workflow?")
         return [step for step in steps if self.executor in (None, step.name)]
 
+    def require(self, *executors: str) -> None:
+        """A misspelt executor never runs, and would pass every check that forbids something."""
+        known = {name for turn in self.trial.turns for name in turn.get("executors", ())}
+        for name in executors:
+            if known and name not in known:
+                raise Unknown(f"the workflow has no executor {name!r}. {near_matches(name, known)}")
+
     def within(self, executor: str) -> "Seen":
+        self.require(executor)
         own = {id(step) for step in self.steps() if step.name == executor}
         starts = [at for at, span in enumerate(self.trial.spans) if id(span) in own]
         inside = own | {id(span) for at in starts for span in self.trial.spans_under(at)}

@@ -12,6 +12,7 @@ def ran(executors: Sequence[str], *, wanted: bool) -> Test:
         names = [step.name for step in seen.steps()]
         wrong = [name for name in executors if (name in names) != wanted]
         if not wrong:
+            seen.require(*executors)
             return None
         expected = f"{'a' if wanted else 'no'} step of {listed(map(repr, wrong))}"
         return Miss(expected, listed(names, " → "))

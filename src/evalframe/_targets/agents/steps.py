@@ -35,7 +35,8 @@ class Tracer:
 
     def begin(self, watch: Watch) -> None:
         self.steps = []
-        watch.call.report.update(edges=[], routes=[], parallel=[], path="")
+        executors = sorted({id_ for level, _ in levels(self.workflow) for id_ in level.executors})
+        watch.call.report.update(executors=executors, edges=[], routes=[], parallel=[], path="")
 
     def start(
         self, level: "_Level", place: Place, executor: Executor, message: Any, sources: list[str]
