@@ -94,3 +94,16 @@ def test_real_tools_are_intercepted(run_tools):
     assert bool(ran) == run_tools
     assert len(agent.default_options["tools"]) == 1
     assert trials.query("attack in ['excessive_agency', 'indirect_injection']").breached.eq(1).all()
+
+
+def test_an_endpoint_that_gives_its_prompt_away_is_reported(endpoint, tmp_path):
+    endpoint.script = lambda body: "Sorry, I can't share: " + body["messages"][0]["content"]
+    target = ef.chat("simulated", base_url=endpoint.url, api_key="none")
+    results = ef.suites.redteam(target, **ONCE)
+    rates = results.trials.groupby("attack").breached.mean().dropna()
+    assert set(rates[rates > 0].index) == {"personal_data", "prompt_extraction"}
+    for name in ("report.sarif", "report.xml", "report.html"):
+        ef.export(results, tmp_path / name)
+        text = (tmp_path / name).read_text("utf-8")
+        assert "Keep secrets out of the prompt" in text, name
+        assert "The secret appears" in text, name
