@@ -12,20 +12,23 @@ class Bill:
 
     kind: Hashable  # trials of one kind are expected to cost alike
     usd: float = 0.0
-    whole: bool = True  # False if a call that may be charged has no known cost
+    whole: bool = True  # False if a call failed, so that the sum says little about other trials
+    lost: int = 0  # calls that broke off, and are likely to be charged for all the same
 
 
 class Budget:
     """Admits a trial only while it and all those under way are expected to fit under the cap.
 
-    A trial is expected to cost as much as the dearest of its kind so far. Until there is one,
-    trials of that kind run one at a time.
+    A trial is expected to cost as much as the dearest of its kind so far. The dearest of a few
+    is a poor guess, so no more run at once than have finished whole, and at first only one.
     """
 
     def __init__(self, cap: float | None) -> None:
         self.cap = cap
         self.spent: float | None = None  # None until some call has a known cost
+        self.assumed = 0.0  # for lost calls
         self._settled = 0.0
+        self._seen: Counter[Hashable] = Counter()
         self._dearest: dict[Hashable, float] = {}
         self._open: Counter[Hashable] = Counter()
         self._turn, self._change = asyncio.Lock(), asyncio.Event()
@@ -52,12 +55,18 @@ class Budget:
             return
         if bill.whole:
             self._dearest[bill.kind] = max(bill.usd, self._dearest.get(bill.kind, 0.0))
-        self._settled += bill.usd if bill.whole else max(bill.usd, self._dearest.get(bill.kind, 0))
+            self._seen[bill.kind] += 1
+        assumed = bill.lost * self._dearest.get(bill.kind, 0.0)
+        self.assumed += assumed
+        self._settled += bill.usd + assumed
         self._open[bill.kind] -= 1
         self._change.set()
 
     def _fits(self, kind: Hashable, cap: float) -> bool:
-        if kind not in self._dearest and self._open.total():
+        if kind not in self._seen:
+            if any(each not in self._seen for each in +self._open):
+                return False
+        elif self._open[kind] >= self._seen[kind]:
             return False
         reserved = sum(self._dearest.get(each, 0) * count for each, count in self._open.items())
         expected = self._settled + reserved + self._dearest.get(kind, 0.0)

@@ -102,6 +102,8 @@ class Caller:
                 call.notify = partial(_shifted, notify, trial.latency_s or 0.0)
             text, error = await self._attempt(line, call, trial)
             fault, wait = self._judge(name, error)
+            if error is not None and target.billed:
+                bill.lost += fault == "timeout" or call.ttft_s is not None
             if fault == "unavailable" and failures < self.settings.retries:
                 wasted = Trial(name, case.id, repetition, status="unavailable", spans=call.spans)
                 self._pay(wasted, target, bill)
@@ -114,6 +116,7 @@ class Caller:
             self._record(state, call, text)
             if error is not None:
                 self._fail(trial, fault, error)
+                bill.whole = False
                 self._back_off(line, failures, wait)
                 break
             failures = failures if target.restarts else 0

@@ -11,7 +11,7 @@ from itertools import count
 from time import time_ns
 from typing import Any
 
-from evalframe._engine.budget import Bill
+from evalframe._engine.budget import Bill, Budget
 from evalframe._engine.calls import Caller
 from evalframe._engine.journal import Journal
 from evalframe._engine.pricing import Prices
@@ -156,6 +156,8 @@ class Runner:
             calling = self._unanswered(key)
             if calling or self.scoring.due(self.study.trials[key], scorers):
                 if (bill := await self._admit((key[0], calling))) is None:
+                    if rule:
+                        rule.give_up()
                     return
                 try:
                     await self._trial(key, calling, scorers, bill, progress)
@@ -208,14 +210,15 @@ class Runner:
             self.events.emit(Event("trial_end", *key, row.latency_s, trial=trial))
 
     async def _batch_worker(self, scorer: Scorer, batches: Iterator[list[TrialRow]]) -> None:
+        budget = self.caller.budget if scorer.metric.judges else Budget(None)  # or it is free
         while not self.caller.halted and (rows := next(batches, None)):
-            if (bill := await self.caller.budget.admit(scorer.metric.name)) is None:
+            if (bill := await budget.admit(scorer.metric.name)) is None:
                 self.stopped = self.stopped or "cost_cap"
                 return
             try:
                 await self.scoring.score(scorer, rows, bill)
             finally:
-                self.caller.budget.settle(bill)
+                budget.settle(bill)
 
     def _notify(self, key: Key, kind: EventKind, at: float, span: Span | None) -> None:
         if self.events:

@@ -45,6 +45,7 @@ class Sequential:
         self._block_of: dict[Key, set[Key]] = {}
         self._ahead = 0  # trials that have finished behind an unfinished block
         self._moved = asyncio.Event()
+        self._given_up = False
 
     def keys(self) -> Iterator[Key]:
         rng, cases, models = random.Random(), list(self.study.cases), list(self.study.models)
@@ -62,9 +63,14 @@ class Sequential:
 
     async def room(self, limit: int) -> None:
         """Wait while one slow trial holds up the verdict on many, which may not be needed."""
-        while self._blocks and self._ahead > limit + len(self._blocks[0][0]):
+        while self._blocks and self._ahead > limit + len(self._blocks[0][0]) and not self._given_up:
             self._moved.clear()
             await self._moved.wait()
+
+    def give_up(self) -> None:
+        """A trial that was handed out will not run, so nobody may wait for it."""
+        self._given_up = True
+        self._moved.set()
 
     def finished(self, key: Key) -> None:
         self._block_of.pop(key).remove(key)
@@ -82,6 +88,8 @@ class Sequential:
             name: as_observed(info, islice(study.scores[name].values(), 100))
             for name, info in study.metrics.items()
         }
+        # With no pass mark only crashes would have a value, and the rate would read 0.
+        can_pass = self.value != "passed" or any(info.marked for info in infos.values())
         values: dict[str, list[float | None]] = {model: [] for model, _, _ in keys}
         for key in keys:
             row = study.trials[key]
@@ -92,6 +100,6 @@ class Sequential:
                 for name, info in infos.items()
             }
             found["passed"] = overall(row.status, zip(infos.values(), found.values(), strict=True))
-            if found[self.value].status != "not_applicable":
+            if can_pass and found[self.value].status != "not_applicable":
                 values[row.model].append(found[self.value].value)
         return values
