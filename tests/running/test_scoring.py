@@ -220,3 +220,27 @@ def test_a_limit_on_cost_is_checked_again_at_new_prices(tmp_path):
         return only(run(target, metrics=[ef.expect().max_cost(2)], **options).trials).passed
 
     assert [passed(1), passed(3)] == [True, False]
+
+
+def test_a_run_that_is_interrupted_while_it_scores_says_so(tmp_path):
+    interrupts = [KeyboardInterrupt]
+
+    def slow(response):
+        if interrupts:
+            raise interrupts.pop()
+        return True
+
+    store = tmp_path / "s.db"
+    with pytest.warns(UserWarning, match="Interrupted"):
+        results = run(echo, metrics=[slow], store=store)
+    assert (len(results), results.stopped, ef.load(store).stopped) == (1, "interrupt", "interrupt")
+    assert ef.score(store, [slow], progress=False).stopped is None
+
+
+def test_crashes_alone_do_not_decide_a_pass_rate():
+    cases = [{"case": str(n), "query": "fine" if n % 4 else "crash"} for n in range(80)]
+    stop = ef.until(at_least=0.8)
+    results = run(echo, cases, {"size": lambda response: len(response)}, stop=stop)
+    assert (len(results), results.decisions[0].verdict) == (80, "inconclusive")
+    with pytest.raises(ValueError, match="Pass a metric"):
+        run(echo, cases, stop=stop)

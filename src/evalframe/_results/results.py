@@ -45,8 +45,10 @@ class Results:
 
     @property
     def stopped(self) -> str | None:
-        """Why some trials were not run: "decided", "interrupt", "cost_cap" or "fault"."""
-        reasons = set(self._unrun.values())
+        """Why trials or scores are left undone: "decided", "interrupt", "cost_cap" or "fault"."""
+        # Every trial may be there although the last run was cut short, while it scored or retried.
+        last = [run.get("stopped") for run in self._study.runs[-1:]]
+        reasons = set(self._unrun.values()) or set(last) - {None, "decided"}
         return "decided" if "decided" in reasons else min(reasons, default=None)
 
     @property
