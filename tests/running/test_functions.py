@@ -3,6 +3,8 @@ import contextvars
 import sys
 import threading
 import time
+from datetime import date
+from decimal import Decimal
 from functools import partial
 
 import pandas as pd
@@ -141,7 +143,15 @@ def test_a_stream_times_its_first_content_and_may_end_with_a_reply():
 
 
 @pytest.mark.parametrize(
-    ("value", "response"), [(4, "4"), ({"a": [True]}, '{"a": [true]}'), ("\ud83d", "?")]
+    ("value", "response"),
+    [
+        (4, "4"),
+        ({"a": [True]}, '{"a": [true]}'),
+        ("\ud83d", "?"),
+        (Decimal("1.50"), "1.50"),
+        (date(2025, 3, 1), "2025-03-01"),
+        (ef.Reply(None, tool_calls=["search"]), ""),
+    ],
 )
 def test_an_answer_that_is_not_clean_text_is_kept(value, response, tmp_path):
     assert only(run(lambda query: value, store=tmp_path / "s.db").trials).response == response
@@ -352,3 +362,23 @@ def test_arun_is_awaited_and_can_be_cancelled():
         return await asyncio.gather(*runs)
 
     assert [len(results) for results in asyncio.run(main())] == [10, 10]
+
+
+def test_a_wrapper_gets_the_query_in_its_args_and_keeps_its_options():
+    def wrapper(*args, tries=3):
+        return [args, tries]
+
+    assert only(run(wrapper).trials).response == '[["q"], 3]'
+
+
+@pytest.mark.parametrize("header", ["0", "Wed, 21 Oct 2015 07:28:00 GMT", "soon", float("nan")])
+def test_an_outage_takes_a_retry_after_header_as_it_comes(header):
+    outages = [ef.Unavailable(retry_after=header)]
+
+    def target(query):
+        if outages:
+            raise outages.pop()
+        return query
+
+    trial = only(run(target).trials)
+    assert (trial.status, trial.attempts) == ("ok", 2)

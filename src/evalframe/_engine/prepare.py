@@ -23,7 +23,8 @@ def model_infos(targets: Mapping[str, Target], cases: Sequence[Case]) -> dict[st
                 known = ["query", "context", "messages", "session", "repetition", "seed", *columns]
                 raise ValueError(
                     f"The target {name!r} needs `{needed}`, and no case has it. "
-                    f"{near_matches(needed, set(known) - {needed})}"
+                    f"{near_matches(needed, set(known) - {needed})} "
+                    "To get the query, call it `query`."
                 )
     return {
         name: ModelInfo(plain(target.describe()), sorted(target.needs))

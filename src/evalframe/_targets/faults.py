@@ -3,7 +3,9 @@
 import re
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from math import inf
 from time import time
 from typing import Any, Literal
 
@@ -40,7 +42,7 @@ def classify(error: BaseException) -> tuple[Fault, float | None]:
     chain = list(causes(error))
     for each in chain:
         if isinstance(each, Unavailable):
-            return "unavailable", each.retry_after
+            return "unavailable", _seconds(each.retry_after)
         if isinstance(each, Fatal):
             return "fatal", None
         if fault := _by_status(each):
@@ -103,10 +105,15 @@ def _retry_after(error: Any) -> float | None:
     response = getattr(error, "response", None)
     headers = getattr(error, "headers", None) or getattr(response, "headers", None) or {}
     found = {str(name).lower(): str(value).strip() for name, value in headers.items()}
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"\d+(\.\d+)?", found.get(name, "")):
-            return float(found[name]) * unit
-    try:
-        return max(0.0, parsedate_to_datetime(found["retry-after"]).timestamp() - time())
-    except (KeyError, ValueError):
-        return None
+    if (milliseconds := _seconds(found.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    return _seconds(found.get("retry-after"))
+
+
+def _seconds(wait: Any) -> float | None:
+    """A wait given as a number, or as a `Retry-After` header has it: as text or as a date."""
+    with suppress(TypeError, ValueError):
+        return float(wait) if 0 <= float(wait) < inf else None
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(str(wait)).timestamp() - time())
+    return None

@@ -5,8 +5,9 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from datetime import date
 from enum import Enum
-from numbers import Integral
+from numbers import Integral, Number
 from time import perf_counter
 from typing import Any
 
@@ -43,8 +44,9 @@ class Function(Target):
             )
         # Without a `query`, the first parameter takes it, unless it names something else.
         named = "query" in names or not names or names[0] in (*_FROM_CALL, "context")
-        self.lead = None if named else names[0]
-        self.unnamed = not names and _takes_arguments(fn)
+        by_name = all(each.kind == each.KEYWORD_ONLY for each in self.parameters)
+        self.unnamed = by_name and "query" not in names and _takes_arguments(fn)  # as `*args`
+        self.lead = None if named or self.unnamed else names[0]
         columns = [each for each in self.parameters if each.name not in _FROM_CALL]
         self.needs = frozenset(each.name for each in columns)
         self.requires = frozenset(e.name for e in columns if e.default is e.empty) - {self.lead}
@@ -105,7 +107,7 @@ class Function(Target):
 
 def _takes_arguments(fn: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(fn).bind("query")
+        inspect.signature(fn).bind_partial("query")
     except TypeError:
         return False
     except ValueError:  # a built-in with no signature
@@ -168,7 +170,8 @@ def _record(call: Call, result: Any) -> str:
     call.produced += tool_messages(call)
     if result.context is not None:
         call.report["context"] = plain(result.context)
-    return _text(result.text)
+    # A model's message that only calls tools has None for its content.
+    return "" if result.text is None and made else _text(result.text)
 
 
 def _count(tokens: Any) -> int | None:
@@ -186,6 +189,6 @@ def _text(result: Any) -> str:
     if isinstance(text := getattr(result, "text", None), str):  # as an AgentResponse has
         return text
     value = plain(result)
-    if value is None or (isinstance(value, str) and not isinstance(result, Enum)):
+    if value is None or (isinstance(value, str) and not isinstance(result, Enum | Number | date)):
         raise TypeError(f"A target returns text or ef.Reply, got {type(result).__name__}.")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
