@@ -24,7 +24,7 @@ from tests.agents.flows import final, passing
 from tests.support.endpoint import Answer
 
 CHANGED = "Agent Framework has changed: update evalframe/_targets/agents/internals.py."
-OURS = ("_study", "_replace")  # of Results, and of a named tuple
+OURS = ("_study", "_as_metric", "_replace")  # of Results, ef.expect and a named tuple
 
 
 def test_no_other_module_touches_a_private_attribute():

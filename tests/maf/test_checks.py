@@ -191,3 +191,10 @@ def test_a_crash_scores_the_worst():
 def test_bad_arguments_are_refused(thing, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ef.maf.metric(thing, **options)
+
+
+def test_a_check_given_as_it_is_names_the_bridge():
+    check = keyword_check("a")
+    for given in (check, LocalEvaluator(check), evaluator(lambda response: True, name="mine")):
+        with pytest.raises(TypeError, match=r"ef\.maf\.metric"):
+            ef.run(lambda query: "a", ["q"], [given], progress=False)

@@ -128,6 +128,12 @@ def _flattened(metrics: Any) -> list[Metric]:
         return as_metrics(metrics())
     if hasattr(metrics, "_as_metric"):
         return as_metrics(metrics._as_metric())
+    is_check = str(getattr(metrics, "__module__", "")).startswith("agent_framework")
+    if is_check or (hasattr(metrics, "evaluate") and not callable(metrics)):
+        raise TypeError(
+            "An Agent Framework check or evaluator becomes a metric with ef.maf.metric(...), "
+            f"got {name_of(metrics)!r} as it is."
+        )
     if callable(metrics) and not isinstance(metrics, type):
         return [_plain_function(metrics)]
     if isinstance(metrics, Iterable) and not isinstance(metrics, str):
