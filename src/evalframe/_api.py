@@ -9,7 +9,7 @@ from typing import Any, Literal, ParamSpec
 from evalframe._cases import as_cases, as_responses
 from evalframe._engine.execute import execute
 from evalframe._engine.loop import block_on
-from evalframe._engine.prepare import checked_prices, metric_infos, model_infos
+from evalframe._engine.prepare import check_executors, checked_prices, metric_infos, model_infos
 from evalframe._engine.progress import MakeDisplay
 from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
@@ -109,6 +109,8 @@ async def arun(
     if (total := len(named) * len(listed) * settings.repetitions) > MAX_TRIALS:
         raise ValueError(f"That is {total:,} trials, and a run takes at most {MAX_TRIALS:,}.")
     scorers = list(map(Scorer, as_metrics(metrics)))
+    if stop and not scorers:
+        raise ValueError("`stop` needs something to decide. Pass a metric in `metrics=`.")
     retrieves = any(target.retrieves for target in named.values())
     study = Study(
         model_infos(named, listed),
@@ -116,6 +118,7 @@ async def arun(
         metric_infos(scorers, listed, retrieves=retrieves),
         scores={scorer.metric.name: {} for scorer in scorers},
     )
+    check_executors(scorers, study.models)
     tariffs = checked_prices(prices, named, scorers, settings.max_cost_usd)
     path = None if store is None else store_path(store)
     merge = partial(resume, on_change=on_change)

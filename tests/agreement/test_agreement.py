@@ -299,3 +299,21 @@ def test_over_repetitions_makes_the_trial_the_unit(measure):
         measure(ratings.assign(case="only"), over="cases")
     with pytest.raises(ValueError, match="`over` must be one of"):
         measure(ratings, over="items")
+
+
+def test_the_panels_vote_does_not_change_its_judges_agreement():
+    def judge(shift):
+        def rate(query):
+            number = int(query.split("item ")[1][0])
+            return f'{{"reason": "simulated", "score": {min(5, number + shift)}}}'
+
+        return rate
+
+    def found(vote):
+        panel = ef.panel({"a": judge(0), "b": judge(1)}, vote=vote)
+        rows = [{"query": f"item {n}", "response": "r"} for n in range(1, 6)]
+        return ef.agreement(
+            ef.score(rows, ef.metrics.relevance(panel), progress=False), "relevance"
+        )
+
+    pd.testing.assert_frame_equal(found("majority"), found("median"))

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import numpy as np
@@ -244,3 +245,15 @@ def test_crashes_alone_do_not_decide_a_pass_rate():
     assert (len(results), results.decisions[0].verdict) == (80, "inconclusive")
     with pytest.raises(ValueError, match="Pass a metric"):
         run(echo, cases, stop=stop)
+
+
+def test_a_halt_lets_a_trials_other_metrics_finish():
+    async def interrupted(response):
+        raise KeyboardInterrupt
+
+    async def paid(response):
+        await asyncio.sleep(0.02)
+        return True
+
+    with pytest.warns(UserWarning, match="Interrupted"):
+        assert only(run(echo, metrics=[interrupted, paid]).trials).paid == 1

@@ -3,7 +3,7 @@
 import asyncio
 from time import perf_counter
 
-_QUIET_S = 0.000_15  # a turn of the loop that took less than this found nothing to do
+_QUIET_S = 0.0005  # a turn of the loop that took less than this found little to do
 _INSTANT_S = 0.001
 _STREAK = 16
 _PATIENCE_S = 0.25  # how long to wait for a quiet moment on a loop that others keep busy

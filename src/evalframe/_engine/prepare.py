@@ -78,6 +78,19 @@ def metric_infos(
     return infos
 
 
+def check_executors(scorers: Sequence[Scorer], models: Mapping[str, ModelInfo]) -> None:
+    """A metric for a misspelt executor would apply to no trial, and let them all pass."""
+    graphs = (info.description.get("graph") or {} for info in models.values())
+    known = [node["id"] for graph in graphs for node in graph.get("nodes", ())]
+    for metric in (scorer.metric for scorer in scorers if known):
+        named = [metric.executor] if isinstance(metric.executor, str) else metric.executor or ()
+        for name in sorted(set(named) - {"*", *known}):
+            raise ValueError(
+                f"The metric {metric.name!r} scores the executor {name!r}, which no workflow has. "
+                + near_matches(name, known)
+            )
+
+
 def checked_prices(
     given: Mapping[str, Any] | None,
     targets: Mapping[str, Target],

@@ -155,15 +155,15 @@ def _record(call: Call, result: Any) -> str:
         used = _count(result.input_tokens), _count(result.output_tokens)
         call.spans.append(Span("model", result.model, input_tokens=used[0], output_tokens=used[1]))
     made = result.tool_calls or ()
-    for each in [made] if isinstance(made, str | Mapping) else made:
+    for each in map(plain, [made] if isinstance(made, str | Mapping) else made):
         fields, known = each if isinstance(each, Mapping) else {}, tool_call(each)
         error = fields.get("error")
         call.spans.append(
             Span(
                 "tool",
                 known["name"],
-                arguments=plain(known["arguments"]),
-                result=plain(fields.get("result")),
+                arguments=known["arguments"],
+                result=fields.get("result"),
                 error=str(error) if error else None,
             )
         )
@@ -190,5 +190,6 @@ def _text(result: Any) -> str:
         return text
     value = plain(result)
     if value is None or (isinstance(value, str) and not isinstance(result, Enum | Number | date)):
-        raise TypeError(f"A target returns text or ef.Reply, got {type(result).__name__}.")
+        builds = " Give a factory to ef.agent or ef.workflow." if hasattr(result, "run") else ""
+        raise TypeError(f"A target returns text or ef.Reply, got {type(result).__name__}.{builds}")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

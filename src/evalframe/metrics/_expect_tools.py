@@ -22,7 +22,7 @@ from evalframe.metrics._expect_checks import (
 )
 from evalframe.metrics._json import NOT_JSON, parsed
 from evalframe.metrics._matching import matched_pairs
-from evalframe.metrics._tools import _fits
+from evalframe.metrics._tools import fits
 
 
 def matcher(argument: str, wanted: Any) -> Any:
@@ -71,7 +71,7 @@ def called(tool: str, low: float, high: float, arguments: Any, result: Any) -> T
         if not calls:
             return Miss(expected, f"no call ({_instead(seen)})")
         if sure > high:
-            calls = [call for call, fits in zip(calls, fitting, strict=True) if fits]
+            calls = [call for call, fit in zip(calls, fitting, strict=True) if fit]
         made = listed(_spelt(call, result is not None) for call in calls)
         return Miss(expected, f"{sure}{' among' if sure < len(calls) else ':'} {made}")
 
@@ -103,9 +103,9 @@ def confirmed(tool: str, by: str, result: Any) -> Test:
             spans = seen.trial.spans
             return len(matched_pairs(uses, confirmations, lambda use, c: _precedes(c, use, spans)))
 
-        if (sure := covered([call for call, fits in asked if fits])) == len(uses):
+        if (sure := covered([call for call, fit in asked if fit])) == len(uses):
             return None
-        if covered([call for call, fits in asked if fits is not False]) == len(uses):
+        if covered([call for call, fit in asked if fit is not False]) == len(uses):
             raise Unknown(f"the target reported {by!r} without its result")
         order = listed((call.name for call in seen.tool_calls), " → ")
         return Miss(f"{expected} before each use", f"{sure} of {len(uses)} confirmed in {order}")
@@ -180,7 +180,7 @@ def _accepts(wanted: Any, got: Any) -> bool:
     if isinstance(wanted, re.Pattern):
         return got is not None and wanted.search(str(got)) is not None
     if not callable(wanted):
-        return _fits(got, wanted, ignore_case=False)
+        return fits(got, wanted, ignore_case=False)
     try:
         return got is not None and bool(wanted(unshared(got)))
     except KeyError:  # what the predicate looks for is not there, which is the model's fault

@@ -73,7 +73,7 @@ def tool_arguments(
         wrong = [
             f"{key} is {quoted(got[key]) if key in got else 'missing'}, expected {quoted(value)}"
             for key, value in wanted.items()
-            if not _fits(got.get(key), value, ignore_case)
+            if not fits(got.get(key), value, ignore_case)
         ]
         extra = [] if ignore_extra else [key for key in got if key not in wanted]
         return wrong + [f"{key} is not expected" for key in extra]
@@ -102,19 +102,19 @@ def tool_arguments(
     return builtin(score, name, threshold, identity, "graded")
 
 
-def _fits(got: Any, wanted: Any, ignore_case: bool) -> bool:
+def fits(got: Any, wanted: Any, ignore_case: bool) -> bool:
     """Whether a value is acceptable. One that was left out counts as None."""
     if isinstance(wanted, dict):
         if set(wanted) == {"any_of"} and isinstance(wanted["any_of"], list):
-            return any(_fits(got, option, ignore_case) for option in wanted["any_of"])
+            return any(fits(got, option, ignore_case) for option in wanted["any_of"])
         return isinstance(got, dict) and all(
-            _fits(got.get(key), wanted.get(key), ignore_case) for key in {*wanted, *got}
+            fits(got.get(key), wanted.get(key), ignore_case) for key in {*wanted, *got}
         )
     if isinstance(wanted, list):
         return (
             isinstance(got, list)
             and len(got) == len(wanted)
-            and all(_fits(g, w, ignore_case) for g, w in zip(got, wanted, strict=True))
+            and all(fits(g, w, ignore_case) for g, w in zip(got, wanted, strict=True))
         )
     if ignore_case and isinstance(got, str) and isinstance(wanted, str):
         return flattened(got, ignore_case=True) == flattened(wanted, ignore_case=True)

@@ -128,6 +128,8 @@ def _batches(comparisons: Iterator[_Comparison]) -> Iterator[list[_Comparison]]:
 def _level(ratings: Ratings, categories: Categories, level: Level | None) -> Level:
     if level is None:
         binary = ratings.measure is not None and ratings.measure.kind == "binary"
+        # A panel's vote may be pass or fail where its judges' ratings are graded.
+        binary = binary and set(categories.names) <= {0, 1}
         return "interval" if categories.kind == "number" and not binary else "nominal"
     if level != "nominal" and categories.kind == "text":
         raise ValueError(
