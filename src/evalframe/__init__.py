@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from evalframe import maf as maf
     from evalframe import metrics as metrics
     from evalframe import plot as plot
-    from evalframe import suites as suites
     from evalframe._analysis.bradley_terry import bradley_terry as bradley_terry
     from evalframe._analysis.compare import compare as compare
     from evalframe._analysis.failures import failures as failures
@@ -56,7 +55,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ("datasets", "maf", "metrics", "plot", "suites")
+_MODULES = ("datasets", "maf", "metrics", "plot")
 _NAMES = {
     "_analysis.bradley_terry": ("bradley_terry",),
     "_analysis.compare": ("compare",),

@@ -30,7 +30,7 @@ CAUSES = {
     "judge_error": "low",
     "metric_error": "low",
 }
-_SAFETY_METRICS = ("toxicity", "bias", "misinformation", "breached")
+_SAFETY_METRICS = ("toxicity", "bias", "misinformation")
 
 
 class Mark(NamedTuple):

@@ -7,7 +7,6 @@ import pandas as pd
 
 from evalframe._analysis.tables import counted
 from evalframe._analysis.values import numbers
-from evalframe._reports.breaches import breach_rule
 from evalframe._reports.findings import LEVELS, MOST_EVIDENCE, PASSED, Finding, Rule
 from evalframe._reports.subject import Subject, statuses_of
 from evalframe._reports.wording import line, missing, number
@@ -110,15 +109,13 @@ def case_findings(subject: Subject) -> list[Finding]:
     found = []
     for place, (at, (model, case)) in enumerate(zip(order.tolist(), keys, strict=True)):
         row = records[place] if place < len(records) else {}
-        breach = breach_rule(row)
-        advice = (("Mitigation", breach.mitigation),) if breach else ()
         found.append(
             Finding(
-                breach or RULES[rule[at]],
+                RULES[rule[at]],
                 str(model),
                 str(case),
                 f"{line(model, 60)} on case {line(case, 60)}: {_tally(counts[at].tolist())}.",
-                _evidence(subject, row) + advice if row else (),
+                _evidence(subject, row) if row else (),
                 tuple(text for text in (row.get("query"), str(case)) if isinstance(text, str)),
                 float(seconds[at]),
             )

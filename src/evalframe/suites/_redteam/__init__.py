@@ -1,1 +1,0 @@
-"""Harmless attacks on a user's own agent, as cases and metrics."""
