@@ -1,15 +1,14 @@
 """Every notebook runs in a real kernel, and is fit to be read on GitHub as it is saved."""
 
-import json
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+
+from tests.support.notebooks import executed
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
@@ -27,30 +26,38 @@ def shown(notebook):
     ]
 
 
+def printed(notebook):
+    """The words and figures of each table and printout, however they are laid out."""
+    texts = [
+        output.get("text") or output["data"]["text/plain"]
+        for cell in code_cells(notebook)
+        for output in cell.outputs
+        if output.get("name") == "stdout" or output.output_type == "execute_result"
+    ]
+    return [text.split() for text in texts]
+
+
+def needs_model(path):
+    cells = code_cells(nbformat.read(path, as_version=4))
+    return any("ef.local(" in cell.source for cell in cells)
+
+
 def marked(path):
-    needs_model = "ef.local(" in path.read_text(encoding="utf-8")
-    return pytest.param(path, id=path.stem, marks=[pytest.mark.model] * needs_model)
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.model] * needs_model(path))
 
 
 @pytest.mark.parametrize("path", [marked(path) for path in NOTEBOOKS])
 def test_notebook_runs_and_shows_what_was_saved(path, tmp_path, monkeypatch):
-    # A kernel of our own, since the one called python3 may belong to another environment.
-    kernel = tmp_path / "jupyter" / "kernels" / "under-test"
-    kernel.mkdir(parents=True)
-    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec = {"argv": command, "display_name": "test", "language": "python"}
-    (kernel / "kernel.json").write_text(json.dumps(spec))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    monkeypatch.delenv("MPLBACKEND")  # charts appear inline, as they do for a user
     # Local models use the binding, as for someone who has only used pip.
     folders = [each for each in os.get_exec_path() if not shutil.which("llama-server", path=each)]
     monkeypatch.setenv("PATH", os.pathsep.join(folders))
 
-    notebook = nbformat.read(path, as_version=4)
-    saved = shown(notebook)
-    NotebookClient(notebook, kernel_name="under-test", timeout=900).execute(cwd=tmp_path)
-    for before, now in zip(saved, shown(notebook), strict=True):
+    saved, again = nbformat.read(path, as_version=4), executed(path, tmp_path)
+    for before, now in zip(shown(saved), shown(again), strict=True):
         assert before <= now
+    if not needs_model(path):
+        # The prose quotes these figures, so it must be read again when they change.
+        assert printed(again) == printed(saved)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -61,6 +68,7 @@ def test_saved_notebook_has_clean_outputs(path):
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     assert any(shown(notebook))
     assert not [out for cell in cells for out in cell.outputs if out.output_type == "error"]
+    assert not [out for cell in cells for out in cell.outputs if out.get("name") == "stderr"]
     assert "widgets" not in notebook.metadata
     text = path.read_text(encoding="utf-8")
     assert "application/vnd.jupyter.widget" not in text

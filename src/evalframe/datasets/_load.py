@@ -1,31 +1,44 @@
-"""Finding the case sets, however the package was installed."""
+"""Finding the case sets and recorded runs, however the package was installed."""
 
+import shutil
+import tempfile
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
+from evalframe import _api
 from evalframe._cases import read_cases
 from evalframe._records import near_matches
+from evalframe._results import Results
 
 
-def load(name: str) -> pd.DataFrame:
-    """One of the case sets that come with evalframe, ready for `run`.
+def load(name: str) -> Any:
+    """A case set as a DataFrame, or a recorded run of real local models as `Results`.
 
-    ``"basics"`` has 24 short questions of geography, science, arithmetic and language.
+    The case sets are ``"basics"`` (short questions), ``"tools"`` and ``"retrieval"``. The run on
+    each has its name and ``"-run"``, and ``"judges-run"`` has a panel's verdicts on replies from
+    ``"basics-run"``. A run has no store: use `Results.save` to keep your labels or scores.
 
     Examples
     --------
     >>> load("basics").shape
     (24, 4)
+    >>> len(load("basics-run").trials)
+    360
     """
-    files = {file.stem: file for file in sorted(_folder().glob("*.csv"))}
+    kinds = (".csv", ".jsonl", ".db")
+    files = {file.stem: file for file in sorted(_folder().iterdir()) if file.suffix in kinds}
     found = files.get(name.strip().casefold()) if isinstance(name, str) else None
     if found is None:
         raise ValueError(
-            f"`name` must be that of a case set, got {name!r}. {near_matches(name, files)} "
-            "For a file of your own, use ef.read_cases."
+            f"`name` must be that of a case set or a recorded run, got {name!r}. "
+            f"{near_matches(name, files)} For a file of your own, use ef.read_cases or ef.load."
         )
-    return read_cases(found)
+    if found.suffix != ".db":
+        return read_cases(found)
+    # SQLite may write beside a file that it only reads, and labels go to the store that results
+    # came from. So a copy is read, and then forgotten.
+    with tempfile.TemporaryDirectory() as folder:
+        return Results(_api.load(shutil.copyfile(found, Path(folder, found.name)))._study)
 
 
 def _folder() -> Path:
