@@ -276,6 +276,106 @@ def test_keys_never_reach_the_store(endpoint, tmp_path):
         assert secret not in stored
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Auth": "hidden-value-1"},
+        {"Cookie": "hidden-value-1"},
+        {"Authorization": "Basic hidden-value-1"},
+        {"X-Gateway": "Bearer hidden-value-1"},
+    ],
+)
+def test_a_key_in_any_sign_in_header_is_struck_out(endpoint, headers):
+    endpoint.script = in_turn("hidden-value-1 for My Application")
+    headers = {**headers, "X-Title": "My Application"}
+    client = openai.OpenAI(base_url=endpoint.url, api_key="k", default_headers=headers)
+    for target in (chat(endpoint, extra_headers=headers), ef.chat("m", client=client)):
+        assert only(run(target).trials).response == "[redacted] for My Application"
+
+
+def test_a_word_that_stands_in_for_a_key_stays_in_replies(endpoint):
+    endpoint.script = in_turn("Is there anything else?", Answer(status=400, error="anything"))
+    trials = run(chat(endpoint, api_key="anything"), repetitions=2, concurrency=1).trials
+    assert (trials.response[0], trials.error[1]) == (
+        "Is there anything else?",
+        "HTTP 400: [redacted]",
+    )
+
+
+def events(*bodies):
+    return Answer(raw="".join(f"data: {json.dumps(body)}\n\n" for body in bodies).encode())
+
+
+def fragment(name, arguments, **fields):
+    call = {"function": {"name": name, "arguments": arguments}, **fields}
+    return {"choices": [{"delta": {"tool_calls": [call]}}]}
+
+
+END = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        [{"index": 0, "id": "a"}, {"index": 0}, {"index": 0, "id": "b"}],
+        [{"id": "a"}, {}, {"id": "b"}],
+        [{"id": ""}, {"id": ""}, {"id": ""}],
+        [{"index": 0, "id": "a"}, {"index": 0, "id": "b"}, {"index": 1, "id": "c"}],
+    ],
+)
+@pytest.mark.parametrize(("repeated", "second"), [(None, "g"), ("f", "f")])
+def test_tool_calls_stay_apart_however_a_server_numbers_them(endpoint, marks, repeated, second):
+    pieces = [("f", '{"x"'), (repeated, ": 1}"), (second, '{"y": 2}')]
+    sent = [fragment(*piece, **mark) for piece, mark in zip(pieces, marks, strict=True)]
+    endpoint.script = in_turn(events(*sent, END))
+    spans = run(chat(endpoint), [{"id": "c", "query": "q"}]).trial("simulated", "c").spans
+    assert [(s.name, s.arguments) for s in spans[1:]] == [("f", {"x": 1}), (second, {"y": 2})]
+
+
+def test_thinking_that_only_the_total_counts_is_paid_for(endpoint):
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 1010}
+    endpoint.script = in_turn(events(END | {"usage": usage}))
+    trial = only(run(chat(endpoint), prices={"simulated": (0, 1000)}).trials)
+    assert (trial.output_tokens, trial.cost_usd) == (1000, 1)
+
+
+def test_a_server_that_takes_no_seed(model, endpoint):
+    refusal = Answer(status=400, error={"message": 'Unknown name "seed": Cannot find field.'})
+    endpoint.script = lambda body: refusal if "seed" in body else "fine"
+    trials = run(model(), repetitions=3, concurrency=1, seed=1).trials
+    assert (set(trials.status), len(endpoint.requests)) == ({"ok"}, 4)
+    assert only(run(model(seed=7), seed=1).trials).status == "error"  # asked for, so not dropped
+
+
+def test_a_rejection_that_quotes_the_request_changes_no_later_one(endpoint):
+    def script(body):
+        bad = body["messages"][-1]["content"] == "bad"
+        return Answer(status=422, error={"message": "Invalid", "input": body}) if bad else "fine"
+
+    endpoint.script = script
+    trials = run(chat(endpoint), ["bad", "good"], repetitions=2, concurrency=1, seed=1).trials
+    assert list(trials[trials["query"] == "good"].output_tokens) == [5, 5]
+
+
+def test_a_function_may_pass_on_the_sdks_tool_calls(endpoint):
+    endpoint.script = in_turn(Answer(tool_calls=[("f", {"x": 1})]))
+    client = openai.OpenAI(base_url=endpoint.url, api_key="k")
+
+    def target(messages):
+        message = client.chat.completions.create(model="m", messages=messages).choices[0].message
+        return ef.Reply(message.content, tool_calls=message.tool_calls)
+
+    trial = run(target, [{"id": "c", "query": "q"}]).trial("target", "c")
+    assert [(span.name, span.arguments) for span in trial.spans] == [("f", {"x": 1})]
+
+
+def test_a_wrong_address_or_a_body_that_is_no_reply_is_named(endpoint):
+    with pytest.raises(ef.RunStopped, match="ends in /v1"):
+        run(ef.chat("m", base_url=endpoint.url.removesuffix("/v1"), api_key="k"))
+    endpoint.script = in_turn(Answer(raw=b'{"detail": "Still loading"}'))
+    assert "Still loading" in only(run(chat(endpoint), retries=0).trials).error
+
+
 def test_the_rate_limit_spaces_calls_and_retries(endpoint):
     endpoint.script = in_turn(BUSY, BUSY, "fine")
     began = time.monotonic()

@@ -1,5 +1,6 @@
 """Any OpenAI-compatible endpoint as a target."""
 
+import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from string import Formatter
@@ -22,6 +23,8 @@ _NOT_OPTIONS = {
     "api_version": 'Pass extra_query={"api-version": ...}, or client=AsyncAzureOpenAI(...).',
     "azure_endpoint": "Pass it as `base_url=`.",
 }
+_SIGN_IN_NAME = re.compile(r"(?i)(^|[_-])(auth(entication)?|cookie|credentials?|sig(nature)?)$")
+_SCHEME = re.compile(r"(?i)^(Bearer|Basic|Token) +(?=\S+$)")
 
 
 def chat(
@@ -116,9 +119,16 @@ class Chat(Target):
 
     def secrets(self) -> Sequence[str]:
         in_url = dict(parse_qsl(urlsplit(self.base_url).query))
-        named = {**in_url, **self.options, **self._query, **self._headers, "key": self._key}
-        values = [value for name, value in named.items() if SECRET_NAME.search(name)]
-        return [value.removeprefix("Bearer ") for value in values if isinstance(value, str)]
+        of_client = [getattr(self._client, f"default_{each}", {}) for each in ("headers", "query")]
+        places = in_url, self.options, self._query, self._headers, {"key": self._key}, *of_client
+        # Not every header: striking out a harmless value would change the replies that hold it.
+        return [
+            _SCHEME.sub("", value)
+            for place in places
+            for name, value in place.items()
+            if isinstance(value, str)
+            and (SECRET_NAME.search(name) or _SIGN_IN_NAME.search(name) or _SCHEME.match(value))
+        ]
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
@@ -126,24 +136,25 @@ class Chat(Target):
             connection = direct(self.base_url, self._key, self._headers, self._query)
         else:
             connection = through(self._client, self._headers, self._query)
-        ask_for_usage = self.options.get("stream", True)
+        refused: set[str] = set()  # fields that we add ourselves, and this server won't take
 
-        async def respond(call: Call) -> str:
-            nonlocal ask_for_usage
+        async def respond(call: Call, without: frozenset[str] = frozenset()) -> str:
             body, completion = self._body(call), Completion(call, self.model)
-            if asked := ask_for_usage and "stream_options" not in body:
-                body["stream_options"] = {"include_usage": True}
+            if body["stream"]:
+                body.setdefault("stream_options", {"include_usage": True})
+            for name in refused | without:
+                body.pop(name, None)
             call.started = perf_counter()
             try:
                 await post(body, completion)
             except Exception as error:
-                refused = getattr(error, "status_code", None) in (400, 422)
-                if asked and refused and "stream_options" in f"{error} {vars(error).get('body')}":
-                    ask_for_usage = False
-                    return await respond(call)
+                added = {"stream_options", "seed"} & body.keys() - self.options.keys()
+                if named := added & _words_of_refusal(error):
+                    return await respond(call, without | named)
                 # Once the answer is whole, a lost connection costs only the token counts.
                 if completion.span.finish_reason in (None, "error"):
                     raise
+            refused.update(without)  # only now: a refusal may have just quoted the request
             if "tools" in body:
                 call.report["tools"] = body["tools"]
             return completion.finish()
@@ -165,6 +176,12 @@ class Chat(Target):
         if call.schema is not None:
             body["response_format"] = _json_format(call.schema, strict=True)
         return body
+
+
+def _words_of_refusal(error: Exception) -> set[str]:
+    if getattr(error, "status_code", None) not in (400, 422):
+        return set()
+    return set(re.findall(r"\w+", f"{error} {vars(error).get('body')}"))
 
 
 def _json_format(schema: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:

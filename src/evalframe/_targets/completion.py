@@ -19,7 +19,8 @@ class Completion:
         self._pending = bytearray()
         self._texts: list[str] = []
         self._size = 0
-        self._tools: dict[Any, dict[str, str]] = {}
+        self._tools: list[dict[str, str]] = []
+        self._latest: dict[Any, dict[str, str]] = {}  # the tool call under way at each index
 
     def feed(self, data: bytes) -> None:
         self._pending += data
@@ -36,6 +37,8 @@ class Completion:
         """The answer's text, once the body has ended."""
         if self.streamed is False:
             self._read(self._pending, "message")
+            if self.span.finish_reason is None:
+                raise Unavailable(f"The reply holds no answer: {bytes(self._pending[:200])!r}")
         elif self._pending.rstrip().endswith(b"}"):  # a last event with no line break
             self._line(self._pending)
         if self.span.finish_reason in (None, "error"):
@@ -44,7 +47,7 @@ class Completion:
         call.ended = call.ended or perf_counter()
         self.span.end_s = call.ended - call.started
         call.spans.append(self.span)
-        for tool in self._tools.values():
+        for tool in self._tools:
             arguments = tool_call(tool)["arguments"]
             call.spans.append(Span("tool", tool["name"], arguments=arguments or {}))
         call.produced += tool_messages(call)
@@ -79,11 +82,14 @@ class Completion:
             raise Unavailable(f"The reply is malformed: {bytes(payload[:200])!r}") from error
 
     def _usage(self, usage: dict[str, Any]) -> None:
-        used = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        used: tuple[Any, Any] = usage.get("prompt_tokens"), usage.get("completion_tokens")
         if any(used):  # a server that doesn't count may send zeros
             self.span.input_tokens, self.span.output_tokens = (
                 None if count is None else int(count) for count in used
             )
+            if None not in used and (total := usage.get("total_tokens")):
+                # Some providers charge for thinking as output, but count it only in the total.
+                self.span.output_tokens = max(int(used[1]), int(total) - int(used[0]))
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
             self.span.cached_tokens = int(cached) if cached else None
 
@@ -101,14 +107,36 @@ class Completion:
             if delta.get("refusal"):
                 self.call.report["refusal"] = True
         for position, fragment in enumerate(tools or ()):
-            function = fragment.get("function") or {}
-            key = fragment.get("index", fragment.get("id") or position)
-            tool = self._tools.setdefault(key, {"name": "", "arguments": ""})
-            arguments = function.get("arguments") or ""
-            arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            tool["name"] = function.get("name") or tool["name"]
-            tool["arguments"] += arguments
-            self._size += len(arguments)
+            self._tool(fragment, fragment.get("index") if self.streamed else position)
+
+    def _tool(self, fragment: dict[str, Any], index: Any) -> None:
+        function = fragment.get("function") or {}
+        arguments = function.get("arguments") or ""
+        new = {
+            "id": fragment.get("id") or "",
+            "name": function.get("name") or "",
+            "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
+        }
+        self._size += len(new["arguments"])
+        tool = self._latest.get(index)
+        if tool is None or _is_another(new, tool):
+            self._latest[index] = new
+            self._tools.append(new)
+        else:
+            tool["name"] = tool["name"] or new["name"]
+            tool["arguments"] += new["arguments"]
+
+
+def _is_another(new: dict[str, str], tool: dict[str, str]) -> bool:
+    """Some servers give all calls one index, or none. Others repeat the name in each fragment."""
+    if not (new["name"] and tool["name"]):
+        return False
+    if new["name"] != tool["name"]:
+        return True
+    whole = tool["arguments"].rstrip().endswith("}") and isinstance(
+        tool_call(tool)["arguments"], dict
+    )
+    return whole and bool(new["arguments"] or new["id"] not in ("", tool["id"]))
 
 
 def rejection(status: int | None, body: bytes, headers: Any = None) -> Rejected:
