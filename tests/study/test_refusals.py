@@ -117,7 +117,7 @@ def test_a_judge_with_no_key_is_refused_before_a_target_is_paid(endpoint, tmp_pa
     judge = f'[judges.big]\nchat = "judge"\nbase_url = "{endpoint.url}/provider"'
     path = write(tmp_path, chat(endpoint, "good"), judge, metrics=["relevance"])
     assert "judges.big: the environment variable OPENAI_API_KEY" in str(refusal(path, endpoint))
-    monkeypatch.setattr("evalframe._study.keys._AZURE_HOSTS", ("127.0.0.1",))
+    monkeypatch.setattr("evalframe._study.keys.AZURE_HOSTS", ("127.0.0.1",))
     assert "AZURE_OPENAI_API_KEY is not set" in str(refusal(path, endpoint))
 
 

@@ -22,7 +22,7 @@ _EXPECTED = spellings({name: CASE_NAMES[name] for name in ("expected", "expected
 
 
 def read_yaml(text: str, known: Container[str], source: str) -> Table:
-    builder = _Builder(YAML(typ="safe", pure=True).parse(text))
+    builder = Builder(YAML(typ="safe", pure=True).parse(text))
     try:
         documents = [document for document in builder.documents() if document is not None]
     except YAMLError as error:
@@ -40,7 +40,7 @@ def read_yaml(text: str, known: Container[str], source: str) -> Table:
     return from_document(records, known, source)
 
 
-class _Builder:
+class Builder:
     def __init__(self, stream: Iterator[Any]) -> None:
         self.stream = stream
         self.line = 1

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from evalframe._cases.files import MAX_YAML_BYTES
-from evalframe._cases.yaml import _Builder
+from evalframe._cases.yaml import Builder
 from evalframe._records import near_matches
 from evalframe._study.place import Place
 
@@ -31,7 +31,7 @@ def read_document(place: Place) -> Any:
     if path.suffix.lower() != ".toml":
         document = _yaml(text, _Settings, place)
         if isinstance(document, dict) and isinstance(document.get("cases"), list):
-            document["cases"] = _yaml(text, _Builder, place)["cases"]
+            document["cases"] = _yaml(text, Builder, place)["cases"]
         return document
     try:
         return tomllib.loads(text)
@@ -39,14 +39,14 @@ def read_document(place: Place) -> Any:
         raise place.error(f"this is not valid TOML: {error}.") from None
 
 
-class _Settings(_Builder):
+class _Settings(Builder):
     """In a setting 0.90 is a number, while in a case it stays as it was written."""
 
     def build(self, event: Any, depth: int, expected: bool = False, data: bool = False) -> Any:
         return super().build(event, depth, expected, True)
 
 
-def _yaml(text: str, kind: type[_Builder], place: Place) -> Any:
+def _yaml(text: str, kind: type[Builder], place: Place) -> Any:
     builder = kind(YAML(typ="safe", pure=True).parse(text))
     try:
         documents = [each for each in builder.documents() if each is not None]

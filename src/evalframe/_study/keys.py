@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from evalframe._records import near_matches
 from evalframe._records.code import SECRET_NAME
 from evalframe._study.place import NO_KEYS, Options, Place
-from evalframe._targets.transport import _AZURE_HOSTS, OPENAI_URL, locate
+from evalframe._targets.transport import AZURE_HOSTS, OPENAI_URL, locate
 
 ENDPOINT: Options = {
     **dict.fromkeys(("base_url", "base_url_env", "api_key_env"), str),
@@ -61,7 +61,7 @@ def from_environment(entry: dict[str, Any], place: Place) -> dict[str, Any]:
     with place.blamed():
         address, secret = locate(found.get("base_url"), found.get("api_key"))
     # A judge would otherwise meet this only after its target had been paid.
-    azure = (urlsplit(address).hostname or "").endswith(_AZURE_HOSTS)
+    azure = (urlsplit(address).hostname or "").endswith(AZURE_HOSTS)
     if not secret and (address == OPENAI_URL or (azure and not headers)):
         raise place.error(
             f"the environment variable {'AZURE_' * azure}OPENAI_API_KEY is not set. Set it, "

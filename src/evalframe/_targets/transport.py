@@ -16,7 +16,7 @@ from evalframe._targets.threads import in_thread
 Post = Callable[[dict[str, Any], Completion], Awaitable[None]]
 
 OPENAI_URL = "https://api.openai.com/v1"
-_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -33,7 +33,7 @@ def locate(base_url: str | None, api_key: str | None) -> tuple[str, str | None]:
             "Give a key as `api_key=`, or other credentials in `extra_headers=`."
         )
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    if parts.hostname.endswith(_AZURE_HOSTS):
+    if parts.hostname.endswith(AZURE_HOSTS):
         path, api_key = path or "/openai/v1", api_key or env("AZURE_OPENAI_API_KEY")
     key = env("OPENAI_API_KEY") if api_key is None else api_key
     return parts._replace(path=path).geturl(), key and key.strip()
@@ -60,7 +60,7 @@ async def direct(
     ).geturl()
     usual = {
         "Authorization": api_key and f"Bearer {api_key}",
-        "api-key": api_key if host.endswith(_AZURE_HOSTS) or "api-version=" in url else None,
+        "api-key": api_key if host.endswith(AZURE_HOSTS) or "api-version=" in url else None,
         "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID"),
         "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID"),
     }
@@ -88,7 +88,10 @@ async def direct(
                     text = b""
                     while len(text) < 65_536 and (data := await reply.content.readany()):
                         text += data
-                    raise rejection(reply.status, text, reply.headers)
+                    error = rejection(reply.status, text, reply.headers)
+                    if reply.status == 404 and not parts.path:
+                        error.args = (f"{error} (`base_url` usually ends in /v1.)",)
+                    raise error
                 if reply.content_type == "text/html":
                     raise rejection(None, b"the server sent a web page. Is `base_url` right?")
                 while not completion.done and (data := await reply.content.readany()):
