@@ -200,7 +200,7 @@ class Runner:
             if scorer.metric.instant:
                 await self.scoring.score(scorer, [row], bill, trial)
         if slow := [self.scoring.score(s, [row], bill) for s in due if not s.metric.instant]:
-            await (slow[0] if len(slow) == 1 else asyncio.gather(*slow))
+            await (slow[0] if len(slow) == 1 else _all(slow))
         if not calling and not slow:
             await asyncio.sleep(0)  # nothing above has let the loop hear of an interrupt
         scores = (self.study.scores[scorer.metric.name].get(row.id) for scorer in scorers)
@@ -223,3 +223,10 @@ class Runner:
     def _notify(self, key: Key, kind: EventKind, at: float, span: Span | None) -> None:
         if self.events:
             self.events.emit(Event(kind, *key, at, span and copy(span)))
+
+
+async def _all(jobs: Sequence[Coroutine[Any, Any, None]]) -> None:
+    """Raise only once all have ended, since the others' calls are paid for too."""
+    for error in await asyncio.gather(*jobs, return_exceptions=True):
+        if error is not None:
+            raise error
