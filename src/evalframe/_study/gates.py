@@ -76,11 +76,8 @@ def rehearse(gates: Mapping[str, Gate], unrun: Results, place: Place) -> None:
 
 
 def stopped(data: Data) -> str | None:
-    """Why the last run ended early. `Results.stopped` is silent if only scoring was cut short."""
-    if not isinstance(data, Results):
-        return None
-    last = data._study.runs[-1].get("stopped") if data._study.runs else None
-    return data.stopped or (None if last == "decided" else last)
+    """Why the run ended early. A frame does not say."""
+    return data.stopped if isinstance(data, Results) else None
 
 
 def decide(data: Data, gates: Mapping[str, Gate]) -> pd.DataFrame:
