@@ -180,10 +180,10 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
         yield f"Interrupted with {len(results):,} trials finished. {again}"
     if runner.stopped == "cost_cap":
         budget = caller.budget
-        lost = f", ${budget.assumed:.4g} assumed for calls that broke off" if budget.assumed else ""
+        cut = f", ${budget.assumed:.4g} assumed for calls that broke off" if budget.assumed else ""
         yield (
             f"Stopped at the cost cap of ${budget.cap:g}, with ${budget.spent or 0:.4g} spent"
-            f"{lost} and {len(results):,} trials finished. {again}"
+            f"{cut} and {len(results):,} trials finished. {again}"
         )
     if caller.budget.cap is not None and caller.unpriced:
         yield f"The cost of {sorted(caller.unpriced)} is not known, so `max_cost_usd` left it out."

@@ -47,8 +47,8 @@ class Results:
     def stopped(self) -> str | None:
         """Why trials or scores are left undone: "decided", "interrupt", "cost_cap" or "fault"."""
         # Every trial may be there although the last run was cut short, while it scored or retried.
-        last = [run.get("stopped") for run in self._study.runs[-1:]]
-        reasons = set(self._unrun.values()) or set(last) - {None, "decided"}
+        last = {run["stopped"] for run in self._study.runs[-1:] if run.get("stopped")}
+        reasons = set(self._unrun.values()) or last - {"decided"}
         return "decided" if "decided" in reasons else min(reasons, default=None)
 
     @property
