@@ -238,3 +238,36 @@ def test_a_mistake_is_refused_and_leaves_the_old_file(results, tmp_path):
     with pytest.raises((ValueError, KeyError), match="exact_match"):
         ef.export(results, path, value="exact_mach")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("r.md", "old")]
+
+
+def report(data, tmp_path, **options):
+    return json.loads(ef.export(data, tmp_path / "r.json", **options).read_text(encoding="utf-8"))
+
+
+def test_steadiness_is_the_published_figure_with_an_interval(shared_data, tmp_path):
+    trials = pd.read_csv(shared_data / "tau-bench-airline" / "trials.csv")
+    verdict = report(trials, tmp_path, case="task_id")["verdict"]
+    assert "is 42.0% (95% interval" in verdict["headline"]
+    assert "4 times out of 4 is 20.0% (95% interval" in verdict["details"][0]
+
+
+def test_json_lists_the_cases_beside_the_gates(results, gates, tmp_path):
+    rules = {each["rule"] for each in report(results, tmp_path, gates=gates)["findings"]}
+    assert {"gate-inconclusive", "case-failing", "case-flaky", "case-not-run"} <= rules
+
+
+def test_after_an_early_stop_only_the_decision_is_claimed(tmp_path):
+    cases = [{"query": f"q{n}", "expected": f"q{n}"} for n in range(60)]
+    stopped = study({"a": good, "b": lambda query: "no"}, cases, stop=ef.until(between=("a", "b")))
+    verdict = report(stopped, tmp_path)["verdict"]
+    assert verdict["headline"].startswith("a is better than b on passed, decided after")
+    assert not verdict["details"]
+    assert "Only that decision holds" in verdict["caveats"][0]
+
+
+def test_a_large_study_stays_within_githubs_limits(tmp_path):
+    trials = pd.DataFrame({"case": range(6000), "passed": False, "response": "long " * 100})
+    assert len(ef.export(trials, tmp_path / "r.md").read_text(encoding="utf-8")) <= 65_536
+    (found,) = json.loads(ef.export(trials, tmp_path / "r.sarif").read_bytes())["runs"]
+    assert len(found["results"]) == 5000
+    assert "5,000 of 6,000" in json.dumps(found["invocations"])

@@ -11,9 +11,11 @@ from evalframe import plot
 from evalframe._reports.document import Chart
 from evalframe._reports.subject import Subject
 
+_MOST_GRIDS = 12  # models, in the chart of every trial
+_MOST_CHARACTERS = 300_000  # of a chart's outlines
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 # Text as outlines looks the same everywhere, and a fixed salt gives the same file each time.
-_SVG = {"svg.fonttype": "path", "svg.hashsalt": "evalframe"}
+_SVG: Any = {"svg.fonttype": "path", "svg.hashsalt": "evalframe"}
 
 
 def charts_of(subject: Subject) -> list[Chart]:
@@ -39,6 +41,8 @@ def _drawn(subject: Subject) -> Iterator[tuple[str, Any]]:
         yield "Differences between the models", plot.differences(data, value, **keywords)
     if subject.is_rate and subject.sample.higher_is_better and board["k"].min() > 1:
         yield "Passing k times in a row", plot.pass_k(data, value, **subject.shared)
+    if len(board) <= _MOST_GRIDS and (board["n_trials"] > board["n_cases"]).any():
+        yield "Every trial", plot.heatmap(data, value, case=keywords["case"], **subject.reading)
     if "latency_s" in subject.measures:
         yield "Latency", plot.latency(data, **subject.shared)
     if value != "cost_usd" and (board["cost_usd"] > 0).sum() > 1:
@@ -47,5 +51,8 @@ def _drawn(subject: Subject) -> Iterator[tuple[str, Any]]:
 
 def _svg(ax: Any) -> str:
     out = io.StringIO()
-    ax.figure.savefig(out, format="svg", metadata=_NO_METADATA, dpi=150)
+    ax.figure.savefig(out, format="svg", metadata=_NO_METADATA, dpi=200)
+    if out.tell() > _MOST_CHARACTERS and not ax.get_rasterized():
+        ax.set_rasterized(True)
+        return _svg(ax)
     return out.getvalue()[out.getvalue().index("<svg") :]

@@ -108,7 +108,7 @@ def _failures(subject: Subject, most: int) -> Iterator[Block]:
     if len(shown) < len(raised):
         yield Paragraph(
             f"Here are {len(shown):,} of the {len(raised):,} that need attention, the gravest "
-            "first. The JSON and JUnit exports list them all."
+            "first. The JSON export lists them all."
         )
     for finding in shown:
         if finding.evidence:

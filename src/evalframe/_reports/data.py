@@ -13,8 +13,9 @@ from evalframe import __version__
 from evalframe._records import require_extra
 from evalframe._records.plain import plain
 from evalframe._records.sheets import write_sheet, write_workbook
-from evalframe._reports.content import findings_of
+from evalframe._reports.cases import case_findings
 from evalframe._reports.findings import alerts
+from evalframe._reports.gates import gate_findings
 from evalframe._reports.subject import Subject
 from evalframe._reports.verdict import verdict_of
 from evalframe._reports.wording import as_text, missing
@@ -41,10 +42,12 @@ def as_json(subject: Subject) -> str:
     whole: Any = tables.get("table")
     if whole is None:
         verdict = verdict_of(subject)
+        cases = case_findings(subject)
+        gates = [] if subject.gates is None else gate_findings(subject.gates, cases)
         findings = [
             {"rule": each.rule.id, "level": each.rule.level, "model": each.model, "name": each.name}
             | {"message": each.message, "evidence": each.evidence}
-            for each in alerts(findings_of(subject))
+            for each in (*alerts(gates), *alerts(cases))
         ]
         whole = {
             "evalframe": __version__,

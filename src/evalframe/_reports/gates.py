@@ -51,9 +51,9 @@ def checked(gates: Any) -> pd.DataFrame:
             f"`gates` has the verdict {verdict!r}. Use 'pass', 'fail' or 'inconclusive', as "
             "ef.gate gives them."
         )
-    gates = gates.reset_index(drop=True)
-    described = gates["metric"].astype(str) + ": " + gates["requirement"].astype(str)
-    return gates.assign(gate=gates["gate"].fillna(described) if "gate" in gates else described)
+    rows: pd.DataFrame = gates.reset_index(drop=True)
+    described = rows["metric"].astype(str) + ": " + rows["requirement"].astype(str)
+    return rows.assign(gate=rows["gate"].fillna(described) if "gate" in rows else described)
 
 
 def _groups(gates: pd.DataFrame) -> list[str]:

@@ -5,7 +5,7 @@ import unicodedata
 
 from evalframe._reports.document import Column, Document, Table
 
-_PAGE_ROWS = 40
+_PAGE_LINES = 32
 _LONG_CELL = 40  # characters; a column with a longer cell wraps
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -59,7 +59,9 @@ def _escaped(text: str) -> str:
 def _floats(table: Table, title: str) -> str:
     """A float can't break across pages, so a long table becomes several."""
     rows = [" & ".join(map(_escaped, row)) + r" \\" for row in table.rows]
-    pages = [rows[at : at + _PAGE_ROWS] for at in range(0, len(rows), _PAGE_ROWS)] or [[]]
+    longest = max((len(cell) for row in table.rows for cell in row), default=0)
+    step = _PAGE_LINES // (1 if longest <= _LONG_CELL else 1 + longest // 32)
+    pages = [rows[at : at + step] for at in range(0, len(rows), step)] or [[]]
     floats = []
     for at, page in enumerate(pages):
         caption = f"{title}, continued." if at else f"{title}. {table.caption}".strip()

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from evalframe._records import require_extra
 from evalframe._reports.document import TONES, Document
@@ -17,13 +18,14 @@ def as_pdf(document: Document) -> bytes:
     import matplotlib as mpl
     import typst
 
-    content = asdict(document) | {"tones": TONES}
+    content: dict[str, Any] = asdict(document) | {"tones": TONES}
     for section, plain in zip(document.sections, content["sections"], strict=True):
         for block, fields in zip(section.blocks, plain["blocks"], strict=True):
             fields["type"] = type(block).__name__
+    fonts: list[Any] = [Path(mpl.get_data_path(), "fonts", "ttf")]  # the charts' typeface
     return typst.compile(
         (files("evalframe._reports") / "report.typ").read_bytes(),
         format="pdf",
-        font_paths=[Path(mpl.get_data_path(), "fonts", "ttf")],  # the charts' typeface
+        font_paths=fonts,
         sys_inputs={"report": json.dumps(content)},
     )

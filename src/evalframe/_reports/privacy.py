@@ -51,7 +51,8 @@ class Scrubber:
             if cells.dtype.kind in "OU":
                 clean = [self.value(cell, strictly=name == "error") for cell in cells.tolist()]
                 typed = isinstance(cells.dtype, pd.StringDtype)
-                frame.isetitem(at, pd.Series(clean, cells.index, cells.dtype if typed else object))
+                kept: Any = pd.Series(clean, cells.index, cells.dtype if typed else object)
                 if isinstance(cells.dtype, pd.CategoricalDtype) and clean == cells.tolist():
-                    frame.isetitem(at, cells)  # its order is that of the groups
+                    kept = cells  # its order is that of the groups
+                frame.isetitem(at, kept)
         return frame

@@ -12,7 +12,7 @@
 #show heading: set text(size: 12pt)
 
 // Lets a long run of characters break, so that it stays in its cell.
-#let loose(words) = words.replace(regex("\S{24,}"), found => {
+#let loose(words) = words.replace(regex("[^\s\-/]{20,}"), found => {
   found.text.clusters().chunks(6).map(part => part.join()).join("\u{200b}")
 })
 #let small(body) = text(size: 7.5pt, fill: soft, body)

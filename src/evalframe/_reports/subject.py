@@ -99,12 +99,14 @@ class Subject:
         """Every measure that has a value: quality first, then time and money."""
         if self.trials.empty:
             return []
+        names: list[Any]
         if self.results is not None:
             names = list(self.results._measures())
         else:
             names = values.measured_columns(self.trials, ["model", "case"])
             names += [n for n in ("passed", self.asked) if n in self.trials and n not in names]
-            names.sort(key=lambda name: (values.is_resource(self.trials[name]), name != "passed"))
+            spent = {n: values.is_resource(column(self.trials, n, "value")) for n in names}
+            names.sort(key=lambda name: (spent[name], name != "passed"))
         samples = take_each(self.data, names, case=self.shared["case"])
         return [sample.name for sample in samples if not sample.missing.all()]
 

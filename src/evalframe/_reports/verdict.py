@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from evalframe._analysis.reliability import pass_k
 from evalframe._analysis.tables import counted
 from evalframe._records import Decision
 from evalframe._reports.document import Verdict
@@ -41,7 +42,7 @@ def _result(subject: Subject) -> list[str]:
     if results is not None and results.stopped == "decided":
         # The leaderboard's winner assumes a sample size that was fixed beforehand.
         return said or ["The run stopped early, so its intervals name no winner."]
-    return [*_standing(subject, rows), *said, *_steadiness(rows), *_resources(rows)]
+    return [*_standing(subject, rows), *said, *_steadiness(subject, rows), *_resources(rows)]
 
 
 def _standing(subject: Subject, rows: list[dict[Any, Any]]) -> list[str]:
@@ -102,14 +103,21 @@ def _decision(made: Decision) -> str:
     return f"{claim}, decided after {seen} with {100 * made.confidence_level:g}% confidence."
 
 
-def _steadiness(rows: list[dict[Any, Any]]) -> list[str]:
-    top = rows[0]
-    if missing(top["pass_all"]) or top["k"] < 2:
+def _steadiness(subject: Subject, rows: list[dict[Any, Any]]) -> list[str]:
+    top, k = rows[0], rows[0]["k"]
+    if (
+        missing(top["pass_all"])
+        or k < 2
+        or not (subject.is_rate and subject.sample.higher_is_better)
+    ):
         return []
-    name = "It" if len(rows) == 1 else line(top["model"], 80)
+    found = subject.scrub.frame(pass_k(subject.data, subject.value, int(k), **subject.shared))
+    own = found[(found["metric"] == "pass^k") & (found["model"] == top["model"])]
+    name = "it" if len(rows) == 1 else line(top["model"], 80)
     return [
-        f"{name} passes a case {top['k']} times out of {top['k']} with an estimated chance of "
-        f"{percent(top['pass_all'])}."
+        f"The chance that {name} passes a case {k} times out of {k} is {percent(row['estimate'])} "
+        f"({subject.level} interval {percent(row['ci_low'])} to {percent(row['ci_high'])})."
+        for row in own.dropna(subset="ci_low").to_dict("records")
     ]
 
 
@@ -149,6 +157,8 @@ def _caveats(subject: Subject) -> list[str]:
         said.append(f"{_STOPS[results.stopped]}, and {unrun} not run.")
     said += _faults(subject)
     if not subject.measured:
+        if results is not None and (results.scores["status"] == "error").any():
+            said.append("A metric or judge gave no score, which is not the model's failure.")
         return said
     said += _gaps(subject)
     board = subject.board
