@@ -409,3 +409,13 @@ def test_the_progress_bar_shows_failures_and_cost(endpoint, capsys):
     endpoint.script = lambda body: next(answers)
     run(chat(endpoint, "gpt-4o"), repetitions=4, progress=True)
     assert "2 errors, $0.5000" in capsys.readouterr().err
+
+
+def test_a_key_deep_in_the_request_is_sent_but_not_stored(endpoint, tmp_path):
+    source = {"parameters": {"index": "manuals", "authentication": {"key": "search-secret-123"}}}
+    target = chat(endpoint, extra_body={"data_sources": [source], "auth": "other-secret-456"})
+    run(target, store=tmp_path / "s.db")
+    assert endpoint.requests[0]["data_sources"] == [source]
+    stored = (tmp_path / "s.db").read_bytes()
+    assert b"manuals" in stored
+    assert b"-secret-" not in stored

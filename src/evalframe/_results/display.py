@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _STOPPED = {
     "decided": "Stopped early, once its question was decided. The verdict holds at its "
     "confidence level; the intervals below need not.",
-    "interrupt": "Interrupted: {n:,} trials have not run.",
-    "cost_cap": "Stopped at the cost cap: {n:,} trials have not run.",
-    "fault": "Stopped by a fault: {n:,} trials have not run.",
+    "interrupt": "Interrupted: {left}.",
+    "cost_cap": "Stopped at the cost cap: {left}.",
+    "fault": "Stopped by a fault: {left}.",
 }
 _UNKNOWN = "-"
 
@@ -52,7 +52,9 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
         f"{_count(len(study.cases), 'case')}" + (f" ({counts})" if counts else "")
     ]
     if results.stopped:
-        lines.append(_STOPPED[results.stopped].format(n=len(results._unrun)))
+        n = len(results._unrun)
+        left = f"{_count(n, 'trial')} not run" if n else "scores or retries may be missing"
+        lines.append(_STOPPED[results.stopped].format(left=left))
     for each in results.decisions:
         against = " against ".join(each.models)
         mark = "" if each.at_least is None else f" at least {each.at_least:g}"

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from evalframe._records import Call, Case, Message, Target, text_of
-from evalframe._records.code import SECRET_NAME
 from evalframe._records.plain import plain
 from evalframe._records.target import Respond
 from evalframe._targets.completion import Completion
+from evalframe._targets.credentials import keys_of, without_keys
 from evalframe._targets.transport import direct, locate, through
 
 _NOT_OPTIONS = {
@@ -23,8 +23,6 @@ _NOT_OPTIONS = {
     "api_version": 'Pass extra_query={"api-version": ...}, or client=AsyncAzureOpenAI(...).',
     "azure_endpoint": "Pass it as `base_url=`.",
 }
-_SIGN_IN_NAME = re.compile(r"(?i)(^|[_-])(auth(entication)?|cookie|credentials?|sig(nature)?)$")
-_SCHEME = re.compile(r"(?i)^(Bearer|Basic|Token) +(?=\S+$)")
 
 
 def chat(
@@ -114,21 +112,14 @@ class Chat(Target):
             "host": urlsplit(self.base_url).hostname,
             "system": self.system,
             "template": self.template,
-            "options": {k: v for k, v in self.options.items() if not SECRET_NAME.search(k)},
+            "options": without_keys(self.options),
         }
 
     def secrets(self) -> Sequence[str]:
         in_url = dict(parse_qsl(urlsplit(self.base_url).query))
         of_client = [getattr(self._client, f"default_{each}", {}) for each in ("headers", "query")]
         places = in_url, self.options, self._query, self._headers, {"key": self._key}, *of_client
-        # Not every header: striking out a harmless value would change the replies that hold it.
-        return [
-            _SCHEME.sub("", value)
-            for place in places
-            for name, value in place.items()
-            if isinstance(value, str)
-            and (SECRET_NAME.search(name) or _SIGN_IN_NAME.search(name) or _SCHEME.match(value))
-        ]
+        return list(keys_of(places))
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:

@@ -11,9 +11,10 @@ from evalframe._records import Call, Target
 from evalframe._targets.agents import contents
 from evalframe._targets.agents.approvals import MAX_ROUNDS, TOO_MANY, Approve, needs_approval
 from evalframe._targets.agents.base import Factory, FrameworkTarget
-from evalframe._targets.agents.describe import describe, without_keys
+from evalframe._targets.agents.describe import describe
 from evalframe._targets.agents.parts import is_agent, is_framework, is_workflow, speaks_openai
 from evalframe._targets.agents.watch import Watch
+from evalframe._targets.credentials import without_keys
 
 BARE_WORKFLOW = (
     "A workflow keeps its agents' history and runs one query at a time, so repetitions would see "

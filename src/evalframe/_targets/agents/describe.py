@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from types import FunctionType, MethodType
 from typing import Any
@@ -21,6 +21,7 @@ from evalframe._records.code import SECRET_NAME, fingerprint
 from evalframe._records.plain import digest, plain
 from evalframe._targets.agents import internals
 from evalframe._targets.agents.parts import held_by, is_agent, is_framework, sdk_of, tools_of
+from evalframe._targets.credentials import keys_of, without_keys
 
 RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|WorkflowAgent_[0-9a-f]{8}")
 
@@ -171,23 +172,6 @@ def agreed(first: Any, second: Any) -> Any:
     return first if first == second else "differs between builds"
 
 
-def without_keys(value: Any) -> Any:
-    value = plain(value)
-    if isinstance(value, dict):
-        return {
-            name: _setting(name, item)
-            for name, item in value.items()
-            if isinstance(item, dict) or not SECRET_NAME.search(name)
-        }
-    return list(map(without_keys, value)) if isinstance(value, list) else value
-
-
-def _setting(name: str, value: Any) -> Any:
-    if name.endswith("headers") and isinstance(value, dict):
-        return sorted(value)  # any header's value may be a credential
-    return urlsplit(value).hostname if name == "server_url" else without_keys(value)
-
-
 def keys_in(parts: Iterable[Any]) -> list[str]:
     """The keys that these parts hold, in their clients, options and tools."""
     found: list[Any] = []
@@ -199,11 +183,4 @@ def keys_in(parts: Iterable[Any]) -> list[str]:
             found.append(part)
         else:
             found += [getattr(part, name, None) for name in ("default_options", "env", "headers")]
-    return sorted({key for each in found for key in _keys(each)})
-
-
-def _keys(value: Any) -> Iterator[str]:
-    for name, item in value.items() if isinstance(value, Mapping) else ():
-        if isinstance(item, str) and item and SECRET_NAME.search(str(name)):
-            yield item.removeprefix("Bearer ")
-        yield from _keys(item)
+    return sorted(set(keys_of(found)))
