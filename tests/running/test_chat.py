@@ -419,3 +419,9 @@ def test_a_key_deep_in_the_request_is_sent_but_not_stored(endpoint, tmp_path):
     stored = (tmp_path / "s.db").read_bytes()
     assert b"manuals" in stored
     assert b"-secret-" not in stored
+
+
+def test_a_tool_call_that_the_server_cannot_parse_is_the_models_failure(model, endpoint):
+    error = {"message": "Failed to parse tool call arguments as JSON", "code": 500}
+    endpoint.script = in_turn(Answer(status=500, error=error))
+    assert only(run(model()).trials)[["status", "attempts"]].tolist() == ["error", 1]

@@ -154,7 +154,8 @@ def _caveats(subject: Subject) -> list[str]:
         )
     elif results is not None and results.stopped:
         unrun = agreeing(len(results._unrun), "trial has", "trials have")
-        said.append(f"{_STOPS[results.stopped]}, and {unrun} not run.")
+        left = f"{unrun} not run" if results._unrun else "some scores or retries may be missing"
+        said.append(f"{_STOPS[results.stopped]}, and {left}.")
     said += _faults(subject)
     if not subject.measured:
         if results is not None and (results.scores["status"] == "error").any():

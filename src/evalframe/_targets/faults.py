@@ -27,6 +27,8 @@ _LOST_CONNECTION = {
     "gaierror",
 }
 _MODEL_CLIENTS = ("openai", "anthropic", "litellm", "groq")
+# llama.cpp and Ollama answer 500 to a malformed tool call. Retrying would hide the model's fault.
+_MODELS_OWN = re.compile(r"(?i)(failed to parse|error parsing) tool call")
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance is too low")
 _MISCONFIGURED = re.compile(
     r"invalid_api_key|API key not valid|model_not_found|DeploymentNotFound|unknown_model"
@@ -79,6 +81,8 @@ def _by_status(error: BaseException) -> Fault | None:
         text = f"{error} {body}"
         if _SPENT.search(text) or (status in (400, None) and _MISCONFIGURED.search(text)):
             return "fatal"
+        if _MODELS_OWN.search(text):
+            return "error"
         if status is None and body is not None:  # an error event in a stream
             code = body.get("code") if isinstance(body, dict) else None
             if not isinstance(code, int):
