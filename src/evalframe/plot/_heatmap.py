@@ -81,7 +81,8 @@ def heatmap(
     key = {level: _captions.number(level, _captions.digits(levels)) for level in levels}
     if (levels % 1 == 0).all():
         key = {level: _scales.plain(level) for level in levels}
-    key[levels[0]] = f"{name} = {key[levels[0]]}"
+    for level in levels if len(levels) == 2 else levels[:1]:
+        key[level] = f"{name} = {key[level]}"
     return chart(ax, partial(_draw, blocks, ends, key, said))
 
 

@@ -13,7 +13,7 @@ from evalframe.plot import _captions, _groups, _rows, _scales, _style
 from evalframe.plot._page import Page, chart
 
 _MOST_CURVES = 6
-_MOST_BANDS = 3  # more would hide each other
+_MOST_BANDS = 2  # more would hide each other
 _ALL, _ANY = "pass^k", "pass@k"
 
 
