@@ -9,6 +9,7 @@ import pandas as pd
 
 from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.summary import summary
+from evalframe._analysis.tables import counted
 from evalframe._records.text import printable
 from evalframe._results.outcomes import COSTS
 
@@ -48,17 +49,17 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
     statuses = Counter(trials["status"])
     counts = ", ".join(f"{n:,} {status}" for status, n in statuses.most_common())
     lines = [
-        f"Results: {_count(len(trials), 'trial')} of {_count(len(study.models), 'model')} on "
-        f"{_count(len(study.cases), 'case')}" + (f" ({counts})" if counts else "")
+        f"Results: {counted(len(trials), 'trial')} of {counted(len(study.models), 'model')} on "
+        f"{counted(len(study.cases), 'case')}" + (f" ({counts})" if counts else "")
     ]
     if results.stopped:
         n = len(results._unrun)
-        left = f"{_count(n, 'trial')} not run" if n else "scores or retries may be missing"
+        left = f"{counted(n, 'trial')} not run" if n else "scores or retries may be missing"
         lines.append(_STOPPED[results.stopped].format(left=left))
     for each in results.decisions:
         against = " against ".join(each.models)
         mark = "" if each.at_least is None else f" at least {each.at_least:g}"
-        seen = _count(each.n_observations, "observation")
+        seen = counted(each.n_observations, "observation")
         lines.append(f"{against}, {each.value}{mark}: {each.verdict} after {seen}")
     if trials.empty:
         return lines, pd.DataFrame(), ""
@@ -107,7 +108,3 @@ def _seconds(value: float) -> str:
     if math.isnan(value):
         return _UNKNOWN
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
