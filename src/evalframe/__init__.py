@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from evalframe import maf as maf
     from evalframe import metrics as metrics
     from evalframe import plot as plot
+    from evalframe import suites as suites
     from evalframe._analysis.bradley_terry import bradley_terry as bradley_terry
     from evalframe._analysis.compare import compare as compare
     from evalframe._analysis.failures import failures as failures
@@ -29,11 +30,11 @@ if TYPE_CHECKING:
     from evalframe._analysis.workflows import paths as paths
     from evalframe._analysis.workflows import steps as steps
     from evalframe._api import arun as arun
-    from evalframe._api import load as load
     from evalframe._api import run as run
     from evalframe._api import score as score
     from evalframe._cases import read_cases as read_cases
     from evalframe._engine.stopping import until as until
+    from evalframe._importers import load as load
     from evalframe._pairwise import pairwise as pairwise
     from evalframe._records import Reply as Reply
     from evalframe._records import RunStopped as RunStopped
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ("datasets", "maf", "metrics", "plot")
+_MODULES = ("datasets", "maf", "metrics", "plot", "suites")
 _NAMES = {
     "_analysis.bradley_terry": ("bradley_terry",),
     "_analysis.compare": ("compare",),
@@ -72,9 +73,10 @@ _NAMES = {
     "_analysis.reliability": ("flaky", "pass_k", "variance"),
     "_analysis.summary": ("summary",),
     "_analysis.workflows": ("edges", "paths", "steps"),
-    "_api": ("arun", "load", "run", "score"),
+    "_api": ("arun", "run", "score"),
     "_cases": ("read_cases",),
     "_engine.stopping": ("until",),
+    "_importers": ("load",),
     "_pairwise": ("pairwise",),
     "_records": ("Reply", "RunStopped", "Score", "Unavailable"),
     "_reports.export": ("export",),

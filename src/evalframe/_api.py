@@ -1,4 +1,4 @@
-"""`run`, `score` and `load`, assembled from the layers below."""
+"""`run` and `score`, assembled from the layers below."""
 
 import os
 import sys
@@ -14,9 +14,10 @@ from evalframe._engine.progress import MakeDisplay
 from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
 from evalframe._engine.stopping import Until
+from evalframe._importers import load
 from evalframe._records import Event
 from evalframe._results import Results
-from evalframe._store.file import is_store, open_store, store_path
+from evalframe._store.file import is_store, store_path
 from evalframe._store.merge import resume
 from evalframe._store.study import Study, study_of
 from evalframe._targets import as_targets
@@ -199,14 +200,3 @@ def score(
         study = study_of(*as_responses(data, columns=columns, metrics=names))
     path = None if store is None else store_path(store)
     return block_on(score_study(study, listed, settings, prices=prices, path=path))
-
-
-def load(path: StrPath) -> Results:
-    """Open a store, with every trial that matches its current targets and cases."""
-    with open_store(store_path(path)) as store:
-        study = store.read()
-    # A model that never got a trial, such as one with a mistyped name, is no part of the study.
-    latest = next((run["models"] for run in study.runs[::-1] if "models" in run), ())
-    known = {*latest, *(model for model, _, _ in study.trials)}
-    study.models = {name: info for name, info in study.models.items() if name in known}
-    return Results(study, store.path)

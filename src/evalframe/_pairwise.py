@@ -12,11 +12,12 @@ import pandas as pd
 
 from evalframe._analysis.compare import compare
 from evalframe._analysis.summary import summary
-from evalframe._api import StrPath, load
+from evalframe._api import StrPath
 from evalframe._cases import as_responses
 from evalframe._engine.loop import block_on
 from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
+from evalframe._importers import load
 from evalframe._records import RunStopped, StoreError, Trial, near_matches
 from evalframe._records.score import SKIPPED
 from evalframe._results import Results

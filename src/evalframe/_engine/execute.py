@@ -62,12 +62,14 @@ async def execute(
         runner = Runner(study, targets, scorers, settings, prices, store, display)
         with on_interrupt(lambda: runner.halt("interrupt")):
             record = _record(study, settings, calls=bool(targets))
+            if any(runner.skipped.values()):
+                record["skipped"] = runner.skipped
             study.runs.append(record)
             runner.journal.note("runs", (record["id"], to_json(record)))
             _reprice(runner, prices)
             runner.journal.flush()
             try:
-                await runner.run(*_work(study, settings, rule, calls=bool(targets)), rule)
+                await runner.run(*_work(runner, rule), rule)
             except Exception as error:
                 if not study.trials:
                     raise
@@ -102,14 +104,13 @@ async def _opened(path: Path | None) -> AsyncIterator[Store | None]:
             yield store
 
 
-def _work(
-    study: Study, settings: Settings, rule: Sequential | None, *, calls: bool
-) -> tuple[Iterator[Key], int]:
-    if not calls:
+def _work(runner: Runner, rule: Sequential | None) -> tuple[Iterator[Key], int]:
+    study, settings = runner.study, runner.settings
+    if not runner.targets:
         by_round = sorted(study.trials, key=lambda key: (key[2], key[1]))
         return iter(by_round), len(by_round)
     keys = rule.keys() if rule else interleaved(study, settings.repetitions, settings.seed)
-    return keys, len(study.models) * len(study.cases) * settings.repetitions
+    return keys, sum(map(runner.planned, study.models))
 
 
 @cache

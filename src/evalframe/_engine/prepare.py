@@ -70,6 +70,7 @@ def metric_infos(
             metric.higher_is_better,
             metric.on_error,
             judges or None,
+            unit=metric.unit,
         )
         code = fingerprint(metric.fn) if metric.identity is None else metric.identity
         split = fingerprint(metric.split) if callable(metric.split) else metric.split

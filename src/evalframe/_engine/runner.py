@@ -56,6 +56,10 @@ class Runner:
         self.scoring = Scoring(study, scorers, self.caller, self.journal)
         self.events = Events(settings.on_event) if settings.on_event else None
         self._marks = {name: study.models[name].fingerprints(study.cases) for name in targets}
+        self.skipped = {
+            name: {id_: why for id_, case in study.cases.items() if (why := target.skips(case))}
+            for name, target in targets.items()
+        }
         self._ids = count(time_ns())  # ascending, and distinct from those of any other run
         self._halted = asyncio.Event()
         self._display = display
@@ -65,6 +69,10 @@ class Runner:
         if not self.caller.halted:
             self.stopped, self.fault, self.caller.halted = reason, fault, True
             self._halted.set()
+
+    def planned(self, model: str) -> int:
+        """How many trials the run asks of a model."""
+        return (len(self.study.cases) - len(self.skipped[model])) * self.settings.repetitions
 
     async def run(self, keys: Iterator[Key], total: int, rule: Sequential | None) -> None:
         async with AsyncExitStack() as stack:
@@ -90,7 +98,7 @@ class Runner:
         # A stopping rule needs each score at once, so it gets batches of one.
         each = [scorer for scorer in scorers if rule or not scorer.metric.batch_size]
         answered = [row for key, row in study.trials.items() if not self._unanswered(key)]
-        await self._open(answered, total, stack)
+        await self._open(answered, stack)
         done = [row for row in answered if not self.scoring.due(row, each)]
         progress = Progress(total, len(done), self.caller.budget, show=self.settings.progress)
         stack.callback(progress.close)
@@ -113,10 +121,10 @@ class Runner:
         if self.events and self.events.pending:
             await asyncio.wait(self.events.pending, timeout=self.settings.timeout)
 
-    async def _open(self, answered: list[TrialRow], total: int, stack: AsyncExitStack) -> None:
+    async def _open(self, answered: list[TrialRow], stack: AsyncExitStack) -> None:
         """Start the targets and judges that have work to do."""
         have = Counter(row.model for row in answered)
-        needed = [(n, t) for n, t in self.targets.items() if have[n] < total // len(self.targets)]
+        needed = [(n, t) for n, t in self.targets.items() if have[n] < self.planned(n)]
         judged = [scorer for scorer in self.scoring.scorers if scorer.metric.judges]
         if needed or any(self.scoring.due(row, judged) for row in answered):
             needed += [(name, judge) for name, judge, _ in self.scoring.judges.values()]
@@ -154,7 +162,8 @@ class Runner:
             if (key := next(keys, None)) is None or (rule and rule.monitor.done):
                 return
             calling = self._unanswered(key)
-            if calling or self.scoring.due(self.study.trials[key], scorers):
+            skipped = key[1] in self.skipped.get(key[0], ())
+            if not skipped and (calling or self.scoring.due(self.study.trials[key], scorers)):
                 if (bill := await self._admit((key[0], calling))) is None:
                     if rule:
                         rule.give_up()

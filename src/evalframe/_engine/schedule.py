@@ -92,7 +92,8 @@ class Sequential:
         can_pass = self.value != "passed" or any(info.marked for info in infos.values())
         values: dict[str, list[float | None]] = {model: [] for model, _, _ in keys}
         for key in keys:
-            row = study.trials[key]
+            if (row := study.trials.get(key)) is None:  # the case can't be put to this model
+                continue
             found = {
                 name: outcome(
                     info, study.cases[row.case], row.status, study.scores[name].get(row.id)

@@ -14,6 +14,7 @@ from evalframe._engine.schedule import derived_seed
 from evalframe._records import Case, Message, Target, Trial, Turn, Verdict
 from evalframe._records.errors import describe
 from evalframe._records.plain import digest
+from evalframe._results.outcomes import FAILED
 from evalframe._store.rows import TrialRow, pack_score, pack_trial, to_json, unpack_trial
 from evalframe._store.study import Study
 from evalframe.metrics._apply import Scorer, failed
@@ -36,7 +37,7 @@ class Scoring:
     def due(self, row: TrialRow, scorers: Sequence[Scorer]) -> list[Scorer]:
         """The metrics that have yet to score this trial. One that failed is tried again."""
         if row.status != "ok":
-            return []
+            scorers = [s for s in scorers if s.metric.reads_failures and row.status in FAILED]
         scores = self.study.scores
         return [
             scorer
@@ -63,6 +64,8 @@ class Scoring:
             ask = partial(self._ask, rows[0], bill, metric.judges)
             verdicts = await self._contained(scorer, items, ask)
         for row, verdict in zip(rows, verdicts, strict=True):
+            if row.status != "ok" and verdict.passed is not False:
+                continue
             mark = self._marks[metric.name][row.case]
             score = pack_score(self._clean(verdict), row.id, metric.name, mark)
             self.study.scores[metric.name][row.id] = score

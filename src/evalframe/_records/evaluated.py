@@ -16,6 +16,7 @@ class Measure:
     kind: Literal["binary", "graded", "smooth"] | None = None
     higher_is_better: bool = True
     threshold: float | None = None
+    unit: str | None = None  # the column of the sampling unit, where cases are variants of one
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,9 @@ class Evaluated(Protocol):
         if it came from a random draw, whether a draw passed the trial over, whether it crashed,
         and the metric's value and verdict.
         """
+
+    def _skipped(self) -> "pd.DataFrame":
+        """The cases that can't be put to a model: ``model, case, reason`` and their own columns."""
 
     def _ratings(self, value: str) -> "pd.DataFrame":
         """The rows of `scores` for one metric, with the other columns of `trials` added.

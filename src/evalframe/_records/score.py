@@ -70,6 +70,9 @@ class Metric:
     judges: Mapping[str, Target] = field(default_factory=dict)  # those that `fn` asks
     optional: bool = False  # as in a bundle: not refused when no case has its input
     instant: bool = False  # takes microseconds, so needs no thread
+    unit: str | None = None  # a column whose values group the cases that are variants of one
+    # Whether it also reads a trial that crashed or timed out. Only a failing verdict then stands.
+    reads_failures: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Try the scoring function by hand."""

@@ -94,6 +94,10 @@ class Target:
         """Its keys, so that they can be struck from whatever is recorded."""
         return ()
 
+    def skips(self, case: Case) -> str | None:
+        """Why this case can't be put to it, if so. It then gets no trial, and none is missing."""
+        return None
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
         """Start what it needs and yield its answering function. May be entered many times."""

@@ -62,8 +62,9 @@ def overall(status: str | None, scored: Iterable[tuple[MetricInfo, Outcome]]) ->
 
 
 def measures(metrics: dict[str, MetricInfo]) -> dict[str, Measure]:
-    found = {"passed": Measure((0, 1), "binary")}
+    unit = next((info.unit for info in metrics.values() if info.unit), None)
+    found = {"passed": Measure((0, 1), "binary", unit=unit)}
     for name, info in metrics.items():
         scale = (info.scale[0], info.scale[1]) if info.scale else None
-        found[name] = Measure(scale, info.kind, info.higher_is_better, info.threshold)
-    return found | dict.fromkeys(COSTS, Measure((0, math.inf), higher_is_better=False))
+        found[name] = Measure(scale, info.kind, info.higher_is_better, info.threshold, unit)
+    return found | dict.fromkeys(COSTS, Measure((0, math.inf), higher_is_better=False, unit=unit))

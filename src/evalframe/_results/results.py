@@ -136,6 +136,15 @@ class Results:
             return labels.attached(rows, self._study, value, only_drawn=True)
         return rows
 
+    def _skipped(self) -> pd.DataFrame:
+        cases = self._study.cases
+        rows = [
+            {**cases[case].columns, "model": model, "case": case, "reason": reason}
+            for model, case, reason in self._study.skipped()
+        ]
+        own = dict.fromkeys(name for case in cases.values() for name in case.columns)
+        return pd.DataFrame(rows, columns=list(dict.fromkeys(["model", "case", "reason", *own])))
+
     def _ratings(self, value: str) -> pd.DataFrame:
         key, scores = ["model", "case", "repetition"], self.scores
         columns = [name for name in self.trials.columns if name not in scores.columns]

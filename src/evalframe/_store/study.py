@@ -21,7 +21,7 @@ class Study:
     scores: dict[str, dict[int, ScoreRow]] = field(default_factory=dict)  # by metric and trial id
     labels: dict[str, dict[int, dict[str, Any]]] = field(default_factory=dict)  # likewise
     # Oldest first. Each has an "id"; one that called targets also has "models", "cases",
-    # "repetitions" and "stopped".
+    # "repetitions" and "stopped", and may have "skipped": reasons by model and case.
     runs: list[dict[str, Any]] = field(default_factory=list)
 
     def ordered(self) -> list[TrialRow]:
@@ -35,15 +35,25 @@ class Study:
 
     def unrun(self) -> Iterator[tuple[Key, str]]:
         """Each trial that the latest run of its model and case asked for in vain, and why."""
+        for model, case, run in self._asked():
+            if case not in run.get("skipped", {}).get(model, ()):
+                for repetition in range(run["repetitions"]):
+                    if (model, case, repetition) not in self.trials:
+                        yield (model, case, repetition), run["stopped"] or "interrupt"
+
+    def skipped(self) -> Iterator[tuple[str, str, str]]:
+        """Each model and case that can't be put to it, with the reason."""
+        for model, case, run in self._asked():
+            if reason := run.get("skipped", {}).get(model, {}).get(case):
+                yield model, case, reason
+
+    def _asked(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Each model and case, with the latest run that had both."""
         covered: dict[str, set[str]] = {model: set() for model in self.models}
         for run in self.runs[::-1]:
             cases = [case for case in run.get("cases", ()) if case in self.cases]
             for model in filter(covered.__contains__, run.get("models", ())):
-                for case in cases:
-                    if case not in covered[model]:
-                        for repetition in range(run["repetitions"]):
-                            if (model, case, repetition) not in self.trials:
-                                yield (model, case, repetition), run["stopped"] or "interrupt"
+                yield from ((model, case, run) for case in cases if case not in covered[model])
                 covered[model].update(cases)
 
     def brought(self) -> tuple[bool, set[str]]:

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from evalframe import _api
+from evalframe import _importers
 from evalframe._cases import read_cases
 from evalframe._records import near_matches
 from evalframe._results import Results
@@ -38,7 +38,7 @@ def load(name: str) -> Any:
     # SQLite may write beside a file that it only reads, and labels go to the store that results
     # came from. So a copy is read, and then forgotten.
     with tempfile.TemporaryDirectory() as folder:
-        return Results(_api.load(shutil.copyfile(found, Path(folder, found.name)))._study)
+        return Results(_importers.load(shutil.copyfile(found, Path(folder, found.name)))._study)
 
 
 def _folder() -> Path:
