@@ -40,6 +40,10 @@ class Call:
     memory: dict[str, Any]  # lasts for the whole trial
     schema: Mapping[str, Any] | None = None  # a judge's wish for JSON of this schema
     notify: Callable[[EventKind, float, Span | None], None] | None = None  # thread-safe
+    # What a suite lends the target for this turn: more instructions, and tool definitions.
+    instructions: str = ""
+    tools: Sequence[Mapping[str, Any]] = ()
+    chunks: list[str] | None = None  # if set, text is added as it streams, to outlast a failure
 
     started: float = 0.0  # on `perf_counter`; the engine sets it, and a target may move it
     ended: float | None = None  # set by a target that knows better than the engine
