@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebook validation benchmark
+.PHONY: demo test lint notebook validation benchmark installs
 
 demo: .venv/.local
 	$(BIN)/evalframe demo
@@ -23,6 +23,9 @@ validation: .venv/.dev
 
 benchmark: .venv/.dev,benchmark
 	$(BIN)/python -m tests.benchmarks
+
+installs: .venv/.dev
+	$(BIN)/python -m tests.install
 
 # The name of each marker file lists the extras that it stands for.
 .PRECIOUS: .venv/.%

@@ -73,6 +73,7 @@ class Metric:
     unit: str | None = None  # a column whose values group the cases that are variants of one
     # Whether it also reads a trial that crashed or timed out. Only a failing verdict then stands.
     reads_failures: bool = False
+    tools: tuple[str, ...] = ()  # those that it checks by name, so that a misspelt one is noticed
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Try the scoring function by hand."""

@@ -105,6 +105,13 @@ class Trial:
         return [span for span in self.spans if span.kind == "tool"]
 
     @property
+    def offered(self) -> list[str]:
+        """The names of the tools on offer in any turn. Empty where they are not known."""
+        tools = (tool for report in self.turns for tool in report.get("tools") or ())
+        names = (t.get("function", t).get("name") for t in tools if isinstance(t, dict))
+        return list(dict.fromkeys(map(str, names)))
+
+    @property
     def cut_off(self) -> bool:
         """Whether the last model call ended at its token limit."""
         reasons = [span.finish_reason for span in self.spans if span.kind == "model"]
