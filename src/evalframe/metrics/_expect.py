@@ -323,7 +323,8 @@ class Expectation:
             return assess(checks, Seen(trial, [response], tool_calls, trial.spans))
 
         made = builtin(score, self.name, 1.0, ["expect", 1, [each.identity for each in checks]])
-        return replace(made, instant=not any(each.runs_user_code for each in checks))
+        tools = tuple(each.tool for each in checks if each.tool)
+        return replace(made, instant=not any(each.runs_user_code for each in checks), tools=tools)
 
 
 def _compiled(pattern: Pattern) -> re.Pattern[str]:

@@ -16,6 +16,8 @@ from evalframe._records.plain import plain
 from evalframe.metrics._apply import failed
 from evalframe.metrics._builtin import quoted
 
+_ABOUT_A_TOOL = ("called", "never_called", "confirmed_before")  # it is their first argument
+
 
 class Miss(NamedTuple):
     """How a check was broken."""
@@ -74,6 +76,7 @@ class Check:
     arguments: str
     identity: Any
     test: Test
+    tool: str | None
     executor: str | None
     because: str | None
     runs_user_code: bool
@@ -101,7 +104,8 @@ def check(
 
     identity = [method, list(map(described, given)), described(options), because]
     typed = [*map(shown, given), *(f"{name}={shown(value)}" for name, value in options.items())]
-    return Check(method, ", ".join(typed), identity, test, executor, because, bool(functions))
+    tool = given[0] if method in _ABOUT_A_TOOL else options.get("tool")
+    return Check(method, ", ".join(typed), identity, test, tool, executor, because, bool(functions))
 
 
 def assess(checks: Sequence[Check], seen: Seen) -> Score | Verdict:
