@@ -1,8 +1,9 @@
 """Exceptions, and the pieces that error messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any
 
 
@@ -55,6 +56,25 @@ def near_matches(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {' or '.join(repr(names[each]) for each in close)}?"
     shown = ", ".join(map(repr, list(names.values())[:20])) or "none"
     return f"Available: {shown}{', ...' if len(names) > 20 else ''}."
+
+
+def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
+    if not isinstance(value, Hashable) or value not in choices:
+        raise ValueError(
+            f"`{argument}` must be one of {', '.join(map(repr, choices))}, got {value!r}."
+        )
+
+
+def whole_number(argument: str, value: Any, low: int | None = 1, high: int | None = None) -> int:
+    """`value` as an int, if it is a whole number within the bounds."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if (low is None or number >= low) and (high is None or number <= high):
+            return number
+    bounds = f" of at least {low}" if high is None else f" from {low} to {high:,}"
+    raise ValueError(
+        f"`{argument}` must be a whole number{'' if low is None else bounds}, got {value!r}."
+    )
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
