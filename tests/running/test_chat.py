@@ -212,7 +212,7 @@ def test_comments_line_endings_and_a_refusal_in_a_stream(endpoint):
 
 
 def test_an_endless_reply_is_refused(endpoint):
-    endpoint.script = in_turn(Answer(raw=b"data: " + b"x" * 11_000_000))
+    endpoint.script = in_turn(Answer("x" * 11_000_000))
     assert "longer than" in only(run(chat(endpoint)).trials).error
 
 

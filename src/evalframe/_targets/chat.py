@@ -159,9 +159,15 @@ class Chat(Target):
             messages = messages[:skip] + [
                 _fill(self.template, message, call.case) for message in messages[skip:]
             ]
-        if self.system:
-            messages = [{"role": "system", "content": self.system}, *messages]
+        # As one message, since some chat templates reject two.
+        if system := "\n\n".join(filter(None, [self.system, call.instructions])):
+            messages = [{"role": "system", "content": system}, *messages]
         body = {"model": self.model, "messages": messages, "stream": True, **self.options}
+        if call.tools:
+            lent = {tool["function"]["name"] for tool in call.tools}
+            own = body.get("tools", ())
+            kept = [tool for tool in own if tool.get("function", {}).get("name") not in lent]
+            body["tools"] = [*kept, *call.tools]
         if call.seed is not None:
             body["seed"] = call.seed
         if call.schema is not None:

@@ -1,12 +1,16 @@
 """Reading one Chat Completions response, streamed or whole."""
 
 import json
+from codecs import BOM_UTF8
 from time import perf_counter
 from typing import Any
 
 from evalframe._records import Call, Rejected, Span, Unavailable, tool_call
 from evalframe._records.target import MAX_REPLY_CHARS
+from evalframe._targets.bodies import Meter, TooLong
 from evalframe._targets.messages import tool_messages
+
+_TOOL_CHARS = 100  # what a tool call counts for besides its text, so that empty ones add up too
 
 
 class Completion:
@@ -16,22 +20,22 @@ class Completion:
         self.call, self.span = call, Span("model", model, start_s=0.0)
         self.streamed: bool | None = None  # some servers ignore `stream`, so the body decides
         self.done = False
-        self._pending = bytearray()
+        self._meter, self._pending = Meter(), bytearray()
         self._texts: list[str] = []
         self._size = 0
         self._tools: list[dict[str, str]] = []
         self._latest: dict[Any, dict[str, str]] = {}  # the tool call under way at each index
 
     def feed(self, data: bytes) -> None:
+        self._meter.add(data, streamed=bool(self.streamed))
         self._pending += data
-        if self.streamed is None and (start := self._pending.lstrip()[:1]):
+        # Some servers send blank lines to keep the connection open, and a few begin with a BOM.
+        if self.streamed is None and (start := data.lstrip(b" \t\r\n" + BOM_UTF8)[:1]):
             self.streamed = start != b"{"
         if self.streamed and b"\n" in data:
             *lines, self._pending = self._pending.split(b"\n")
             for line in lines:
                 self._line(line)
-        if self._size + len(self._pending) > MAX_REPLY_CHARS:
-            raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
 
     def finish(self) -> str:
         """The answer's text, once the body has ended."""
@@ -54,7 +58,7 @@ class Completion:
         return "".join(self._texts)
 
     def _line(self, line: bytearray) -> None:
-        if self.done or not line.startswith((b"data:", b"error:")):
+        if self.done or not line.startswith((b"data:", b"error:", BOM_UTF8 + b"data:")):
             return
         field, _, payload = line.partition(b":")
         payload = payload.strip()
@@ -77,32 +81,37 @@ class Completion:
                 self._content(choice.get(part) or {})
                 whole = "stop" if part == "message" else None
                 reason = choice.get("finish_reason") or whole
-                self.span.finish_reason = reason or self.span.finish_reason
+                self.span.finish_reason = str(reason) if reason else self.span.finish_reason
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise Unavailable(f"The reply is malformed: {bytes(payload[:200])!r}") from error
+        if self._size > MAX_REPLY_CHARS:
+            raise TooLong(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
 
     def _usage(self, usage: dict[str, Any]) -> None:
-        used: tuple[Any, Any] = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        if any(used):  # a server that doesn't count may send zeros
-            self.span.input_tokens, self.span.output_tokens = (
-                None if count is None else int(count) for count in used
-            )
-            if None not in used and (total := usage.get("total_tokens")):
+        read, written, total = (
+            token_count(usage.get(f"{kind}_tokens")) for kind in ("prompt", "completion", "total")
+        )
+        if read or written:  # a server that doesn't count may send zeros
+            if read is not None and written is not None and total:
                 # Some providers charge for thinking as output, but count it only in the total.
-                self.span.output_tokens = max(int(used[1]), int(total) - int(used[0]))
+                written = max(written, total - read)
+            self.span.input_tokens, self.span.output_tokens = read, written
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            self.span.cached_tokens = int(cached) if cached else None
+            self.span.cached_tokens = token_count(cached) or None
 
     def _content(self, delta: dict[str, Any]) -> None:
         text, tools = delta.get("content") or delta.get("refusal"), delta.get("tool_calls")
-        if self.streamed and (
-            text or tools or delta.get("reasoning_content") or delta.get("reasoning")
-        ):
+        thought = delta.get("reasoning_content") or delta.get("reasoning")
+        if self.streamed and (text or tools or thought):
             self.call.first_token()
+        if isinstance(thought, str):
+            self._size += len(thought)
         if text:
             if not isinstance(text, str):
                 text = "".join(part.get("text", "") for part in text)
             self._texts.append(text)
+            if self.call.chunks is not None:
+                self.call.chunks.append(text)
             self._size += len(text)
             if delta.get("refusal"):
                 self.call.report["refusal"] = True
@@ -117,14 +126,25 @@ class Completion:
             "name": function.get("name") or "",
             "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
         }
+        if not isinstance(new["name"], str):
+            raise TypeError("A tool's name is text.")
         self._size += len(new["arguments"])
         tool = self._latest.get(index)
         if tool is None or _is_another(new, tool):
             self._latest[index] = new
             self._tools.append(new)
+            self._size += _TOOL_CHARS + len(new["name"])
         else:
             tool["name"] = tool["name"] or new["name"]
             tool["arguments"] += new["arguments"]
+
+
+def token_count(given: Any) -> int | None:
+    """A count that no call can have, such as -1, is unknown."""
+    try:
+        return int(given) if 0 <= int(given) < 2**40 else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _is_another(new: dict[str, str], tool: dict[str, str]) -> bool:
@@ -144,7 +164,7 @@ def rejection(status: int | None, body: bytes, headers: Any = None) -> Rejected:
     text = body.decode(errors="replace")
     try:
         error = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         error = text
     if isinstance(error, dict):
         error = error.get("error") or error

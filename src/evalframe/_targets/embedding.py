@@ -12,8 +12,9 @@ import numpy as np
 from evalframe._records import Call, Span, Target, Unavailable
 from evalframe._records.code import fingerprint, is_async, name_of
 from evalframe._records.target import Respond
+from evalframe._targets.bodies import restrained
 from evalframe._targets.chat import Chat, address
-from evalframe._targets.completion import Completion, rejection
+from evalframe._targets.completion import Completion, rejection, token_count
 from evalframe._targets.threads import in_thread
 from evalframe._targets.transport import Post, direct
 
@@ -97,7 +98,7 @@ class _Endpoint(Chat):
             yield _responder(partial(embed, post))
 
     async def _through_client(self, request: dict[str, Any], body: Completion) -> None:
-        create = self._client.with_options(max_retries=0).embeddings.with_raw_response.create
+        create = restrained(self._client).embeddings.with_raw_response.create
         extra = {"extra_body": self.options, "extra_headers": self._headers}
         named = {"model": self.model, "input": request["input"], "encoding_format": "float"}
         body.feed((await _called(create, **named, **extra, extra_query=self._query)).content)
@@ -107,6 +108,7 @@ class _Body(Completion):
     """A response that is read whole."""
 
     def feed(self, data: bytes) -> None:
+        self._meter.add(data, streamed=False)
         self._pending += data
 
     def vectors(self) -> list[list[float]]:
@@ -114,13 +116,13 @@ class _Body(Completion):
             found = json.loads(self._pending)
             if found.get("error"):
                 raise rejection(None, bytes(self._pending))
-            used = (found.get("usage") or {}).get("prompt_tokens") or None
+            used = token_count((found.get("usage") or {}).get("prompt_tokens")) or None
             self.call.spans.append(
                 Span("model", self.span.name, input_tokens=used, output_tokens=0)
             )
             rows = sorted(found["data"], key=lambda row: row.get("index", 0))
             return [row["embedding"] for row in rows]
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
+        except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
             raise Unavailable(f"The reply is malformed: {bytes(self._pending[:200])!r}") from error
 
 

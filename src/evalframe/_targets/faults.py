@@ -10,6 +10,7 @@ from time import time
 from typing import Any, Literal
 
 from evalframe._records import Fatal, Rejected, Unavailable
+from evalframe._targets.bodies import TooLong
 
 Fault = Literal["error", "timeout", "unavailable", "fatal"]
 
@@ -23,6 +24,7 @@ _LOST_CONNECTION = {
     "ConnectTimeout",
     "ChunkedEncodingError",  # requests
     "ConnectionError",  # requests and the standard library
+    "DecodingError",  # httpx, on a compressed body that is damaged
     "IncompleteRead",
     "gaierror",
 }
@@ -47,6 +49,8 @@ def classify(error: BaseException) -> tuple[Fault, float | None]:
             return "unavailable", _seconds(each.retry_after)
         if isinstance(each, Fatal):
             return "fatal", None
+        if isinstance(each, TooLong):
+            return "error", None
         if fault := _by_status(each):
             return fault, _retry_after(each) if fault == "unavailable" else None
     names = {kind.__name__ for each in chain for kind in type(each).__mro__}

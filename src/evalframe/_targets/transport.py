@@ -10,6 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from evalframe._records import Fatal
 from evalframe._records.code import is_async
+from evalframe._targets.bodies import breathe, error_body, restrained
 from evalframe._targets.completion import Completion, rejection
 from evalframe._targets.threads import in_thread
 
@@ -85,9 +86,7 @@ async def direct(
             # A redirect could carry the key to another host.
             async with session.post(url, json=body, proxy=proxy, allow_redirects=False) as reply:
                 if reply.status >= 300:
-                    text = b""
-                    while len(text) < 65_536 and (data := await reply.content.readany()):
-                        text += data
+                    text = await error_body(reply.status, reply.content.iter_any())
                     error = rejection(reply.status, text, reply.headers)
                     if reply.status == 404 and not parts.path:
                         error.args = (f"{error} (`base_url` usually ends in /v1.)",)
@@ -96,6 +95,7 @@ async def direct(
                     raise rejection(None, b"the server sent a web page. Is `base_url` right?")
                 while not completion.done and (data := await reply.content.readany()):
                     completion.feed(data)
+                    await breathe(data)
                 if not reply.content.at_eof():
                     # Only a body that is read to its end frees the connection for the next call.
                     with suppress(TimeoutError):
@@ -109,8 +109,8 @@ async def direct(
 async def through(
     client: Any, headers: Mapping[str, str], query: Mapping[str, Any]
 ) -> AsyncIterator[Post]:
-    """Post with an openai client. Its retries are off, since they would count as latency."""
-    create = client.with_options(max_retries=0).chat.completions.with_streaming_response.create
+    """Post with an openai client."""
+    create = restrained(client).chat.completions.with_streaming_response.create
 
     def request(body: dict[str, Any]) -> Any:
         named = {name: body[name] for name in ("model", "messages", "stream")}
@@ -120,7 +120,7 @@ async def through(
     def read(body: dict[str, Any], completion: Completion) -> None:
         with request(body) as reply:
             for data in reply.iter_bytes():
-                if completion.call.abandoned:
+                if completion.call.abandoned or completion.done:
                     break
                 completion.feed(data)
 
@@ -130,6 +130,8 @@ async def through(
             return
         async with request(body) as reply:
             async for data in reply.iter_bytes():
+                if completion.done:
+                    break
                 completion.feed(data)
 
     yield post

@@ -1,0 +1,119 @@
+"""How much of an HTTP response is read, on our own connection or through a provider's SDK."""
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing, suppress
+from functools import cache, partial
+from math import inf
+from time import monotonic
+from typing import Any
+
+from evalframe._records.code import is_async
+
+# All count decompressed bytes. A stream spends about 300 on each token.
+MAX_STREAM_BYTES = 250_000_000
+MAX_EVENT_BYTES = 50_000_000  # of one event in a stream, or of a body that is not streamed
+MAX_ERROR_BYTES = 65_536  # the rest is dropped
+
+_OUTAGE_WAIT_S = 1.0
+
+
+class TooLong(ValueError):
+    """A reply past a limit. It fails its trial, also where an SDK calls it a lost connection."""
+
+
+class Meter:
+    """Counts a body as it arrives."""
+
+    def __init__(self) -> None:
+        self._total = self._event = 0
+
+    def add(self, data: bytes, *, streamed: bool) -> None:
+        self._total += len(data)
+        self._event += len(data)
+        if self._event > MAX_EVENT_BYTES:
+            raise TooLong(f"The reply is longer than {MAX_EVENT_BYTES:,} bytes in one piece.")
+        if self._total > MAX_STREAM_BYTES:
+            raise TooLong(f"The reply's stream is longer than {MAX_STREAM_BYTES:,} bytes.")
+        if streamed and (b"\n\n" in data or b"\n\r\n" in data):
+            self._event = 0
+
+
+async def error_body(status: int, chunks: AsyncIterator[bytes]) -> bytes:
+    body = bytearray()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_patience(status)):
+            async for data in chunks:
+                body += data
+                if len(body) >= MAX_ERROR_BYTES:
+                    break
+    return bytes(body[:MAX_ERROR_BYTES])
+
+
+def _patience(status: int) -> float | None:
+    """An outage whose explanation never ends must not turn into the model's timeout."""
+    return _OUTAGE_WAIT_S if status == 429 or status >= 500 else None
+
+
+def restrained(sdk: Any) -> Any:
+    """A copy of an SDK's client on the same connections, which keeps to these limits.
+
+    Its retries are off, since they would count as latency. The original must outlive it.
+    """
+    http: Any = getattr(sdk, "_client", None)
+    hooks = getattr(http, "event_hooks", None)
+    if not isinstance(hooks, dict):
+        return sdk.with_options(max_retries=0)
+    twin = copy.copy(http)
+    twin.__class__ = _borrower(http.__class__)
+    hook = _limit_async if is_async(http.send) else _limit
+    twin.event_hooks = {**hooks, "response": [hook, *hooks["response"]]}
+    return sdk.with_options(max_retries=0, http_client=twin)
+
+
+@cache
+def _borrower(kind: type) -> type:
+    """An SDK's own HTTP client closes its connections when it is collected. A copy must not."""
+    return type(kind.__name__, (kind,), {"__del__": lambda self: None})
+
+
+def _limit(response: Any) -> None:
+    response.iter_bytes = partial(_read, response, response.iter_bytes)
+
+
+async def _limit_async(response: Any) -> None:
+    response.aiter_bytes = partial(_read_async, response, response.aiter_bytes)
+
+
+def _is_stream(response: Any) -> bool:
+    return "event-stream" in response.headers.get("content-type", "")
+
+
+def _read(response: Any, read: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+    meter, streamed, failed = Meter(), _is_stream(response), response.status_code >= 300
+    room, deadline = MAX_ERROR_BYTES, monotonic() + (_patience(response.status_code) or inf)
+    with closing(response):
+        for data in read(*args, **kwargs):
+            meter.add(data, streamed=streamed)
+            yield data[:room] if failed else data
+            if failed and ((room := room - len(data)) <= 0 or monotonic() > deadline):
+                break
+
+
+async def _read_async(response: Any, read: Any, *args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
+    meter, streamed = Meter(), _is_stream(response)
+    async with aclosing(response), aclosing(read(*args, **kwargs)) as chunks:
+        if response.status_code >= 300:
+            yield await error_body(response.status_code, chunks)
+            return
+        async for data in chunks:
+            meter.add(data, streamed=streamed)
+            yield data
+            await breathe(data)
+
+
+async def breathe(data: bytes) -> None:
+    """A compressed body unpacks with no wait for the network, which would starve every timer."""
+    if len(data) >= 65_536:
+        await asyncio.sleep(0)
