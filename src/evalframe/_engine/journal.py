@@ -7,24 +7,42 @@ from typing import Any
 
 from evalframe._records import StoreError
 from evalframe._store.file import Store
+from evalframe._store.shelf import Shelf
+from evalframe._store.study import Study
 
 _GATHER_S = 0.002
+_MOST_ROWS = 500  # of one table in one commit, where rows come with no pause for the timer
 
 
 class Journal:
-    """Commits rows in groups: once all `workers` wait for a commit, or else in a moment."""
+    """Commits rows in groups: once all `workers` wait for a commit, or else in a moment.
+
+    It also moves the long text of the study's new rows out of memory, with or without a store.
+    """
 
     def __init__(
-        self, store: Store | None, workers: int, on_failure: Callable[[StoreError], None]
+        self,
+        store: Store | None,
+        workers: int,
+        on_failure: Callable[[StoreError], None],
+        study: Study | None = None,
     ) -> None:
         self.store, self._workers, self._on_failure = store, workers, on_failure
+        self._study, self._shelf = study, Shelf()
         self._rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
         self._waiting: list[asyncio.Future[None]] = []
         self._timer: asyncio.Handle | None = None
 
-    def note(self, table: str, row: Sequence[Any]) -> None:
+    def note(self, table: str, row: Any) -> None:
+        """Note a row for the store. A trial or score must be in the study by now."""
+        if self._study and table == "trials":
+            self._shelf.offer(self._study.trials, row[1:4], row)
+        elif self._study and table == "scores":
+            self._shelf.offer(self._study.scores[row.metric], row.trial, row)
         if self.store is not None:
             self._rows[table].append(row)
+            if len(self._rows[table]) == _MOST_ROWS:
+                self.flush()
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(_GATHER_S, self.flush)
 
@@ -54,4 +72,5 @@ class Journal:
 
     def close(self) -> None:
         self.flush()
+        self._shelf.flush()
         self.store = None

@@ -6,38 +6,17 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from sys import intern
 from typing import Any
 
 from evalframe._records import StoreError
 from evalframe._records.plain import plain
-from evalframe._store.rows import MetricInfo, ModelInfo, ScoreRow, TrialRow, to_json, unpack_case
+from evalframe._store import reading, shapes
+from evalframe._store.rows import TrialRow, to_json
+from evalframe._store.schema import TABLES, check_pages, check_schema
 from evalframe._store.study import Study
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"EvFr")
-_SCHEMA = {
-    # The last body of a kind and name is the current one.
-    "definitions": "(kind TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL)",
-    "runs": "(id INTEGER PRIMARY KEY, body TEXT NOT NULL)",
-    "trials": """(
-        id INTEGER PRIMARY KEY, model TEXT NOT NULL, case_id TEXT NOT NULL,
-        repetition INTEGER NOT NULL, fingerprint TEXT NOT NULL, status TEXT NOT NULL,
-        response TEXT, error TEXT, latency_s REAL, ttft_s REAL, input_tokens INTEGER,
-        output_tokens INTEGER, cost_usd REAL, attempts INTEGER, started_at REAL,
-        detail TEXT NOT NULL, UNIQUE (repetition, model, case_id, fingerprint))""",
-    "scores": """(
-        trial INTEGER, metric TEXT, fingerprint TEXT, value REAL, passed INTEGER,
-        status TEXT NOT NULL, parts TEXT NOT NULL,
-        PRIMARY KEY (trial, metric, fingerprint)) WITHOUT ROWID""",
-    # What judges have replied, by a hash of the question.
-    "answers": """(
-        trial INTEGER, question TEXT, body TEXT NOT NULL,
-        PRIMARY KEY (trial, question)) WITHOUT ROWID""",
-    "labels": """(
-        trial INTEGER, metric TEXT, body TEXT NOT NULL,
-        PRIMARY KEY (trial, metric)) WITHOUT ROWID""",
-}
 
 Rows = Mapping[str, Sequence[Sequence[Any]]]  # by table
 
@@ -70,9 +49,13 @@ def open_store(path: Path, *, write: bool = False) -> Iterator["Store"]:
             path.parent.mkdir(parents=True, exist_ok=True)
         address = f"{path.as_uri()}?mode={'rwc' if write else 'rw'}"
         connection = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None)
+        connection.execute("PRAGMA trusted_schema = OFF")
     try:
-        with _explained(path):
-            _prepare(connection, path, write)
+        with _reading(path, connection):
+            new = _inspect(connection, path, write)
+        if new:
+            with _explained(path):
+                _create(connection)
         try:
             yield Store(path, connection)
         finally:
@@ -86,14 +69,20 @@ def open_store(path: Path, *, write: bool = False) -> Iterator["Store"]:
         connection.close()
 
 
-def _prepare(connection: sqlite3.Connection, path: Path, write: bool) -> None:
-    connection.execute("PRAGMA trusted_schema = OFF")
-    owner, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) "
-        "FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
+def _inspect(connection: sqlite3.Connection, path: Path, write: bool) -> bool:
+    """Whether the file is yet to be made a store. If not, it must be one."""
+    owner, version, page, tables = (
+        connection.execute(query).fetchone()[0]
+        for query in (
+            "PRAGMA application_id",
+            "PRAGMA user_version",
+            "PRAGMA page_size",
+            "SELECT count(*) FROM sqlite_master",
+        )
+    )
+    size = path.stat().st_size
     # SQLite takes a file of one byte for an empty database.
-    new = write and not owner and not tables and path.stat().st_size != 1
+    new = write and not owner and not tables and size != 1
     if owner != _APPLICATION_ID and not new:
         raise StoreError(_foreign(path))
     if version > FORMAT:
@@ -101,16 +90,42 @@ def _prepare(connection: sqlite3.Connection, path: Path, write: bool) -> None:
             f"{path} has store format {version}, from a newer evalframe; this one reads up to "
             f"format {FORMAT}. Upgrade evalframe to open it. The file was left as it is."
         )
-    if new:
-        creations = [f"CREATE TABLE IF NOT EXISTS {name} {body};" for name, body in _SCHEMA.items()]
-        connection.executescript(
-            f"BEGIN IMMEDIATE; {' '.join(creations)} PRAGMA application_id = {_APPLICATION_ID}; "
-            f"PRAGMA user_version = {FORMAT}; COMMIT;"
-        )
+    if not new:
+        check_schema(connection)
+    # SQLite would read the rest of the page as zeros. After a full disk, its log has that page.
+    log = Path(f"{path}-wal")
+    if size % page and not (log.exists() and log.stat().st_size):
+        raise ValueError("its end is cut off")
+    return new
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    creations = [f"CREATE TABLE IF NOT EXISTS {name} {body};" for name, body in TABLES.items()]
+    connection.executescript(
+        f"BEGIN IMMEDIATE; {' '.join(creations)} PRAGMA application_id = {_APPLICATION_ID}; "
+        f"PRAGMA user_version = {FORMAT}; COMMIT;"
+    )
 
 
 def _foreign(path: Path) -> str:
     return f"{path} is not an evalframe store. It was left as it is; choose another path."
+
+
+def _damaged(path: Path, error: BaseException) -> StoreError:
+    return StoreError(f"The store {path} is damaged ({shapes.fault_of(error)}). Use a backup.")
+
+
+@contextmanager
+def _reading(path: Path, connection: sqlite3.Connection) -> Iterator[None]:
+    """One snapshot, though a run may be writing. What makes no sense in it is damage."""
+    try:
+        with _explained(path), connection:
+            connection.execute("BEGIN")
+            yield
+    except StoreError:
+        raise
+    except shapes.MALFORMED as error:
+        raise _damaged(path, error) from error
 
 
 @contextmanager
@@ -123,8 +138,12 @@ def _explained(path: Path) -> Iterator[None]:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_NOTADB":
             raise StoreError(_foreign(path)) from None
-        if code.startswith("SQLITE_CORRUPT"):
-            raise StoreError(f"The store {path} is damaged ({error}). Use a backup.") from error
+        # Text that is not UTF-8 has no code, and a header that makes no sense has the general one.
+        garbled = isinstance(error, sqlite3.OperationalError) and code in ("", "SQLITE_ERROR")
+        if garbled or code.startswith("SQLITE_CORRUPT"):
+            raise _damaged(path, error) from error
+        if code.startswith("SQLITE_BUSY"):
+            raise StoreError(f"Another process keeps {path} locked. Try again later.") from error
         full = code.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
         advice = "Is the disk full?" if full else "Is it a file that you may write?"
         raise StoreError(f"Can't use the store {path}: {error}. {advice}") from error
@@ -133,6 +152,7 @@ def _explained(path: Path) -> Iterator[None]:
 class Store:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self._db = path, connection
+        self._unchecked = set(TABLES)
 
     def stream(self) -> None:
         """Prepare for many small commits, each of which survives the process being killed."""
@@ -144,68 +164,62 @@ class Store:
         """Commit rows, all or none. With `erase`, in place of all that the store holds."""
         with _explained(self.path), self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            for table in _SCHEMA if erase else ():
+            for table in TABLES if erase else ():
                 self._db.execute(f"DELETE FROM {table}")
             for table, batch in rows.items():
                 if batch:
                     marks = ",".join("?" * len(batch[0]))
-                    self._db.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", batch)
+                    # As plain tuples, one at a time, which brings their text from the shelf.
+                    statement = f"INSERT OR REPLACE INTO {table} VALUES ({marks})"
+                    self._db.executemany(statement, map(tuple, batch))
 
     def answer(self, trial: int, question: str) -> dict[str, Any] | None:
         query = "SELECT body FROM answers WHERE trial = ? AND question = ?"
         with _explained(self.path):
             found = self._db.execute(query, (trial, question)).fetchone()
-        return json.loads(found[0]) if found else None
+        if found:
+            with suppress(*shapes.MALFORMED):  # a judge is asked again for a damaged reply
+                known: dict[str, Any] = json.loads(found[0])
+                shapes.detail(TrialRow(**known).detail)
+                return known
+        return None
 
     def definitions(self) -> Study:
         """The current models, cases and metrics, with no trials."""
-        found: dict[str, dict[str, Any]] = {"model": {}, "case": {}, "metric": {}}
-        with _explained(self.path):
-            for kind, name, body in self._db.execute("SELECT * FROM definitions ORDER BY rowid"):
-                found[kind][name] = json.loads(body)
-        return Study(
-            {name: ModelInfo(**body) for name, body in found["model"].items()},
-            {name: unpack_case(body) for name, body in found["case"].items()},
-            {name: MetricInfo(**body) for name, body in found["metric"].items()},
-        )
+        with self._snapshot(*TABLES):
+            return reading.definitions(self._db)
 
-    def read(self, wanted: Study | None = None) -> Study:
-        """The trials and scores that match these definitions, by default the store's own."""
-        with _explained(self.path), self._db:
-            self._db.execute("BEGIN")  # one snapshot, though a run may be writing
-            wanted = wanted or self.definitions()
-            study = Study(dict(wanted.models), dict(wanted.cases), dict(wanted.metrics))
-            cases = self._read_trials(study)
-            self._read_scores(study, cases)
-            for trial, metric, body in self._db.execute("SELECT * FROM labels"):
-                if trial in cases:
-                    study.labels.setdefault(metric, {})[trial] = json.loads(body)
-            runs = self._db.execute("SELECT body FROM runs ORDER BY id")
-            study.runs = [json.loads(body) for (body,) in runs]
-        return study
+    def read(self, wanted: Study | None = None, *, texts: bool = True) -> Study:
+        """The trials and scores that match these definitions, by default the store's own.
 
-    def _read_trials(self, study: Study) -> dict[int, str]:
-        current = {name: info.fingerprints(study.cases) for name, info in study.models.items()}
-        for id_, model, case, repetition, mark, status, *rest in self._db.execute(
-            "SELECT * FROM trials"
-        ):
-            if model in current and current[model].get(case) == mark:
-                key = intern(model), intern(case), repetition
-                row = (id_, *key, current[model][case], intern(status), *rest)
-                study.trials[key] = TrialRow._make(row)
-        return {row.id: row.case for row in study.trials.values()}
+        Without `texts`, the rows lack their replies, conversations and reasons.
+        """
+        with self._snapshot(*TABLES):
+            return reading.matching(self._db, wanted or reading.definitions(self._db), texts=texts)
 
-    def _read_scores(self, study: Study, cases: dict[int, str]) -> None:
-        current = {name: info.fingerprints(study.cases) for name, info in study.metrics.items()}
-        study.scores = {name: {} for name in study.metrics}
-        for trial, metric, mark, value, passed, status, parts in self._db.execute(
-            "SELECT * FROM scores"
-        ):
-            if metric in current and trial in cases and current[metric][cases[trial]] == mark:
-                passed = None if passed is None else bool(passed)
-                study.scores[metric][trial] = ScoreRow(
-                    trial, intern(metric), intern(mark), value, passed, status, parts
-                )
+    def holds(self, trials: Iterable[int]) -> bool:
+        query = "SELECT 1 FROM trials WHERE id = ?"
+        with self._snapshot():
+            return all(self._db.execute(query, (trial,)).fetchone() for trial in trials)
+
+    def labels(self, study: Study, metric: str) -> dict[int, dict[str, Any]]:
+        """A metric's labels on the study's trials, found without reading other trials."""
+        query = """SELECT id, body, model, case_id, repetition
+            FROM labels CROSS JOIN trials ON id = trial WHERE metric = ?"""
+        with self._snapshot("labels"):
+            return {
+                trial: shapes.label(body)
+                for trial, body, model, case, repetition in self._db.execute(query, (metric,))
+                if (row := study.trials.get((model, case, repetition))) and row.id == trial
+            }
+
+    @contextmanager
+    def _snapshot(self, *scanned: str) -> Iterator[None]:
+        with _reading(self.path, self._db):
+            for table in filter(self._unchecked.__contains__, scanned):
+                check_pages(self._db, table)
+                self._unchecked.remove(table)
+            yield
 
 
 def definition_rows(study: Study, stored: Study) -> list[tuple[str, str, str]]:

@@ -24,7 +24,7 @@ def resume(store: Store, wanted: Study, on_change: str) -> Study:
         if kind != "metric"
     )
     if redefined and on_change != "rerun":
-        before = store.read(Study(stored.models, stored.cases))
+        before = store.read(Study(stored.models, stored.cases), texts=on_change == "keep")
         if on_change == "keep":
             kept = _carried_over(store, before, wanted)
         elif changes := _changes(before, wanted):
@@ -40,7 +40,8 @@ def resume(store: Store, wanted: Study, on_change: str) -> Study:
 
 def _carried_over(store: Store, before: Study, wanted: Study) -> list[TrialRow]:
     """The stored trials, marked as if they had been run under the new definitions."""
-    after = store.read(Study(before.models | wanted.models, before.cases | wanted.cases))
+    both = Study(before.models | wanted.models, before.cases | wanted.cases)
+    after = store.read(both, texts=False)
     marks = {name: info.fingerprints(after.cases) for name, info in after.models.items()}
     displaced = [row for key, row in before.trials.items() if key not in after.trials]
     for row in displaced:
@@ -83,7 +84,8 @@ def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 def add(store: Store, study: Study, *, overwrite: bool = False, scoring: bool = False) -> None:
     """Add what a store lacks of a study, unless it would displace trials that the store holds."""
-    before, held = (Study(), Study()) if overwrite else (store.read(), store.read(study))
+    before = Study() if overwrite else store.read(texts=False)
+    held = Study() if overwrite else store.read(study, texts=False)
     clash = _changes(before, study) or next(
         (
             f"it holds another trial for model {key[0]!r}, case {key[1]!r}, repetition {key[2]}"

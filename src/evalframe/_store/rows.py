@@ -1,12 +1,14 @@
 """Records as they are stored. A change here is a change of the store's format."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
-from evalframe._records import Case, Message, Part, Span, Status, Trial, Turn, Verdict
+from evalframe._records import Case, Message, Part, Span, Status, StoreError, Trial, Turn, Verdict
 from evalframe._records.plain import digest, plain
 from evalframe._records.score import ScoreStatus
+from evalframe._store import shapes
 
 to_json = json.JSONEncoder(separators=(",", ":"), default=plain).encode
 
@@ -18,18 +20,18 @@ class ModelInfo:
 
     def fingerprints(self, cases: dict[str, Case]) -> dict[str, str]:
         """For each case, a hash of all that decides this target's reply to it."""
+        return dict(zip(cases, map(self.marker(), cases.values()), strict=True))
+
+    def marker(self) -> Callable[[Case], str]:
         target = digest(self.description)
-        return {
-            id_: digest(
-                [
-                    target,
-                    case.history,
-                    [(turn.content, turn.reset) for turn in case.turns],
-                    [case.get(name) for name in self.needs],
-                ]
-            )
-            for id_, case in cases.items()
-        }
+        return lambda case: digest(
+            [
+                target,
+                case.history,
+                [(turn.content, turn.reset) for turn in case.turns],
+                [case.get(name) for name in self.needs],
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,21 @@ class MetricInfo:
 
     def fingerprints(self, cases: dict[str, Case]) -> dict[str, str]:
         """For each case, a hash of all that decides this metric's score of a given reply."""
-        return {
-            id_: digest(
-                [
-                    self.identity,
-                    [case.get(name) for name in self.needs],
-                    [turn.expected for turn in case.turns if "expected" in self.needs],
-                ]
-            )
-            for id_, case in cases.items()
-        }
+        return dict(zip(cases, map(self.marker(), cases.values()), strict=True))
+
+    def marker(self) -> Callable[[Case], str]:
+        return lambda case: digest(
+            [
+                self.identity,
+                [case.get(name) for name in self.needs],
+                [turn.expected for turn in case.turns if "expected" in self.needs],
+            ]
+        )
 
 
 class TrialRow(NamedTuple):
+    """In a large study, reading `response` or `detail`, or all cells, reads from the shelf."""
+
     id: int
     model: str
     case: str
@@ -107,22 +111,51 @@ def pack_trial(trial: Trial, case: Case, id_: int, fingerprint: str) -> TrialRow
     return TrialRow._make((id_, *key, fingerprint, *measured, to_json(detail)))
 
 
+def detail_of(row: TrialRow) -> dict[str, Any]:
+    try:
+        # Text on the shelf has not been looked at since it came from a file.
+        return json.loads(row.detail) if type(row) is TrialRow else shapes.detail(row.detail)
+    except shapes.MALFORMED as error:
+        raise _damaged(row, error) from error
+
+
 def unpack_trial(row: TrialRow, case: Case) -> Trial:
-    detail = json.loads(row.detail)
+    detail = detail_of(row)
+    try:
+        return trial_in(detail, row, case)
+    except shapes.MALFORMED as error:
+        raise _damaged(row, error) from error
+
+
+def trial_in(detail: dict[str, Any], row: TrialRow, case: Case) -> Trial:
+    measured = {name: getattr(row, name) for name in _MEASURED}
     for message in detail["conversation"]:
         if "content" not in message:
             turn = message.get("turn")
-            message["content"] = row.response if turn is None else case.turns[turn].content
+            message["content"] = measured["response"] if turn is None else case.turns[turn].content
+    spans = [Span(**span) for span in detail.get("spans", ())]
+    for at, span in enumerate(spans):
+        if span.parent is not None and not 0 <= span.parent < at:
+            span.parent = None  # or a walk to the outermost span might never end
     return Trial(
         row.model,
         row.case,
         row.repetition,
-        **{name: getattr(row, name) for name in _MEASURED},
+        **measured,
         conversation=detail["conversation"],
-        spans=[Span(**span) for span in detail.get("spans", ())],
+        spans=spans,
         turns=detail.get("turns") or [{} for m in detail["conversation"] if "turn" in m],
         columns=detail.get("columns", {}),
     )
+
+
+def _damaged(row: TrialRow | ScoreRow, error: BaseException) -> StoreError:
+    what = (
+        f"a score of {row.metric!r}"
+        if isinstance(row, ScoreRow)
+        else f"model {row.model!r}, case {row.case!r}, repetition {row.repetition}"
+    )
+    return StoreError(f"The store is damaged at {what} ({shapes.fault_of(error)}). Use a backup.")
 
 
 def _lean(message: Message, trial: Trial, case: Case) -> Message:
@@ -149,7 +182,14 @@ def pack_score(verdict: Verdict, trial: int, metric: str, fingerprint: str) -> S
 
 
 def unpack_parts(row: ScoreRow) -> list[Part]:
-    return [Part(**part) for part in json.loads(row.parts)]
+    try:
+        return parts_in(json.loads(row.parts) if type(row) is ScoreRow else shapes.parts(row.parts))
+    except shapes.MALFORMED as error:
+        raise _damaged(row, error) from error
+
+
+def parts_in(parts: list[dict[str, Any]]) -> list[Part]:
+    return [Part(**part) for part in parts]
 
 
 def unpack_case(body: dict[str, Any]) -> Case:

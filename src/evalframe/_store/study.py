@@ -1,13 +1,13 @@
 """A study in memory: its definitions, and the trials and scores that match them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from evalframe._records import Case, Trial
 from evalframe._records.plain import digest
-from evalframe._store.rows import MetricInfo, ModelInfo, ScoreRow, TrialRow, pack_trial
+from evalframe._store.rows import MetricInfo, ModelInfo, ScoreRow, TrialRow, detail_of, pack_trial
+from evalframe._store.shelf import own_columns
 
 Key = tuple[str, str, int]  # model, case, repetition
 
@@ -58,9 +58,10 @@ class Study:
 
     def brought(self) -> tuple[bool, set[str]]:
         """Whether any trial has context of its own, and the names of the trials' own columns."""
-        details = [json.loads(row.detail) for row in self.trials.values()]
-        retrieved = any("context" in turn for each in details for turn in each.get("turns", ()))
-        return retrieved, {name for each in details for name in each.get("columns", ())}
+        rows = self.trials.values()
+        likely = (detail_of(row) for row in rows if '"context":' in row.detail)
+        retrieved = any("context" in turn for each in likely for turn in each.get("turns", ()))
+        return retrieved, {name for row in rows for name in own_columns(row)}
 
 
 def study_of(cases: Sequence[Case], trials: Sequence[Trial]) -> Study:
