@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from evalframe._cases.names import folded
-from evalframe._cases.table import MAX_CELLS, Table, refuse_repeats, shown
+from evalframe._cases.table import Table, refuse_cells, refuse_repeats, shown
 
 Grid = list[tuple[int, list[str]]]  # the rows that are not empty, each with its number
 
@@ -78,8 +78,7 @@ def from_grid(grid: Grid, known: Container[str], source: str) -> Table:
     unnamed = [at for at, name in enumerate(header) if not name]
     if 0 in unnamed and all(cells[0].isdigit() for _, cells in body):
         unnamed.remove(0)  # the index that pandas or R saved
-    if len(header) * len(body) > MAX_CELLS:
-        raise ValueError(f"{source} is past the limit of {MAX_CELLS:,} cells. Split it.")
+    refuse_cells(len(header) * len(body), source)
     rows = []
     for number, cells in body:
         cells += [""] * (len(header) - len(cells))

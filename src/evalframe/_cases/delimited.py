@@ -2,12 +2,12 @@
 
 import csv
 import io
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import islice
 
 from evalframe._cases.cells import HEADER_WITHIN, Grid, find_header, from_grid, trimmed
-from evalframe._cases.table import Table
+from evalframe._cases.table import MAX_CELLS, Table, refuse_cells
 
 _SEPARATORS = ",;\t|"
 
@@ -17,6 +17,8 @@ def read_delimited(text: str, known: Container[str], source: str) -> Table:
     csv.field_size_limit(max(limit, len(text)))  # one cell may hold a whole document
     try:
         separator = _separator(text, known)
+        if text.count(separator) + text.count("\n") > MAX_CELLS:
+            _count_cells(text, separator, source)
         try:
             grid = _grid(text, separator)
         except csv.Error as error:
@@ -30,6 +32,14 @@ def read_delimited(text: str, known: Container[str], source: str) -> Table:
     finally:
         csv.field_size_limit(limit)
     return from_grid(grid, known, source)
+
+
+def _count_cells(text: str, separator: str, source: str) -> None:
+    """Refuse too many cells before any is kept."""
+    count = 0
+    for cells in _reader(text, separator, quoted=True, strict=False):
+        if any(cells) and (count := count + len(cells)) > MAX_CELLS:
+            refuse_cells(count, source)
 
 
 def _separator(text: str, known: Container[str]) -> str:
@@ -53,13 +63,7 @@ def _separator(text: str, known: Container[str]) -> str:
 def _grid(
     text: str, separator: str, *, quoted: bool = True, strict: bool = True, rows: int | None = None
 ) -> Grid:
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=strict,
-    )
+    reader = _reader(text, separator, quoted=quoted, strict=strict)
     grid, number = [], 0
     try:
         for number, raw in enumerate(islice(reader, rows), start=1):
@@ -69,3 +73,13 @@ def _grid(
     except csv.Error:
         raise csv.Error(f"row {number + 1}") from None
     return grid
+
+
+def _reader(text: str, separator: str, *, quoted: bool, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(
+        io.StringIO(text),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )

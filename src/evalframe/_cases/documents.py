@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from evalframe._cases.names import CASE_NAMES, folded, spellings
-from evalframe._cases.table import TOO_DEEP, Table, from_records
+from evalframe._cases.table import TOO_DEEP, Table, from_records, refuse_gaps, refuse_rows
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _QUERY = set(spellings({"query": CASE_NAMES["query"]}))
@@ -14,7 +14,14 @@ _LIST_NAMES = ("cases", "tests", "testcases", "examples", "data", "samples", "it
 
 
 def read_json(text: str, known: Container[str], source: str) -> Table:
-    """Read one value or many, since the suffix often says JSON where the file has JSON Lines."""
+    values, lines = json_values(text, source)
+    if len(values) == 1:
+        return from_document(values[0], known, source)
+    return from_records(values, source, "line", lines)
+
+
+def json_values(text: str, source: str) -> tuple[list[Any], list[int]]:
+    """One value or many, each with its line: the suffix often says JSON for JSON Lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
     values, lines = [], []
     line, counted, end = 1, 0, 0
@@ -35,9 +42,10 @@ def read_json(text: str, known: Container[str], source: str) -> Table:
             raise ValueError(f"{source}, line {line}: {error}") from None
         values.append(value)
         lines.append(line)
-    if len(values) == 1:
-        return from_document(values[0], known, source)
-    return from_records(values, source, "line", lines)
+        # Two values on two lines mean JSON Lines, whose rows can be counted unread.
+        lined = len(values) == 2 and line == lines[0] + 1
+        refuse_rows(text.count("\n") if lined else len(values), source)
+    return values, lines
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -52,8 +60,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def from_document(document: Any, known: Container[str], source: str) -> Table:
-    records = [_with_vars(record) for record in _records(document, known, source)]
-    return from_records(records, source, "case", range(1, len(records) + 1))
+    records = _records(document, known, source)
+    refuse_rows(len(records), source)
+    return from_records(list(map(_with_vars, records)), source, "case", range(1, len(records) + 1))
 
 
 def _with_vars(record: Any) -> Any:
@@ -70,9 +79,10 @@ def _records(document: Any, known: Container[str], source: str) -> list[Any]:
         raise ValueError(f"{source} must hold a list of cases, each a mapping or a query.")
     names = {folded(name): name for name in document}
     values = list(document.values())
-    if {"columns", "data"} <= set(document) and isinstance(document["columns"], list):
-        # pandas' orient="split".
-        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    columns, data = document.get("columns"), document.get("data")
+    rows = isinstance(data, list) and all(isinstance(row, list) for row in data)
+    if rows and isinstance(columns, list):  # pandas' orient="split"
+        return [dict(zip(map(str, columns), row, strict=False)) for row in document["data"]]
     lists = [name for name, value in document.items() if _lists_cases(value)]
     asks = "turns" in names or any(isinstance(document[names[n]], str) for n in _QUERY & set(names))
     usual = [names[name] for name in _LIST_NAMES if name in names]
@@ -94,6 +104,7 @@ def _records(document: Any, known: Container[str], source: str) -> list[Any]:
         if not any(name in known for name in names):  # cases by their ids
             return [{"case": name, **case} for name, case in document.items()]
         if all(key.isdigit() for key in values[0]):  # pandas' default, column by column
+            refuse_gaps(len(values[0]), len(values), sum(map(len, values)), source)
             return [{name: cells.get(at) for name, cells in document.items()} for at in values[0]]
     return columns_as_records(document) or [document]
 

@@ -1,10 +1,12 @@
 """Excel workbooks, with each cell as the text that the user typed."""
 
+import copy
 import re
 import warnings
 import zipfile
 from collections.abc import Container
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -17,7 +19,7 @@ from openpyxl.utils import range_boundaries
 from evalframe._cases.cells import Displayed, Grid, find_header, from_grid, trimmed
 from evalframe._cases.table import MAX_BYTES, MAX_CELLS, Table
 
-_MAX_ROWS = 1_048_576  # Excel's own
+_SHEET_ROWS = 1_048_576  # Excel's own
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FIXED = re.compile(r"(0+)(?:\.(0+))?(%?)")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
@@ -27,11 +29,28 @@ class _Refused(ValueError):
     """A fault that we found in a workbook, as against one that broke openpyxl."""
 
 
-def read_excel(path: Path, known: Container[str], source: str) -> Table:
+@dataclass
+class _Size:
+    """Of a workbook's sheets so far. A text is stored once, however many cells show it."""
+
+    cells: int = 0
+    chars: int = 0
+
+    def add(self, cells: int, chars: int = 0) -> None:
+        self.cells, self.chars = self.cells + cells, self.chars + chars
+        if self.cells > MAX_CELLS or self.chars > MAX_BYTES:
+            raise _Refused(
+                f"it unpacks past the limit of {MAX_CELLS:,} cells or {MAX_BYTES:,} characters. "
+                "Save the sheet, rows and columns that you need in a smaller file."
+            )
+
+
+def read_sheets(path: Path, source: str) -> dict[str, Grid]:
+    """The visible sheets, by their titles."""
     try:
         # openpyxl warns about the styles and extensions that it skips, which hold no cases.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            grids = _grids(path)
+            return _grids(path)
     except _Refused as error:
         raise ValueError(f"{source}: {error}") from None
     except PermissionError:
@@ -41,6 +60,10 @@ def read_excel(path: Path, known: Container[str], source: str) -> Table:
             f"{source} can't be read as an Excel workbook ({error}). "
             "Save it again as .xlsx, with no password."
         ) from error
+
+
+def read_excel(path: Path, known: Container[str], source: str) -> Table:
+    grids = read_sheets(path, source)
     titles = [title for title, grid in grids.items() if find_header(grid, known) is not None]
     if len(titles) > 1:
         raise ValueError(
@@ -62,23 +85,40 @@ class _Broken(str):
 
 def _grids(path: Path) -> dict[str, Grid]:
     with zipfile.ZipFile(path) as archive:
-        if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
-            raise _Refused(f"it unpacks to {size:,} bytes, past the limit of {MAX_BYTES:,}.")
+        _check_archive(archive)
         with closing(load_workbook(path, read_only=True, data_only=True)) as book:
             sheets: list[Any] = [s for s in book.worksheets if s.sheet_state == "visible"]
-            return {s.title: _grid(s, archive.read(s._worksheet_path)) for s in sheets}
+            if len({sheet._worksheet_path for sheet in sheets}) < len(sheets):
+                raise ValueError("two sheets share one part")
+            size = _Size()
+            return {s.title: _grid(s, archive.read(s._worksheet_path), size) for s in sheets}
 
 
-def _grid(sheet: Any, xml: bytes) -> Grid:
+def _check_archive(archive: zipfile.ZipFile) -> None:
+    """The sizes that an archive states may be false, and zipfile unpacks before it checks."""
+    if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
+        raise _Refused(f"it unpacks to {size:,} bytes, past the limit of {MAX_BYTES:,}.")
+    for member in map(copy.copy, archive.infolist()):
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is compressed in a way that Excel does not use")
+        member.file_size = left = member.file_size + 1
+        with archive.open(member) as file:
+            while data := file.read(2**20):
+                left -= len(data)
+        if not left:
+            raise ValueError("a part is larger than it says")
+
+
+def _grid(sheet: Any, xml: bytes, size: _Size) -> Grid:
     """openpyxl's fast reader tells nothing of merged cells or formulas, so `xml` is searched."""
     sheet.reset_dimensions()  # some programs state a wrong size
     uncalculated = _uncalculated(xml)
     rows: dict[int, list[str]] = {}
-    count = 0
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        count += len(cells)
-        if count > MAX_CELLS or number > _MAX_ROWS:
-            raise _Refused(f"a sheet is past the limit of {MAX_CELLS:,} cells or Excel's rows.")
+        if number > _SHEET_ROWS:
+            raise _Refused(f"a sheet is past Excel's limit of {_SHEET_ROWS:,} rows.")
+        values = (cell.value for cell in cells)
+        size.add(len(cells) or 1, sum(len(value) for value in values if isinstance(value, str)))
         texts = [_text(c, uncalculated) if isinstance(c, ReadOnlyCell) else "" for c in cells]
         if any(texts):
             rows[number] = texts
@@ -88,8 +128,7 @@ def _grid(sheet: Any, xml: bytes) -> Grid:
         if len(rows.get(top, ())) < left:
             continue
         below = range(top + 1, min(bottom, last) + 1)
-        if (count := count + len(below) * left) > MAX_CELLS:
-            raise _Refused(f"merged cells take a sheet past the limit of {MAX_CELLS:,} cells.")
+        size.add(len(below) * left, len(below) * len(rows[top][left - 1]))
         for row in filter(None, map(rows.get, below)):
             row += [""] * (left - len(row))
             row[left - 1] = rows[top][left - 1]

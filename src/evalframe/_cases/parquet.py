@@ -3,42 +3,104 @@
 from pathlib import Path
 from typing import Any
 
-from evalframe._cases.table import MAX_BYTES, MAX_CELLS, Table, from_records, refuse_repeats
+from evalframe._cases.table import (
+    MAX_BYTES,
+    MAX_CELLS,
+    MAX_DEPTH,
+    TOO_DEEP,
+    Table,
+    from_records,
+    refuse_repeats,
+)
 from evalframe._records import require_extra
+
+
+class _Refused(ValueError):
+    """A fault that we found in a file, as against one that broke pyarrow."""
 
 
 def read_parquet(path: Path, source: str) -> Table:
     require_extra("parquet", "Reading a Parquet file", "pyarrow")
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
-    too_large = ValueError(
-        f"{source} unpacks past the limit of {MAX_BYTES:,} bytes or {MAX_CELLS:,} values. "
-        "Save the rows and columns that you need in a smaller file."
-    )
-    records: list[Any] = []
     try:
-        with pq.ParquetFile(path) as file:
-            groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-            values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
-            if values > MAX_CELLS or sum(group.total_byte_size for group in groups) > MAX_BYTES:
-                raise too_large
-            names = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
-            refuse_repeats(names, source)
-            size = 0
-            # In small batches, since a repeated value is stored once and the totals miss that.
-            for batch in file.iter_batches(64, columns=names, use_threads=False):
-                if (size := size + batch.nbytes) > MAX_BYTES:
-                    raise too_large
-                records += batch.to_pylist(maps_as_pydicts="strict")
-    except (pa.ArrowException, OSError, KeyError) as error:
+        names, rows = _rows(path)
+    except _Refused as error:
+        raise ValueError(f"{source}{error}") from None
+    except (pa.ArrowException, OSError, LookupError, ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{source} can't be read as Parquet ({error}). Save it again.") from error
-    rows = [{name: _without_padding(value) for name, value in row.items()} for row in records]
+    refuse_repeats(names, source)
     return from_records(rows, source, "row", range(1, len(rows) + 1))
 
 
-def _without_padding(value: Any) -> Any:
+def _rows(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        metadata = file.metadata
+        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+        values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
+        _within(sum(g.total_byte_size for g in groups), max(values, metadata.num_rows))
+        _measure_repeats(path, file)
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
+        rows, size = [], 0
+        # In small batches, since other encodings shorten values too, and totals can be false.
+        for batch in file.iter_batches(64, columns=list(dict.fromkeys(names)), use_threads=False):
+            whole = [column for column in batch.columns if not hasattr(column, "dictionary")]
+            size += sum(column.nbytes for column in whole)
+            _within(size, len(rows))
+            for row in batch.to_pylist(maps_as_pydicts="strict"):
+                rows.append({name: _without_padding(value) for name, value in row.items()})
+    return names, rows
+
+
+def _within(size: int, values: int = 0) -> None:
+    if size > MAX_BYTES or values > MAX_CELLS:
+        raise _Refused(
+            f" unpacks past the limit of {MAX_BYTES:,} bytes or {MAX_CELLS:,} values. "
+            "Save the rows and columns that you need in a smaller file."
+        )
+
+
+def _measure_repeats(path: Path, file: Any) -> None:
+    """A repeated text is stored once, so the file's totals miss it. Count it, still unexpanded."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    texts = {at: c.path for at, c in enumerate(file.schema) if c.physical_type == "BYTE_ARRAY"}
+    size = 0
+    with pq.ParquetFile(path, read_dictionary=list(texts.values())) as packed:
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            for at in texts:
+                if not group.column(at).has_dictionary_page:
+                    continue
+                table = packed.reader.read_row_group(number, [at], use_threads=False)
+                for leaf in filter(None, map(_dictionary_in, table.column(0).chunks)):
+                    size += (
+                        pc.sum(pc.binary_length(leaf.dictionary).take(leaf.indices)).as_py() or 0
+                    )
+                _within(size)
+
+
+def _dictionary_in(array: Any) -> Any:
+    """The one leaf of a column that may be nested, if it was read as a dictionary."""
+    while not hasattr(array, "dictionary"):
+        if hasattr(array, "values"):
+            array = array.values
+        elif array.type.num_fields:
+            array = array.field(0)
+        else:
+            return None
+    return array
+
+
+def _without_padding(value: Any, depth: int = 0) -> Any:
     """Parquet gives each object in a column the keys of all, with null for those it lacked."""
-    if isinstance(value, dict):
-        return {key: _without_padding(item) for key, item in value.items() if item is not None}
-    return [_without_padding(item) for item in value] if isinstance(value, list) else value
+    if not isinstance(value, dict | list):
+        return value
+    if depth > MAX_DEPTH:
+        raise _Refused(f": {TOO_DEEP}")
+    if isinstance(value, list):
+        return [_without_padding(item, depth + 1) for item in value]
+    return {k: _without_padding(item, depth + 1) for k, item in value.items() if item is not None}

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Set
 from glob import escape
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from evalframe._cases.documents import columns_as_records
 from evalframe._cases.files import SUFFIXES, read_table
-from evalframe._cases.table import Table, from_frame, from_records, shown
+from evalframe._cases.table import MAX_ROWS, Table, from_frame, from_records, refuse_rows, shown
 
 # What ends in a suffix of any kind, or is one word with a slash in it.
 _FILE_NAME = re.compile(r".*\S\.[A-Za-z]\w{0,8}|(?=\S*[A-Za-z])\S*[/\\]\S*")
@@ -39,7 +40,8 @@ def table_of(data: Any, argument: str, columns: Mapping[str, str] | None = None)
         raise TypeError(
             f"{source} is a list of strings or dicts, a DataFrame or a path, got {shown(data)}."
         )
-    records = sorted(data, key=str) if isinstance(data, Set) else list(data)
+    records = sorted(data, key=str) if isinstance(data, Set) else list(islice(data, MAX_ROWS + 1))
+    refuse_rows(len(records), source)
     for record in records:
         if isinstance(record, os.PathLike) or (isinstance(record, str) and _is_case_file(record)):
             raise ValueError(

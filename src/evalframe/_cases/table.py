@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,13 @@ import pandas as pd
 
 MAX_BYTES = 1_000_000_000  # of a file, and of what it unpacks to
 MAX_CELLS = 20_000_000
+MAX_ROWS = 20_000_000
 MAX_DEPTH = 100
+MAX_LITERAL_CHARS = 1_000_000  # of a cell in Python's notation, outside its strings
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit."
+
+_STRING = re.compile(r"""'(?:[^'\\\n]++|\\.)*+'?|"(?:[^"\\\n]++|\\.)*+"?""")
+_LITERAL = re.compile(r"(?:[][{}(),:.\s\de+-]++|True|False|None)*+")
 
 Row = dict[str, Any]
 
@@ -75,6 +81,14 @@ def unpacked(value: Any) -> Any:
         return clean(json.loads(value))
     except (ValueError, RecursionError):
         pass
+    # Python's parser takes hundreds of bytes for each item.
+    if len(value) > MAX_LITERAL_CHARS and len(rest := _STRING.sub("0", value)) > MAX_LITERAL_CHARS:
+        if not _LITERAL.fullmatch(rest):
+            return value
+        raise ValueError(
+            f"a cell in Python's notation is past the limit of {MAX_LITERAL_CHARS:,} characters "
+            "outside its strings. Write it as JSON."
+        )
     try:
         with warnings.catch_warnings(action="ignore"):  # about escapes, in text that is no list
             found = ast.literal_eval(value.strip())
@@ -93,6 +107,7 @@ def from_records(
     records: Sequence[Any], source: str, unit: str, numbers: Sequence[Any] | None = None
 ) -> Table:
     """A table from mappings and bare queries. The records themselves are left unchanged."""
+    refuse_rows(len(records), source)
     table = Table([], source, range(len(records)) if numbers is None else numbers, unit)
     for position, record in enumerate(records):
         try:
@@ -131,6 +146,26 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     values = [c.to_numpy() if c.dtype == np.float32 else c.tolist() for c in columns.values()]
     records = [dict(zip(columns, cells, strict=True)) for cells in zip(*values, strict=True)]
     return from_records(records, source, "row", numbers.tolist())
+
+
+def refuse_rows(count: int, source: str) -> None:
+    if count > MAX_ROWS:
+        raise ValueError(f"{source} is past the limit of {MAX_ROWS:,} rows. Split it.")
+
+
+def refuse_cells(count: int, source: str) -> None:
+    if count > MAX_CELLS:
+        raise ValueError(f"{source} is past the limit of {MAX_CELLS:,} cells. Split it.")
+
+
+def refuse_gaps(rows: int, columns: int, filled: int, source: str) -> None:
+    """Each row gets every column, so rows with keys of their own grow with their square."""
+    if rows * columns > max(MAX_CELLS, 10 * filled):
+        raise ValueError(
+            f"{source} has {rows:,} rows with {columns:,} different keys, which is past the limit "
+            f"of {MAX_CELLS:,} cells for a table that is mostly empty. Put the keys that differ "
+            'from row to row under one, as in {"query": ..., "details": {...}}.'
+        )
 
 
 def refuse_repeats(names: Sequence[str], source: str) -> None:

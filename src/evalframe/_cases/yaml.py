@@ -80,7 +80,7 @@ class Builder:
             yield event
 
     def mapping(self, depth: int, data: bool) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+        merged: list[dict[str, Any]] = []
         own: dict[str, Any] = {}
         for event in self.members():
             self.line = event.start_mark.line + 1
@@ -92,11 +92,10 @@ class Builder:
             value = self.build(next(self.stream), depth, folded(key) in _EXPECTED, data)
             bases = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(base, dict) for base in bases):
-                for base in bases:
-                    merged = base | merged
+                merged += bases
             else:
                 own[key] = value
-        return merged | own
+        return {key: value for part in (*reversed(merged), own) for key, value in part.items()}
 
     def alias(self, name: str) -> Any:
         if name not in self.anchors:

@@ -10,7 +10,7 @@ from evalframe.metrics._builtin import builtin, quoted
 from evalframe.metrics._define import factory
 from evalframe.metrics._matching import matched_pairs
 
-_FENCED = re.compile(r"```[a-z]*(.*?)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```[a-z]*+(.*?)```", re.DOTALL | re.IGNORECASE)
 _BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]')
 _OPENING = re.compile(r"[\[{]")
 NOT_JSON = object()
