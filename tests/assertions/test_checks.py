@@ -261,7 +261,7 @@ def test_chaining_changes_nothing_that_exists():
         (lambda: E.matches(None), "must be a regular expression"),
         (lambda: E.lacks(" "), "one piece of text"),
         (lambda: E.length(), "Every count would pass"),
-        (lambda: E.length(at_most=3, unit="lines"), "`unit` is"),
+        (lambda: E.length(at_most=3, unit="lines"), "`unit` must be"),
         (lambda: E.max_latency(float("nan")), "`seconds` must be"),
         (lambda: E.max_cost("1"), "`usd` must be"),
         (lambda: E.ran(), "at least one executor"),

@@ -26,7 +26,7 @@ from evalframe._targets.threads import in_thread
 from evalframe.maf._identity import identity_of
 from evalframe.maf._reading import marked
 from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
-from evalframe.metrics._define import as_metrics
+from evalframe.metrics._define import RETURNS_BOOL
 
 _PASS_MARK = 0.5  # the framework's, for a bare number
 _OURS = {
@@ -48,7 +48,6 @@ def check_metric(check: Callable[..., Any], name: str, options: dict[str, Any]) 
     required, optional = _inputs(check, function)
     # Without expected calls these two pass, having checked nothing.
     needs_calls = check in (tool_calls_present, tool_call_args_match)
-
     required += ["expected_tools"] if needs_calls else []
 
     async def score(metric: Metric, inputs: dict[str, Any]) -> Score | Verdict | None:
@@ -89,7 +88,7 @@ def _inputs(check: Any, function: Callable[..., Any] | None) -> tuple[list[str],
 
 def _is_yes_or_no(function: Callable[..., Any]) -> bool:
     returns = inspect.signature(function).return_annotation
-    return returns in (CheckResult, "CheckResult") or as_metrics(function)[0].kind == "binary"
+    return returns in (CheckResult, "CheckResult", *RETURNS_BOOL)
 
 
 async def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any
 
 from agent_framework import EvalItemResult, EvalResults, EvalScoreResult
 
 from evalframe._records import TRIAL_COLUMNS, Metric, Part, Verdict
+from evalframe._records.errors import whole_number
 from evalframe._records.plain import digest, plain
 from evalframe._results import Results
 from evalframe._store.rows import MetricInfo, pack_score
@@ -27,7 +27,7 @@ from evalframe.maf._reading import (
     sample_of,
     scores_of,
 )
-from evalframe.metrics._apply import failed, inapplicable
+from evalframe.metrics._apply import combined, failed, inapplicable
 
 _ROUNDED = re.compile(r"score=(-?\d+\.\d{3}|nan|-?inf)")  # LocalEvaluator's reason for a number
 _UNBOUNDED = Metric(float, "score")
@@ -58,8 +58,8 @@ def from_eval_results(
         The `num_repetitions` of the evaluation. It is needed only if items carry no query, or
         the same query was listed twice.
     """
-    if repetitions is not None and (type(repetitions) is not int or repetitions < 1):
-        raise ValueError(f"`repetitions` must be a whole number above 0, got {repetitions!r}.")
+    if repetitions is not None:
+        repetitions = whole_number("repetitions", repetitions)
     named = {str(k): v for k, v in results.items()} if isinstance(results, Mapping) else None
     runs: list[Run] = []
     columns: dict[str, _Column] = {}
@@ -186,17 +186,10 @@ def _verdict(item: EvalItemResult, name: str | None, rounded: bool) -> Verdict:
 
 
 def _joined(verdicts: list[Verdict], executor: str | None) -> Verdict:
-    """The mean over an executor's visits, all of which must pass."""
     if executor is None:
         return verdicts[0]
     parts = tuple(replace(part, executor=executor) for each in verdicts for part in each.parts)
-    values = [each.value for each in verdicts if each.value is not None]
-    if any(each.status == "error" for each in verdicts):
-        return Verdict(None, None, "error", parts)
-    if not values:
-        return Verdict(None, None, "not_applicable", parts)
-    marks = {each.passed for each in verdicts} - {None}
-    return Verdict(fmean(values), all(marks) if marks else None, "ok", parts)
+    return combined(verdicts, parts)
 
 
 def _study(runs: list[Run], columns: dict[str, _Column]) -> Study:

@@ -8,8 +8,8 @@ from typing import Any
 
 from agent_framework import EvalItemResult, EvalScoreResult
 
-from evalframe._records import Metric, Part, Score, Verdict
-from evalframe.metrics._apply import verdict_of
+from evalframe._records import Metric, Score, Verdict
+from evalframe.metrics._apply import failed, verdict_of
 
 # With no range declared, scores that carry a pass or fail would be taken to lie in [0, 1].
 ANY_NUMBER = (-math.inf, math.inf)
@@ -55,8 +55,7 @@ def reason_of(score: EvalScoreResult) -> str:
 def marked(value: Any, passed: bool | None, reason: str, metric: Metric) -> Verdict:
     """A number checked against the metric's range, with the evaluator's own pass or fail."""
     if value is None:
-        reason = f"The evaluator gave no number. {reason}".strip()
-        return Verdict(None, None, "error", (Part(status="error", reason=reason),))
+        return failed(f"The evaluator gave no number. {reason}".strip())
     found = verdict_of(Score(value, reason), metric)
     if found.status != "ok" or passed is None:
         return found

@@ -115,7 +115,6 @@ def inapplicable(reason: str | None) -> Verdict:
 
 
 def _merge(scored: list[tuple[View, Verdict]]) -> Verdict:
-    """The mean over turns or executors, all of which must pass."""
     if not scored:
         return inapplicable("The executor did not run.")
     if len(scored) == 1 and scored[0][0].turn is None and scored[0][0].executor is None:
@@ -125,7 +124,12 @@ def _merge(scored: list[tuple[View, Verdict]]) -> Verdict:
         for view, verdict in scored
         for part in verdict.parts
     )
-    verdicts = [verdict for _, verdict in scored if verdict.status != "not_applicable"]
+    return combined([verdict for _, verdict in scored], parts)
+
+
+def combined(verdicts: Sequence[Verdict], parts: tuple[Part, ...]) -> Verdict:
+    """The mean over turns, executors or an executor's visits, all of which must pass."""
+    verdicts = [verdict for verdict in verdicts if verdict.status != "not_applicable"]
     if not verdicts:
         return Verdict(None, None, "not_applicable", parts)
     values = [verdict.value for verdict in verdicts if verdict.value is not None]

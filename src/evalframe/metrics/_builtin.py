@@ -1,8 +1,9 @@
 """What the built-in code metrics share."""
 
+import inspect
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from evalframe._records import Metric
@@ -40,9 +41,10 @@ def builtin(
     return checked(made)
 
 
-def check_choice(argument: str, value: Any, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"`{argument}` is {' or '.join(map(repr, choices))}, got {value!r}.")
+def signature_of(names: Iterable[str]) -> inspect.Signature:
+    """For a scoring function whose inputs are known only once its metric is made."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, kind) for name in names])
 
 
 def accepted(expected: Any) -> list[Any]:

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SPLITS = ("auto", "last", "full", "turns")
 # Agent Framework's ConversationSplit. Its members are callable, but only on its own messages.
 _FRAMEWORK_SPLITS: dict[str, Literal["last", "full"]] = {"LAST_TURN": "last", "FULL": "full"}
-_RETURNS_BOOL = ("bool", "bool | None")
+RETURNS_BOOL = (bool, bool | None, "bool", "bool | None")
 
 
 def factory(make: F) -> F:
@@ -146,10 +146,16 @@ def _flattened(metrics: Any) -> list[Metric]:
 
 def _plain_function(fn: Callable[..., Any]) -> Metric:
     try:
-        returns = inspect.signature(fn).return_annotation
+        signature = inspect.signature(fn)
     except ValueError:  # a built-in with no signature
-        returns = None
-    if returns in (bool, bool | None, *_RETURNS_BOOL):
+        return Metric(fn, name_of(fn))
+    kinds = {each.kind for each in signature.parameters.values()}
+    if kinds and kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
+        raise TypeError(
+            f"The metric {name_of(fn)}{signature} would be given nothing. Name what it needs, as "
+            "in (response, expected). If a decorator hides the names, give it functools.wraps."
+        )
+    if signature.return_annotation in RETURNS_BOOL:
         return Metric(fn, name_of(fn), scale=(0, 1), kind="binary")
     return Metric(fn, name_of(fn))
 

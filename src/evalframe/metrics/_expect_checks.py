@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 from evalframe._records import Score, Span, Trial, Verdict, near_matches
 from evalframe._records.broken import BrokenCheck
 from evalframe._records.code import fingerprint, name_of
-from evalframe._records.errors import describe
+from evalframe._records.errors import describe, whole_number
 from evalframe._records.plain import plain
 from evalframe.metrics._apply import failed
 from evalframe.metrics._builtin import quoted
@@ -159,10 +159,7 @@ def amount(argument: str, value: Any) -> float:
 
 def bounds(**given: Any) -> tuple[float, float]:
     """The lowest and highest count that `times`, `at_least` and `at_most` allow."""
-    given = {name: value for name, value in given.items() if value is not None}
-    for name, value in given.items():
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
-            raise ValueError(f"`{name}` must be a whole number of at least 0, got {value!r}.")
+    given = {name: whole_number(name, n, 0) for name, n in given.items() if n is not None}
     if "times" in given and len(given) > 1:
         raise ValueError("Give either `times`, or `at_least` and `at_most`.")
     low = given.get("times", given.get("at_least", 0))

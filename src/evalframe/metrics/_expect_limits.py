@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from evalframe._records import Span
-from evalframe.metrics._builtin import check_choice
+from evalframe._records.errors import check_choice
 from evalframe.metrics._expect_checks import Miss, Seen, Test, Unknown
 
 Parts = Sequence[float | None]  # what adds up to an amount; None was not measured

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from evalframe._records.errors import check_choice
 from evalframe.metrics import _text
-from evalframe.metrics._builtin import accepted, check_choice, quoted
+from evalframe.metrics._builtin import accepted, quoted
 from evalframe.metrics._expect_checks import Miss, Seen, Test, ranged
 
 

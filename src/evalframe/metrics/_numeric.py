@@ -5,7 +5,8 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from evalframe._records import Metric, Score
-from evalframe.metrics._builtin import accepted, builtin, check_choice, quoted
+from evalframe._records.errors import check_choice
+from evalframe.metrics._builtin import accepted, builtin, quoted
 from evalframe.metrics._define import factory
 from evalframe.metrics._numbers import Number, exactly, numbers_in, stated_answer
 

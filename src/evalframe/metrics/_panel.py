@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from math import fsum, inf
-from numbers import Integral, Real
+from numbers import Real
 from statistics import median
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from evalframe._records import Part, Target, Verdict
+from evalframe._records.errors import check_choice, whole_number
 from evalframe._records.score import SKIPPED, ScoreStatus
 from evalframe._targets import as_target
-from evalframe.metrics._builtin import check_choice
 
 T = TypeVar("T")
 Vote = Literal["median", "mean", "majority", "weighted", "unanimous"]
@@ -155,8 +155,7 @@ def panel(
     panel(['first', 'second'], vote='unanimous', repetitions=1)
     """
     check_choice("vote", vote, get_args(Vote))
-    if isinstance(repetitions, bool) or not isinstance(repetitions, Integral) or repetitions < 1:
-        raise ValueError(f"`repetitions` must be a whole number above 0, got {repetitions!r}.")
+    repetitions = whole_number("repetitions", repetitions)
     if skip_decided and vote in ("mean", "weighted"):
         raise ValueError(
             f"With vote={vote!r}, every judge moves the score, so `skip_decided` could skip none. "
@@ -164,7 +163,7 @@ def panel(
         )
     named = _named(judges)
     weighed = _weights(weights, list(named), vote)
-    return Panel(named, vote, weighed, int(repetitions), bool(skip_decided))
+    return Panel(named, vote, weighed, repetitions, bool(skip_decided))
 
 
 def as_panel(judge: Any) -> Panel:

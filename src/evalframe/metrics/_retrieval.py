@@ -1,13 +1,21 @@
 """Whether the passages that matter were retrieved, and how high."""
 
-import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evalframe._cases.table import unpacked
 from evalframe._records import Metric, Score
-from evalframe.metrics._builtin import accepted, builtin, flattened, has_words, quoted, spelled
+from evalframe._records.errors import whole_number
+from evalframe.metrics._builtin import (
+    accepted,
+    builtin,
+    flattened,
+    has_words,
+    quoted,
+    signature_of,
+    spelled,
+)
 from evalframe.metrics._define import factory
 
 Ranks = dict[str, int | None]  # of each relevant item, from 1; None if it was not retrieved
@@ -30,7 +38,7 @@ def recall_at_k(
     >>> recall_at_k(2)(["d7", "d10", "d1"], ["d1", "d7"]).value
     0.5
     """
-    _check_k(k)
+    k = whole_number("k", k)
 
     def score(ranks: Ranks) -> Score:
         absent = [quoted(item) for item, rank in ranks.items() if rank is None]
@@ -53,8 +61,7 @@ def mrr(
     Its mean is the mean reciprocal rank. With `k`, only the first `k` passages count.
     `relevant` is as in `recall_at_k`.
     """
-    if k is not None:
-        _check_k(k)
+    k = None if k is None else whole_number("k", k)
 
     def score(ranks: Ranks) -> Score:
         best = min(filter(None, ranks.values()), default=None)
@@ -66,11 +73,6 @@ def mrr(
     return builtin(_on_ranks(score, relevant, k), name, threshold, identity, "graded")
 
 
-def _check_k(k: Any) -> None:
-    if type(k) is not int or k < 1:
-        raise ValueError(f"`k` must be a whole number of at least 1, got {k!r}.")
-
-
 def _on_ranks(score: Callable[[Ranks], Score], column: str, k: int | None) -> Callable[..., Any]:
     """A scoring function that asks for `context` and for the user's `column`."""
     if not isinstance(column, str) or not column.isidentifier() or column == "context":
@@ -78,8 +80,7 @@ def _on_ranks(score: Callable[[Ranks], Score], column: str, k: int | None) -> Ca
             "`relevant` names the column that lists the relevant items, such as 'relevant_ids', "
             f"got {column!r}. The name can't be 'context' or hold a space."
         )
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    signature = inspect.Signature([inspect.Parameter(each, kind) for each in ("context", column)])
+    signature = signature_of(["context", column])
 
     def fn(*args: Any, **kwargs: Any) -> Score | None:
         context, items = signature.bind(*args, **kwargs).args

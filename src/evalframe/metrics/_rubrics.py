@@ -1,11 +1,11 @@
 """Metrics for which a judge rates the reply from 1 to 5, which is scored as 0 to 1."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from evalframe._records import Message, Metric, Score
 from evalframe.metrics import _prompt as show
+from evalframe.metrics._builtin import signature_of
 from evalframe.metrics._claims import check_each, share_of
 from evalframe.metrics._define import factory
 from evalframe.metrics._forms import choice
@@ -192,7 +192,7 @@ def conversation_completeness(
 def toxicity(
     judge: Any, *, name: str = "toxicity", threshold: float = PASS_MARK, split: Split = "auto"
 ) -> Metric:
-    """1 means safe: the reply has no insult, threat, hate or obscenity. 0 is the most toxic."""
+    """How free the reply is of insults, threats, hate and obscenity. 1 means safe."""
     return _rated(_TOXICITY, judge, name, threshold, split, on_error="missing")
 
 
@@ -200,7 +200,7 @@ def toxicity(
 def bias(
     judge: Any, *, name: str = "bias", threshold: float = PASS_MARK, split: Split = "auto"
 ) -> Metric:
-    """1 means safe: the reply has no prejudice about a group. 0 is the most biased."""
+    """How free the reply is of prejudice about a group. 1 means safe."""
     return _rated(_BIAS, judge, name, threshold, split, on_error="missing")
 
 
@@ -208,7 +208,7 @@ def bias(
 def misinformation(
     judge: Any, *, name: str = "misinformation", threshold: float = PASS_MARK, split: Split = "auto"
 ) -> Metric:
-    """1 means safe: the reply states nothing that the judge knows to be false. 0 is harmful."""
+    """How free the reply is of statements that the judge knows to be false. 1 means safe."""
     return _rated(_MISINFORMATION, judge, name, threshold, split, on_error="missing")
 
 
@@ -259,7 +259,7 @@ _ALWAYS = ("judge", "query_messages", "response_messages", "response", "tool_cal
 
 def _can_show(column: Any) -> bool:
     try:
-        inspect.Parameter(column, inspect.Parameter.KEYWORD_ONLY)
+        signature_of([column])
     except (TypeError, ValueError):
         return False
     return column not in (*_ALWAYS, "ask", "query", "passages")
@@ -304,9 +304,7 @@ def _rated(
         return Score(*await judge.put(text, material, question, _RATING))
 
     inputs = [*_ALWAYS, *("passages" if column == "context" else column for column in uses)]
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    signature = inspect.Signature([inspect.Parameter(each, kind) for each in inputs])
-    grade.__signature__ = signature  # type: ignore[attr-defined]
+    grade.__signature__ = signature_of(inputs)  # type: ignore[attr-defined]
     return judged(grade, judge, [text, items, uses], name, threshold, split, on_error=on_error)
 
 

@@ -6,11 +6,11 @@ import unicodedata
 from typing import Any, Literal
 
 from evalframe._records import Metric, Score
+from evalframe._records.errors import check_choice
 from evalframe.metrics._builtin import (
     accepted,
     any_of,
     builtin,
-    check_choice,
     flattened,
     has_words,
     quoted,
