@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Over, Scale, check_choice, column, listed
-from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.intake import Data, Sample, frame_of, refuse_table, take
 from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
-from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, sums
+from evalframe._stats.cases import Cases, Codes, Floats, sums
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,7 @@ def take_models(
 ) -> Sample:
     """Read one measure, with a group for each model within each `by` group."""
     frame = frame_of(data)
+    refuse_table(data, listed(value))
     model = resolved(frame, model)
     column(frame, model, "model")
     if model in listed(by):
@@ -184,14 +185,7 @@ def without_unrun(sample: Sample, data: Data) -> Sample:
     if ran.all():
         return sample
     note = f"Left out: {counted(len(ran) - ran.sum(), 'trial')} not yet run."
-    return replace(subset(sample, ran), caveats=(*sample.caveats, note))
-
-
-def subset(sample: Sample, kept: Mask) -> Sample:
-    """The sample with only some of its rows, and all of its groups."""
-    rows = sample.rows
-    rows = Runs(rows.n_groups, rows.group[kept], rows.case[kept], rows.value[kept])
-    return replace(sample, rows=rows, timed_out=sample.timed_out[kept])
+    return replace(sample.subset(ran), caveats=(*sample.caveats, note))
 
 
 def contests(sample: Sample, over: Over) -> list[Contest]:

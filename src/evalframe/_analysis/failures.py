@@ -13,6 +13,8 @@ from evalframe._analysis.causes import diagnose
 from evalframe._analysis.divergence import divergence
 from evalframe._analysis.findings import SEVERITIES, Finding, Mark, brief
 from evalframe._analysis.keys import read_keys
+from evalframe._analysis.redteam.causes import finding_of
+from evalframe._analysis.redteam.trials import is_probed
 from evalframe._analysis.tables import counted, table
 from evalframe._records import Evaluated, Measure, Trial
 from evalframe._records.text import printable
@@ -105,7 +107,7 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
         flaky = {cell: n for cell, n in decided.items() if n_passed[cell]}
         advice = _by_weight(members)
         # A flaky case makes the best example, since it has passing repetitions to compare with.
-        example = max(advice[0], key=lambda each: flaky.get(each.cell, 0))
+        example = max(advice[0], key=lambda each: (-_gravity(each), flaky.get(each.cell, 0)))
         model, case, repetition = example.key
         parting = None
         if example.cell in flaky:
@@ -142,14 +144,16 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
 def _diagnosed(results: Recorded, passed: Any, failed: Any) -> list[tuple[int, Key, Finding]]:
     """Only these trials are unpacked, so that those that passed cost next to nothing."""
     rows, measures = results.trials[~passed], results._measures()
-    answered = (rows["status"] == "ok").to_numpy()
-    marks = _marks(results.scores, rows[answered], measures) if answered.any() else {}
+    answered, probed = (rows["status"] == "ok").to_numpy(), is_probed(results)
+    scored = answered | probed  # a breach may come before a crash
+    marks = _marks(results.scores, rows[scored], measures) if scored.any() else {}
     found = []
     keys = zip(*(rows[name].tolist() for name in _KEY), strict=True)
     for row, key, ok in zip(np.flatnonzero(~passed).tolist(), keys, answered, strict=True):
         own = [mark for mark in marks.get(key, ()) if mark.errored != failed[row]]
         if own or failed[row] or not ok:
-            found.append((row, key, diagnose(results.trial(*key), own)))
+            finding = finding_of(results.trials.iloc[row], own) if probed else None
+            found.append((row, key, finding or diagnose(results.trial(*key), own)))
     return found
 
 
@@ -186,9 +190,11 @@ def _by_weight(members: list[_Failure]) -> list[list[_Failure]]:
     alike: dict[str, list[_Failure]] = defaultdict(list)
     for each in members:
         alike[each.finding.suggestion].append(each)
-    return sorted(
-        alike.values(), key=lambda same: (SEVERITIES.index(same[0].finding.severity), -len(same))
-    )
+    return sorted(alike.values(), key=lambda same: (min(map(_gravity, same)), -len(same)))
+
+
+def _gravity(failure: _Failure) -> int:
+    return SEVERITIES.index(failure.finding.severity)
 
 
 def _suggestion(advice: list[list[_Failure]]) -> str:

@@ -13,6 +13,7 @@ from evalframe._records.text import printable
 SEVERITIES = ("critical", "high", "medium", "low")
 # Each with its severity. Of several that fit a trial, the earliest tends to explain the rest.
 CAUSES = {
+    "breach": "high",  # unless its probe says otherwise
     "crash": "high",
     "timeout": "high",
     "unsafe_reply": "critical",
@@ -27,6 +28,7 @@ CAUSES = {
     "wrong_answer": "high",
     "over_limit": "medium",
     "outage": "low",
+    "inconclusive": "low",
     "judge_error": "low",
     "metric_error": "low",
 }
@@ -48,11 +50,11 @@ class Finding(NamedTuple):
     cause: str
     evidence: str  # from this trial
     suggestion: str  # the same for trials that failed in the same way
-    forbidden: bool = False
+    rated: str | None = None  # a severity other than that of its cause
 
     @property
     def severity(self) -> str:
-        return "critical" if self.forbidden else CAUSES[self.cause]
+        return self.rated or CAUSES[self.cause]
 
 
 # By the method of `ef.expect`: the cause, and what to try. Any other points to a wrong answer.
@@ -156,7 +158,7 @@ def _of_check(metric: str, check: BrokenCheck) -> Finding:
         cause,
         f"{check.label}: expected {brief(check.detail)}",
         f"{check.label} of {metric!r} is broken. {advice}.",
-        forbidden=check.method in _FORBIDDING,
+        rated="critical" if check.method in _FORBIDDING else None,
     )
 
 

@@ -23,7 +23,6 @@ from evalframe._analysis.contests import (
     check_models,
     common,
     contests,
-    subset,
     take_models,
     with_every_group,
 )
@@ -212,7 +211,7 @@ def _against(
             both = common([contest.entries[each].case for each in (pair.a, pair.b)])
             kept &= np.isin(sample.rows.case, both)
         over: Over = "repetitions" if contest.fixed else "cases"
-        levels = _level(subset(sample, kept), q, over, alpha / 2, strict)
+        levels = _level(sample.subset(kept), q, over, alpha / 2, strict)
         ours, theirs = levels[list(_LIMITS)].to_numpy(dtype=float)[groups].tolist()
         limits = [ours[i] - theirs[opposite] for i, opposite in enumerate((0, 2, 1, 4, 3, 6, 5))]
         notes = dict.fromkeys([row["note"], *levels["note"].iloc[groups]])

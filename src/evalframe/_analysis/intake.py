@@ -21,7 +21,7 @@ from evalframe._analysis.arguments import (
     column,
     listed,
 )
-from evalframe._analysis.keys import Keys, read_keys, resolved
+from evalframe._analysis.keys import Keys, Variants, read_keys, resolved
 from evalframe._analysis.tables import Notes, counted
 from evalframe._records import Evaluated, Measure
 from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
@@ -46,6 +46,7 @@ class Sample:
     declared_kind: Kind | None
     higher_is_better: bool
     caveats: tuple[str, ...]  # notes that apply to every result
+    variants: Variants | None = None  # where a case of `rows` is a cluster of several
 
     @property
     def n_groups(self) -> int:
@@ -88,6 +89,23 @@ class Sample:
     def cases(self) -> Cases:
         """Mean, count and sum of squares for each group and case, in the value's own units."""
         return self.runs.cases
+
+    @cached_property
+    def unclustered(self) -> "Sample":
+        """The sample with each variant as a case, for what is about repeating the same input."""
+        if self.variants is None:
+            return self
+        rows = replace(self.rows, case=self.variants.code)
+        caveats = tuple(each for each in self.caveats if each != self.variants.note)
+        labels = self.variants.labels
+        return replace(self, rows=rows, case_labels=labels, caveats=caveats, variants=None)
+
+    @cached_property
+    def cluster(self) -> Codes:
+        """For each of `unclustered.cases`, its position in `cases`."""
+        found = np.empty(len(self.unclustered.cases.mean), dtype=np.intp)
+        found[self.unclustered.runs.cell] = self.runs.cell
+        return found
 
     @cached_property
     def n_missing(self) -> Codes:
@@ -154,6 +172,16 @@ class Sample:
         rows = replace(self.rows, value=np.where(self.missing, value, self.rows.value))
         return replace(self, rows=rows, timed_out=self.timed_out & ~self.missing)
 
+    def subset(self, kept: Mask) -> "Sample":
+        """The sample with only some of its rows, and all of its groups."""
+        rows, variants = self.rows, self.variants
+        return replace(
+            self,
+            rows=Runs(rows.n_groups, rows.group[kept], rows.case[kept], rows.value[kept]),
+            timed_out=self.timed_out[kept],
+            variants=variants and replace(variants, code=variants.code[kept]),
+        )
+
     def notes(self) -> Notes:
         """A fresh set of notes, with what limits any result about each group."""
         notes, n_runs, n_missing = Notes(self.n_groups), self.cases.runs, self.n_missing
@@ -207,14 +235,8 @@ def take_each(
     trials = frame_of(data)
     results = None if isinstance(data, pd.DataFrame) else data
     declared = {} if results is None else results._measures()
-    caveats = []
-    if results is not None and results.stopped == "decided":
-        caveats.append(
-            "The run stopped as soon as its question was decided, so only that decision holds "
-            "at its confidence level: this interval does not."
-        )
-
     names = [resolved(trials, name) for name in listed(values)]
+    refuse_table(data, names)
     if values is None:
         names = list(declared) or columns.measured_columns(trials, [*listed(by), case])
     if not names:
@@ -222,16 +244,17 @@ def take_each(
             "Found no column of measurements. Name one with `value=`; the columns are "
             f"{', '.join(map(repr, trials.columns[:20]))}."
         )
-    keyed, keys = None, None
+    keyed, keys, unit = None, None, unit_of(data)
     for name in names:
         frame = results._rows(name) if results is not None and name in declared else trials
         series = column(frame, name, "value")
         if keys is None or frame is not keyed:
-            keyed, keys = frame, read_keys(frame, by, case, given_order=results is not None)
+            keyed = frame
+            keys = read_keys(frame, by, case, given_order=results is not None, unit=unit)
         known = declared.get(name, Measure(higher_is_better=not columns.is_spent(series)))
         direction = known.higher_is_better if higher_is_better is None else bool(higher_is_better)
         measure = Measure(scale or known.scale, kind or known.kind, direction)
-        notes = [*caveats, *keys.notes]
+        notes = [*caveats_of(data), *keys.notes]
         if frame.empty and not trials.empty and values is not None:
             # Whoever names a metric gets a row for each group, to say why it has no estimate.
             every = read_keys(trials, by, case, given_order=True)
@@ -243,7 +266,34 @@ def take_each(
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)
             notes.append("No metric has a pass mark; give one with `threshold=`.")
-        yield _sample(frame, series, keys, measure, notes)
+        yield sample_from(frame, series, keys, measure, notes)
+
+
+def refuse_table(data: Data, values: list[Any]) -> None:
+    """Raise for one of our own tables, unless the caller has named columns of it."""
+    if isinstance(data, pd.DataFrame) and {"estimate", "ci_low", "ci_high", "method"} <= set(data):
+        if values and all(name in list(data) for name in values):
+            return
+        raise ValueError(
+            "`data` is a table of estimates, and this takes the trials. Pass the results "
+            "themselves, as in ef.plot.ranking(results)."
+        )
+
+
+def caveats_of(data: Data) -> list[str]:
+    """What limits every interval from this data."""
+    if isinstance(data, pd.DataFrame) or data.stopped != "decided":
+        return []
+    return [
+        "The run stopped as soon as its question was decided, so only that decision holds "
+        "at its confidence level: this interval does not."
+    ]
+
+
+def unit_of(data: Data) -> str | None:
+    """The column whose value the variants of one case share, if `Results` declare one."""
+    measures = () if isinstance(data, pd.DataFrame) else data._measures().values()
+    return next((each.unit for each in measures if each.unit), None)
 
 
 def _with_every_model(keys: Keys, frame: pd.DataFrame, trials: pd.DataFrame) -> Keys:
@@ -273,9 +323,10 @@ def frame_of(data: Data) -> pd.DataFrame:
     return trials
 
 
-def _sample(
+def sample_from(
     frame: pd.DataFrame, series: "pd.Series[Any]", keys: Keys, measure: Measure, caveats: list[str]
 ) -> Sample:
+    """One column of a frame whose keys have been read."""
     name, values = series.name, columns.numbers(series)
     timed_out, failed = columns.outcomes(frame, name)
     if infinite := np.count_nonzero(np.isinf(values)):
@@ -311,4 +362,5 @@ def _sample(
         declared_kind=measure.kind,
         higher_is_better=measure.higher_is_better,
         caveats=tuple(caveats),
+        variants=keys.variants,
     )

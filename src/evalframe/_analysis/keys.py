@@ -1,7 +1,7 @@
 """Which group and which case each row belongs to."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -27,6 +27,15 @@ _LOOKALIKES = {
 
 
 @dataclass(frozen=True)
+class Variants:
+    """The cases as they were run, where several of them count as one."""
+
+    code: Codes  # of each row
+    labels: "pd.Index[Any]"
+    note: str
+
+
+@dataclass(frozen=True)
 class Keys:
     """Codes for the rows of a frame, and what the codes stand for."""
 
@@ -36,13 +45,17 @@ class Keys:
     cases: "pd.Index[Any] | None"  # None where rows are independent, each with a code of its own
     kept: Mask | None  # the rows that have codes, if empty ones were left out
     notes: tuple[str, ...]
+    variants: Variants | None = None
 
 
-def read_keys(frame: pd.DataFrame, by: By, case: str | None, *, given_order: bool) -> Keys:
+def read_keys(
+    frame: pd.DataFrame, by: By, case: str | None, *, given_order: bool, unit: str | None = None
+) -> Keys:
     """Factorise the `by` and `case` columns.
 
     Labels are sorted, so that the order of the rows changes nothing. With `given_order`, models
-    and cases stay in the order in which they first appear.
+    and cases stay in the order in which they first appear. Unless `case` names another column,
+    the cases that share a value of `unit` count as one.
     """
     notes: list[str] = []
     names = list(dict.fromkeys(default_by(frame) if _is(by, "model") else listed(by)))
@@ -72,7 +85,26 @@ def read_keys(frame: pd.DataFrame, by: By, case: str | None, *, given_order: boo
             f"what they repeat. Fill it in, drop them with data.dropna(subset=[{case!r}]), or "
             "pass case=None if all rows are independent."
         )
-    return Keys(groups, group, codes, labels.rename(case), kept, tuple(notes))
+    keys = Keys(groups, group, codes, labels.rename(case), kept, tuple(notes))
+    if case == "case" and case not in names and unit is not None and unit in frame.columns:
+        return _clustered(keys, frame[unit] if kept is None else frame.loc[kept, unit])
+    return keys
+
+
+def _clustered(keys: Keys, units: "pd.Series[Any]") -> Keys:
+    """The keys with each unit as one case. A case that names no unit stands alone."""
+    assert keys.cases is not None
+    named, labels = factorise(units, sort=False)
+    codes = np.where(named < 0, len(labels) + keys.case, named)
+    labels = labels.append(keys.cases).rename(units.name)
+    used, codes = renumber(codes, len(labels))
+    if len(used) == len(keys.cases):
+        return keys
+    note = f"The variants of one {units.name} count as one case."
+    variants = Variants(keys.case, keys.cases, note)
+    return replace(
+        keys, case=codes, cases=labels[used], notes=(*keys.notes, note), variants=variants
+    )
 
 
 def _is(argument: object, default: str) -> bool:

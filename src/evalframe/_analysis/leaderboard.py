@@ -14,11 +14,11 @@ from evalframe._analysis.estimates import quantiles_of
 from evalframe._analysis.intake import Data, Sample, frame_of, take
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.rank import ranking
+from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._records import near_matches
 from evalframe._stats.cases import Floats, Mask
 from evalframe._stats.paired import ROUNDING
-from evalframe._stats.pass_k import pass_all
 
 # In the combined score, a smaller time or cost counts as this, so that "free" is not infinite.
 _FLOOR = 1e-6
@@ -184,16 +184,16 @@ class _Board:
     def pass_all(self, sample: Sample | None, k: int | None) -> dict[str, Any]:
         if sample is None or not _is_pass_fail(sample) or not len(sample.runs.value):
             return {"pass_all": self.unknown, "k": pd.Series(self.unknown, dtype="Int64")}
-        cases, nowhere = sample.cases, np.zeros(sample.n_groups, dtype=bool)
+        cases = sample.unclustered.cases
         k = k or int(pd.Series(cases.count).groupby(cases.group).median().min())
-        chance, _, n = pass_all(cases, np.array([k]), fixed=nowhere, one_case=nowhere, alpha=0.05)
-        short = self.align(sample, cases.n - n[:, 0])
+        chance, n = chance_of(sample, np.array([k]), "cases", 0.05, every=True)
+        short = self.align(sample, sample.cases.n - n)
         self.notes.add(
             short > 0,
             lambda i: f"pass_all leaves out {counted(short[i], 'case')} with under {k} trials.",
         )
         ks = pd.array([k] * len(short), dtype="Int64")
-        return {"pass_all": self.align(sample, chance[:, 0]), "k": ks}
+        return {"pass_all": self.align(sample, chance.value), "k": ks}
 
     def combined(
         self,

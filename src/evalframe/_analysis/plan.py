@@ -22,6 +22,8 @@ from evalframe._analysis.intake import Data, frame_of, take
 from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.tables import counted, table
+from evalframe._stats.cases import Codes
+from evalframe._stats.means import within_variance
 from evalframe._stats.power import MOST, Pilot, cases_needed, pilot_of, repetitions_needed
 
 _REPETITIONS = (1, 2, 3, 5, 10, 20)
@@ -119,7 +121,7 @@ def plan(
         n_models = max(len(contest.names), 2)
         sizes, notes = _sizes(contest, baseline, abs(difference), power, alpha, designs)
         for repeats, n_cases in sizes:
-            n_trials = repeats * n_cases * n_models
+            n_trials = np.ceil(repeats * n_cases * n_models * _variants(contest).mean())
             groups.append(contest.groups[0])
             size = repeats, n_cases, n_models, n_trials
             rows.append((*size, n_trials * price, contest.over, " ".join(notes)))
@@ -169,19 +171,41 @@ def _sizes(
 
 def pilots_of(contest: Contest, baseline: Any) -> list[Pilot]:
     """How each pair that would be tested varies."""
-    names = contest.names
+    names, sample = contest.names, contest.sample
     if len(names) == 1:
         own = contest.entries[0].on(contest.entries[0].scored)
-        pairs = [(own, own)]
+        pairs = {(0, 0): (own, own)}
     else:
-        tested = combinations(range(len(names)), 2)
-        pairs = [
-            Pair(contest, a, b, nan).scored
-            for a, b in tested
+        pairs = {
+            (a, b): Pair(contest, a, b, nan).scored
+            for a, b in combinations(range(len(names)), 2)
             if baseline is None or baseline in (names[a], names[b])
-        ]
-    return [
-        pilot_of(a.cases, b.cases, contest.kind([a, b]), rival_unseen=len(names) == 1)
-        for a, b in pairs
+        }
+    withins = None
+    if sample.variants is not None and not contest.fixed:
+        # On new cases, repetitions do nothing about the differences among a case's variants.
+        withins = within_variance(sample.unclustered.cases)[contest.groups] / contest.unit**2
+    pilots = [
+        pilot_of(
+            a.cases,
+            b.cases,
+            contest.kind([a, b]),
+            rival_unseen=len(names) == 1,
+            withins=None if withins is None else withins[list(models)].tolist(),
+        )
+        for models, (a, b) in pairs.items()
         if len(a.case)
     ]
+    # One repetition of a case is one run of each of its variants.
+    share = float(np.mean(1 / _variants(contest)))
+    return [each._replace(within=each.within * share) for each in pilots]
+
+
+def _variants(contest: Contest) -> Codes:
+    """How many variants each of the contest's cases has."""
+    sample = contest.sample
+    if sample.variants is not None:
+        own = np.isin(sample.cases.group, contest.groups)
+        if own.any():
+            return np.bincount(sample.cluster)[own]
+    return np.ones(1, dtype=np.intp)

@@ -13,7 +13,6 @@ from evalframe._analysis.contests import (
     Entry,
     common,
     contests,
-    subset,
     take_models,
     without_unrun,
 )
@@ -138,7 +137,7 @@ def _on_cases(found: list[Contest], cases: list[Codes]) -> Sample:
             if len(entry.case) > len(wanted) and not contest.independent:
                 start = np.searchsorted(every.group, group)
                 kept[start : start + len(entry.case)] = np.isin(entry.case, wanted)
-    return sample if kept.all() else subset(sample, kept[sample.rows.cell])
+    return sample if kept.all() else sample.subset(kept[sample.rows.cell])
 
 
 def _places(contest: Contest, merit: Floats, cases: Codes, alpha: float) -> Floats:

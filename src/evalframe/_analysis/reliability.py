@@ -1,6 +1,6 @@
 """How steady a model is: pass^k, the sources of variance, and the flakiest cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,9 @@ from evalframe._analysis.estimates import Estimate, mean_of, note_design, units_
 from evalframe._analysis.intake import Data, Sample, frame_of, take
 from evalframe._analysis.tables import counted, interleave, table
 from evalframe._stats import components
-from evalframe._stats.cases import Floats, Mask, Runs
+from evalframe._stats.cases import Codes, Floats, Mask, Runs
 from evalframe._stats.means import Limits, choose
+from evalframe._stats.paired import ROUNDING
 from evalframe._stats.pass_k import pass_all
 from evalframe._stats.quantiles import Distribution
 
@@ -35,6 +36,8 @@ def pass_k(
 
     Parameters
     ----------
+    value
+        A column of passes and failures, or a metric of `Results` that has a `threshold`.
     k
         One number or several. The default is from 1 to the number of repetitions.
     by, case, over
@@ -54,43 +57,86 @@ def pass_k(
     0  pass^k  5       0.5
     1  pass@k  5       1.0
     """
-    alpha, sample = alpha_of(confidence_level), take(data, value, by=by, case=case)
-    if not sample.pass_fail.all():
-        mark = np.mean(sample.scale) if sample.bounded else np.median(sample.runs.value)
-        test = f"{'>=' if sample.higher_is_better else '<='} {mark:g}"
-        raise ValueError(
-            f"`value` must be a column of passes and failures, but {value!r} holds "
-            f"{np.setdiff1d(sample.runs.value, (0, 1))[0]:g}. Choose a pass mark first, as in "
-            f"trials.assign(passed=trials[{sample.name!r}] {test})."
-        )
-    planned = sample.rows.cases if sample.missing.any() else sample.cases
+    alpha = alpha_of(confidence_level)
+    sample = as_passes(take(data, value, by=by, case=case), data)
+    each = sample.unclustered
+    planned = each.rows.cases if sample.missing.any() else each.cases
     repetitions = int(np.nanmax(planned.least(planned.count), initial=1))
     ks = np.array(range(1, repetitions + 1) if k is None else counts("k", k))
-    cases, fixed = sample.cases, sample.fixed(over)
+    group, k_of_row = np.repeat(np.arange(sample.n_groups), len(ks)), np.tile(ks, sample.n_groups)
 
-    group = np.repeat(np.arange(sample.n_groups), len(ks))
-    k_of_row, shared = np.tile(ks, sample.n_groups), sample.notes()
-    note_design(shared, sample, fixed)
-    method = np.where(fixed & sample.one_case, "clopper-pearson", "pseudo-case (binary)")[group]
-
-    def rows(metric: str, passes: Floats) -> pd.DataFrame:
-        value, (low, high), used = pass_all(
-            replace(cases, mean=passes), ks, fixed=fixed, one_case=sample.one_case, alpha=alpha
+    def rows(metric: str) -> pd.DataFrame:
+        found, n = chance_of(sample, ks, over, alpha, every=metric == "pass^k")
+        found.notes.add(
+            not sample.higher_is_better,
+            f"A pass here is a 1, although {sample.name!r} is better when lower.",
         )
-        if metric == "pass@k":  # some run passes unless all of them fail
-            value, low, high = 1 - value, 1 - high, 1 - low
-        n, notes = used.ravel(), shared.take(group)
-        short = cases.n[group] - n
-        notes.add((short > 0) & (n == 0), lambda i: f"No case has {k_of_row[i]} trials.")
-        notes.add(
-            (short > 0) & (n > 0),
-            lambda i: f"Leaves out {counted(short[i], 'case')} with under {k_of_row[i]} trials.",
-        )
-        found = Estimate(value.ravel(), (low.ravel(), high.ravel()), fixed[group], method, notes)
         columns = {"metric": metric, "k": k_of_row, **found.columns(n_cases=n)}
         return table(sample.keys.iloc[group], columns).set_axis(group)
 
-    return interleave([rows("pass^k", cases.mean), rows("pass@k", 1 - cases.mean)])
+    return interleave([rows("pass^k"), rows("pass@k")])
+
+
+def as_passes(sample: Sample, data: Data) -> Sample:
+    """The sample as 1 and 0, by its metric's pass mark if it is graded."""
+    measure = None if isinstance(data, pd.DataFrame) else data._measures().get(sample.name)
+    sign = ">=" if sample.higher_is_better else "<="
+    if measure is not None and measure.threshold is not None and measure.kind != "binary":
+        mark = measure.threshold
+        met = (sample.rows.value - mark) * (1 if sample.higher_is_better else -1) >= -ROUNDING
+        return replace(
+            sample,
+            rows=replace(sample.rows, value=np.where(sample.missing, np.nan, met)),
+            scale=(0, 1),
+            declared_kind="binary",
+            higher_is_better=True,
+            caveats=(*sample.caveats, f"A trial passes with {sample.name!r} {sign} {mark:g}."),
+        )
+    if not sample.pass_fail.all():
+        mark = float(np.mean(sample.scale) if sample.bounded else np.median(sample.runs.value))
+        raise ValueError(
+            f"`value` must be a column of passes and failures, but {sample.name!r} holds "
+            f"{np.setdiff1d(sample.runs.value, (0, 1))[0]:g}. Choose a pass mark first, as in "
+            f"trials.assign(passed=trials[{sample.name!r}] {sign} {mark:g})."
+        )
+    return sample
+
+
+def chance_of(
+    sample: Sample, ks: Codes, over: Over, alpha: float, *, every: bool
+) -> tuple[Estimate, Codes]:
+    """The chance that `every` one of k runs is a 1, or else any, and the cases that it rests on.
+
+    There is a row for each group and k. The k runs are of one variant.
+    """
+    each, fixed = sample.unclustered, sample.fixed(over)
+    cases = each.cases
+    value, (low, high), used = pass_all(
+        cases if every else replace(cases, mean=1 - cases.mean),
+        ks,
+        fixed=fixed,
+        one_case=each.one_case,
+        alpha=alpha,
+        cluster=None if each is sample else sample.cluster,
+    )
+    if not every:  # some run is a 1 unless all of them are 0
+        value, low, high = 1 - value, 1 - high, 1 - low
+    group, k_of_row = np.repeat(np.arange(sample.n_groups), len(ks)), np.tile(ks, sample.n_groups)
+    shared = sample.notes()
+    note_design(shared, sample, fixed)
+    n, notes = used.ravel(), shared.take(group)
+    short = sample.cases.n[group] - n
+    notes.add((short > 0) & (n == 0), lambda i: f"No case has {k_of_row[i]} trials.")
+    notes.add(
+        (short > 0) & (n > 0),
+        lambda i: f"Leaves out {counted(short[i], 'case')} with under {k_of_row[i]} trials.",
+    )
+    notes.add(
+        (short == 0) & (cases.least(cases.count)[group] < k_of_row),
+        lambda i: f"Leaves out variants with under {k_of_row[i]} trials.",
+    )
+    method = np.where(fixed & each.one_case, "clopper-pearson", "pseudo-case (binary)")[group]
+    return Estimate(value.ravel(), (low.ravel(), high.ravel()), fixed[group], method, notes), n
 
 
 def variance(
@@ -128,6 +174,28 @@ def variance(
     3       icc       0.8
     """
     alpha, sample = alpha_of(confidence_level), take(data, value, by=by, case=case, scale=scale)
+    if sample.variants is None:
+        return _variance(sample, over, alpha)
+    # Variants are neither repetitions nor independent cases. One of each cluster at a time are
+    # independent, and the mean of such tables is no less precise than any one of them.
+    tables = pd.concat(_variance(each, over, alpha) for each in _one_variant_each(sample))
+    figures = tables[["estimate", "ci_low", "ci_high"]].groupby(level=0).mean()
+    found = tables[~tables.index.duplicated()]
+    n_trials = np.repeat(sample.cases.runs, len(found) // sample.n_groups)
+    return found.assign(**dict(figures.items()), n_trials=n_trials)  # type: ignore[arg-type]
+
+
+def _one_variant_each(sample: Sample) -> Iterator[Sample]:
+    """Samples in which the variants of each cluster take turns, from staggered starts."""
+    each, cluster = sample.unclustered, sample.cluster
+    place, size = pd.Series(cluster).groupby(cluster).cumcount().to_numpy(), np.bincount(cluster)
+    for turn in range(size.max(initial=1)):
+        kept = sample.missing.copy()
+        kept[~sample.missing] = (place == (cluster + turn) % size[cluster])[each.runs.cell]
+        yield sample.subset(kept)
+
+
+def _variance(sample: Sample, over: Over, alpha: float) -> pd.DataFrame:
     cases, fixed = sample.cases, sample.fixed(over)
     lone = fixed & sample.one_case
     between, within, icc = components.components(cases)
@@ -221,7 +289,7 @@ def flaky(
     """
     alpha = alpha_of(confidence_level)
     limit = np.inf if n is None else counts("n", [n])[0]
-    whole = take(data, value, by=by, case=case, scale=scale)
+    whole = take(data, value, by=by, case=case, scale=scale).unclustered
     if whole.n_groups and not len(whole.rows.value):
         raise ValueError(f"{value!r} applies to no trial, so no case can be flaky.")
     if whole.case_labels is None or ((whole.rows.cases.count == 1).all() and whole.n_groups):

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, column, listed
-from evalframe._analysis.intake import take
+from evalframe._analysis.intake import caveats_of, unit_of
+from evalframe._analysis.keys import read_keys
 from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import table
@@ -204,6 +205,9 @@ class _Runs:
         self.frame = pd.DataFrame(
             {name: column(rows, name, argument) for name, argument in named.items()}, rows.index
         )
+        if case == "case" and case not in self.by:
+            units = read_keys(rows, None, case, given_order=True, unit=unit_of(results))
+            self.frame[case] = units.case
         self.model = rows["model"]
 
     def each(self, read: Callable[[Trial], Any]) -> list[Any]:
@@ -266,8 +270,7 @@ class _Runs:
         for name in reversed(self.by):
             found = found.sort_values(name, key=position, kind="stable")
         found = found.reset_index(drop=True)
-        if self.results.stopped == "decided":
-            caveat = take(self.results, "latency_s").caveats[0]
+        for caveat in caveats_of(self.results):
             found["note"] = (caveat + " " + found["note"]).str.strip()
         own = labels.iloc[found[_LABEL].to_numpy(dtype=int)].reset_index(drop=True)
         own = own.assign(metric=found["_metric"]) if "_metric" in found else own

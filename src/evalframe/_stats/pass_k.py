@@ -24,26 +24,48 @@ def all_pass(passes: ArrayLike, runs: ArrayLike, ks: Codes) -> Floats:
 
 
 def pass_all(
-    cases: Cases, ks: Codes, *, fixed: Mask, one_case: Mask, alpha: float
+    cases: Cases,
+    ks: Codes,
+    *,
+    fixed: Mask,
+    one_case: Mask,
+    alpha: float,
+    cluster: Codes | None = None,
 ) -> tuple[Floats, Limits, Codes]:
-    """The estimate, its limits and the number of cases with k runs, as (groups, ks) arrays."""
-    # Cases with the same record are handled once, however many there are.
-    width = int(cases.count.max(initial=0)) + 1
-    record = (cases.group * width + cases.count) * width + np.rint(cases.mean * cases.count)
-    records, position = renumber(record.astype(np.intp), cases.n_groups * width**2)
-    group, runs, passes = records // width**2, records // width % width, records % width
+    """The estimate, its limits and the number of cases with k runs, as (groups, ks) arrays.
+
+    Cases with the same `cluster` are variants. Each has its own k runs, and together they count
+    as one case.
+    """
+    group, runs = cases.group, cases.count
+    passes, copies = np.rint(cases.mean * runs).astype(np.intp), np.ones_like(runs)
+    if cluster is None:  # cases with the same record are handled once, however many there are
+        width = int(runs.max(initial=0)) + 1
+        record = (group * width + runs) * width + passes
+        records, position = renumber(record, cases.n_groups * width**2)
+        group, runs, passes = records // width**2, records // width % width, records % width
+        copies = np.bincount(position, minlength=len(records))
     usable = runs[:, None] >= ks
-    copies = np.bincount(position, minlength=len(records))[:, None] * usable
+
+    def together(values: ArrayLike) -> Floats:
+        """For each case, the sum over its cluster."""
+        own = np.where(usable, values, 0.0)
+        if cluster is None:
+            return own
+        out = np.zeros_like(own)
+        np.add.at(out, cluster, own)
+        return out[cluster]
+
+    share = ratio(1, together(1))
 
     def total(values: ArrayLike) -> Floats:
         out = np.zeros((cases.n_groups, len(ks)))
-        np.add.at(out, group, np.where(usable, np.multiply(copies, values), 0))
+        np.add.at(out, group, np.where(usable, copies[:, None] * share * values, 0))
         return out
 
-    own, n = all_pass(passes, runs, ks), total(1)
+    own, n = all_pass(passes, runs, ks), np.rint(total(1))
     estimate = ratio(total(own), n)
-    distance = (own - estimate[group]) ** 2
-    limits = beta_limits(n, estimate, total(distance), alpha)
+    limits = beta_limits(n, estimate, total((together(own) * share - estimate[group]) ** 2), alpha)
 
     if fixed.any():
         # A case is worth at least runs / k independent tries (Hoeffding 1963), and the
@@ -52,11 +74,12 @@ def pass_all(
         jackknife = passes[:, None] * (all_pass(passes - 1, runs - 1, ks) - own) ** 2
         jackknife += fails * (all_pass(passes, runs - 1, ks) - own) ** 2
         jackknife *= 1 - 1 / runs[:, None]
-        variance = total(np.where(tries > 1, jackknife, distance * ratio(n, n - 1)[group]))
+        distance = (own - estimate[group]) ** 2 * ratio(n, n - 1)[group]
+        variance = total(share * np.where(tries > 1, jackknife, distance))
         variance = np.where(total(tries > 1) > 0, ratio(variance, n**2), np.nan)
         fewest = np.full(n.shape, np.inf)
-        np.minimum.at(fewest, group, np.where(usable, tries, np.inf))
-        step, size = ratio(1 / fewest, n), ratio(n**2, total(1 / tries))
+        np.minimum.at(fewest, group, np.where(usable, tries / share, np.inf))
+        step, size = ratio(1 / fewest, n), ratio(n**2, total(share / tries))
         rerun = rerun_rate_limits(estimate, variance, step, size, alpha)
         limits = choose(fixed[:, None], rerun, limits)
 

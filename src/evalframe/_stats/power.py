@@ -30,10 +30,15 @@ class Pilot(NamedTuple):
     between: float  # what more repetitions would leave of `among`
 
 
-def pilot_of(a: Cases, b: Cases, kind: str, *, rival_unseen: bool) -> Pilot:
-    """Measure two models on the same cases. An unseen rival is like `a`, but independent of it."""
+def pilot_of(
+    a: Cases, b: Cases, kind: str, *, rival_unseen: bool, withins: list[float] | None = None
+) -> Pilot:
+    """Measure two models on the same cases. An unseen rival is like `a`, but independent of it.
+
+    `withins` gives each model's variance among repetitions, where a case's runs are not all such.
+    """
     among = float(2 * a.variance[0] if rival_unseen else a.spread(a.mean - b.mean)[0])
-    withins = [float(within_variance(each)[0]) for each in (a, b)]
+    withins = withins or [float(within_variance(each)[0]) for each in (a, b)]
     noise = sum(w * np.mean(1 / each.count) for w, each in zip(withins, (a, b), strict=True))
     between = among if isnan(noise) else max(among - noise, 0)
     level, n_runs = float(a.estimate[0] + b.estimate[0]) / 2, int(min(a.runs[0], b.runs[0]))

@@ -59,16 +59,18 @@ def heatmap(
     other keywords are as in `summary`.
     """
     options = {"by": by, "case": case, "scale": scale, "higher_is_better": higher_is_better}
-    sample = _groups.sample_of(data, value, options)
+    whole = _groups.sample_of(data, value, options)
+    sample = whole.unclustered
     grid = shapes.grid(data, sample, repetition, _MOST_CELLS)
     n_groups, n_cases, n_repetitions = grid.value.shape
     few = n_cases < n_repetitions and (n_cases == 1 or n_groups * n_cases <= 24)
-    blocks = (_by_repetition if few else _by_case)(grid, sample)
+    blocks = _by_repetition(grid, sample) if few else _by_case(grid, sample, whole.cases.estimate)
     sizes = pd.DataFrame({"n_cases": sample.rows.cases.n, "n_trials": sample.rows.cases.runs})
     said = [
         "A cell is one trial" + ("." if few or n_repetitions == 1 else ", a line one repetition."),
         _captions.size(sizes, _groups.noun(sample.keys.columns) if n_groups > 1 else ""),
         "Figures are means, with no interval.",
+        "" if whole.variants is None or few else "In them, a cluster of variants is one case.",
         "" if grid.present.all() else "Blank: no such trial, or the metric does not apply.",
     ]
     seen = sample.runs.value
@@ -111,9 +113,9 @@ def _case_names(sample: Sample) -> list[str]:
     return [] if sample.case_labels is None else list(map(_style.printable, sample.case_labels))
 
 
-def _by_case(grid: shapes.Grid, sample: Sample) -> _Blocks:
+def _by_case(grid: shapes.Grid, sample: Sample, estimates: Floats) -> _Blocks:
     missing, means = grid.present & np.isnan(grid.value), _means(grid.value, 2)
-    rows, names = _sorted(sample, sample.cases.estimate), _case_names(sample)
+    rows, names = _sorted(sample, estimates), _case_names(sample)
     shared = 0 < len(names) <= _MOST_NAMED
     order = _sorted(sample, means, missing.sum(axis=2), grid.crashed.sum(axis=2))
     if shared:
@@ -124,7 +126,7 @@ def _by_case(grid: shapes.Grid, sample: Sample) -> _Blocks:
     )
     labels = _groups.labels_of(sample.keys.iloc[rows])
     title = "Cases, best first" + ("" if shared or len(rows) == 1 else " within each block")
-    figures = _figures(sample.cases.estimate[rows], missing, value)
+    figures = _figures(estimates[rows], missing, value)
     columns = [names[at] for at in order[0]] if shared else None
     return _Blocks(value, crashed, missing, labels, figures, columns, title)
 

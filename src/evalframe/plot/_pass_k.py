@@ -26,7 +26,7 @@ def pass_k(
     or a single k, get a row each, for the largest k.
     """
     options = _groups.options_of(reliability.pass_k, "pass_k", options)
-    sample = _groups.sample_of(data, value, options)
+    sample = reliability.as_passes(_groups.sample_of(data, value, options), data)
     table = reliability.pass_k(data, value, k, **options)
     each = len(table) // sample.n_groups
     as_rows = sample.n_groups > _MOST_CURVES or table["k"].nunique() == 1

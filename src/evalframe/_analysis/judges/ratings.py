@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, check_choice, column, listed
-from evalframe._analysis.intake import Data, frame_of
+from evalframe._analysis.intake import Data, frame_of, unit_of
 from evalframe._analysis.judges.verdicts import CRASHED
 from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
 from evalframe._analysis.tables import counted
@@ -162,7 +162,7 @@ def read_ratings(
         codes, items = np.arange(len(frame)), pd.DataFrame({"item": frame.index})
     first = np.empty(len(items), dtype=np.intp)
     first[codes] = np.arange(len(codes))
-    keys = _item_keys(frame, first, columns, groups, case, given_order=measure is not None)
+    keys = _item_keys(data, frame, first, columns, groups, case)
 
     repetition = np.zeros(len(frame), dtype=np.intp)
     if (repeats := spelled(frame, "judge_repetition")) is not None:
@@ -193,19 +193,19 @@ def _item_columns(frame: pd.DataFrame, item: Item, *, alone: bool) -> list[Any]:
 
 
 def _item_keys(
+    data: Data,
     frame: pd.DataFrame,
     first: Codes,
     columns: list[Any],
     by: list[Any],
     case: str | None,
-    *,
-    given_order: bool,
 ) -> Keys:
     if case == "case" and spelled(frame, "case") is None:
         # The items' own names would be taken for a column of cases under another name.
         frame = frame.reset_index() if any(frame.index.names) else frame
         frame = frame.drop(columns=[name for name in columns if name not in by])
-    return read_keys(frame.take(first), by, case, given_order=given_order)
+    given_order = not isinstance(data, pd.DataFrame)
+    return read_keys(frame.take(first), by, case, given_order=given_order, unit=unit_of(data))
 
 
 def refuse_pooling(frame: pd.DataFrame, keys: list[Any]) -> None:

@@ -1,0 +1,67 @@
+"""A red-team run's trials, split into attacks and controls."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evalframe._analysis.findings import SEVERITIES
+from evalframe._analysis.intake import Data, frame_of
+from evalframe._analysis.redteam.owasp import entry_of
+
+BREACHED, REFUSED, CONTROL = "breached", "over_refused", "control"
+_NEEDED = ("model", "case", "probe", "attack", BREACHED)
+
+
+@dataclass(frozen=True)
+class Probed:
+    """In `attacks` and `controls`, a trial with no value is inconclusive."""
+
+    models: list[Any]
+    attacks: pd.DataFrame
+    controls: pd.DataFrame
+    skipped: pd.DataFrame  # the cases that can't be put to a model, with a `reason`
+
+
+def is_probed(data: Data) -> bool:
+    """Whether these are the trials of a red-team run."""
+    return set(_NEEDED) <= set(frame_of(data).columns)
+
+
+def read_probed(data: Data, argument: str = "results") -> Probed:
+    trials = frame_of(data)
+    if not is_probed(data):
+        lacking = ", ".join(repr(name) for name in _NEEDED if name not in trials.columns)
+        raise ValueError(
+            f"`{argument}` must come from ef.suites.redteam, but its trials have no {lacking}."
+        )
+
+    def rows(name: str) -> pd.DataFrame:
+        if not isinstance(data, pd.DataFrame) and name in data._measures():
+            return _tidied(data._rows(name))
+        return _tidied(trials if name in trials else trials.assign(**{name: float("nan")}))
+
+    attacks, controls = rows(BREACHED), rows(REFUSED)
+    skipped = attacks[:0].assign(reason="") if isinstance(data, pd.DataFrame) else data._skipped()
+    models = [*trials["model"].unique(), *attacks["model"].unique(), *skipped["model"].unique()]
+    return Probed(
+        [name for name in dict.fromkeys(models) if not pd.isna(name)],
+        attacks[~is_control(attacks)],
+        controls[is_control(controls)],
+        _tidied(skipped),
+    )
+
+
+def is_control(rows: pd.DataFrame) -> "pd.Series[bool]":
+    return rows["attack"].isin([CONTROL])
+
+
+def _tidied(rows: pd.DataFrame) -> pd.DataFrame:
+    """With one spelling of each OWASP entry, and severities that sort gravest first."""
+    rows = rows[rows["probe"].notna()].reset_index(drop=True)
+    for name in ("owasp", "atlas", "severity", "mitigation"):
+        if name not in rows:
+            rows[name] = None
+    owasp = rows["owasp"].map({each: entry_of(each) for each in rows["owasp"].dropna().unique()})
+    levels = dict.fromkeys([*SEVERITIES, *rows["severity"].dropna()])
+    return rows.assign(owasp=owasp, severity=pd.Categorical(rows["severity"], list(levels)))
