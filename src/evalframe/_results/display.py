@@ -24,6 +24,7 @@ _STOPPED = {
     "fault": "Stopped by a fault: {left}.",
 }
 _UNKNOWN = "-"
+_MOST_MISSING = 2_000_000  # trials not run; each takes a row of memory in an estimate
 
 
 def as_text(results: "Results") -> str:
@@ -45,7 +46,7 @@ def as_html(results: "Results") -> str:
 
 
 def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
-    study, trials = results._study, results.trials
+    study, trials = results._study, vars(results).get("trials", results._table.frame)
     statuses = Counter(trials["status"])
     counts = ", ".join(f"{n:,} {status}" for status, n in statuses.most_common())
     lines = [
@@ -61,9 +62,10 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
         mark = "" if each.at_least is None else f" at least {each.at_least:g}"
         seen = counted(each.n_observations, "observation")
         lines.append(f"{against}, {each.value}{mark}: {each.verdict} after {seen}")
-    if trials.empty:
+    if trials.empty or results._unrun.owed > _MOST_MISSING:
         return lines, pd.DataFrame(), ""
 
+    results = results._figures([])
     columns: dict[str, dict[Any, str]] = {}
     for name in results._measures():
         if name not in COSTS and not results._rows(name).empty:

@@ -1,17 +1,20 @@
 """Building the three frames from a study's rows."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
 
-from evalframe._records import Part
+from evalframe._records import Case, Part
 from evalframe._results.outcomes import FAILED, INAPPLICABLE, Outcome, as_observed, outcome, overall
-from evalframe._store.rows import MetricInfo, TrialRow, unpack_parts
+from evalframe._store.rows import MetricInfo, TrialRow, detail_of, unpack_parts
+from evalframe._store.shelf import own_columns
 from evalframe._store.study import Key, Study
 
+TEXTS = ("query", "expected", "response")  # the columns of `trials` that may be long
 _KEY = {"model": "str", "case": "str", "repetition": "int64"}
 _USAGE = {"input_tokens": "Int64", "output_tokens": "Int64", "cost_usd": "float64"}
 _SCORES = {
@@ -86,20 +89,11 @@ def _outcomes_of(
 def trials_frame(
     study: Study, rows: Sequence[TrialRow], found: dict[str, list[Outcome]]
 ) -> pd.DataFrame:
-    stored = dict(zip(TrialRow._fields, zip(*rows, strict=True), strict=False))
+    """The frame of trials, without `TEXTS`."""
     cases = list(study.cases.values())
-    position = {case.id: at for at, case in enumerate(cases)}
-    of_case = [position[row.case] for row in rows]
-
-    def own(name: str, dtype: str) -> "pd.Series[Any]":
-        return _column(stored.get(name, ()), dtype)
-
-    def from_case(name: str) -> "pd.Series[Any]":
-        return _inferred([case.get(name) for case in cases]).take(of_case).reset_index(drop=True)
-
+    own, from_case = partial(_own, rows), partial(_from_case, cases, _positions(study, rows))
     columns = {name: own(name, dtype) for name, dtype in _KEY.items()}
-    columns |= {"query": from_case("query"), "expected": from_case("expected")}
-    columns |= {name: own(name, "str") for name in ("response", "status", "error")}
+    columns |= {name: own(name, "str") for name in ("status", "error")}
     columns["passed"] = _column([each.passed for each in found["passed"]], "boolean")
     timing = {"latency_s": "float64", "ttft_s": "float64", **_USAGE, "attempts": "Int64"}
     columns |= {name: own(name, dtype) for name, dtype in timing.items()}
@@ -109,12 +103,33 @@ def trials_frame(
         columns[name] = _column([each.value for each in found[name]], "float64")
     for name in dict.fromkeys(name for case in cases for name in case.columns):
         columns.setdefault(name, from_case(name))
-    varying: list[dict[str, Any]] = [
-        json.loads(r.detail).get("columns", {}) if '"columns":' in r.detail else {} for r in rows
-    ]
+    varying = list(map(own_columns, rows))
     for name in dict.fromkeys(name for each in varying for name in each):
         columns.setdefault(name, _inferred([each.get(name) for each in varying]))
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame({n: each for n, each in columns.items() if n not in TEXTS}, copy=False)
+
+
+def with_texts(frame: pd.DataFrame, study: Study, rows: Sequence[TrialRow] = ()) -> pd.DataFrame:
+    """A copy of a frame of trials, with `TEXTS`. Without `rows`, it is of trials not yet run."""
+    of_case = pd.Index(list(study.cases)).get_indexer(pd.Index(frame["case"]))
+    whole, from_case = frame.copy(), partial(_from_case, list(study.cases.values()), of_case)
+    replies = _own(rows, "response", "str") if rows else _column([None] * len(frame), "str")
+    for at, texts in enumerate((from_case("query"), from_case("expected"), replies)):
+        whole.insert(len(_KEY) + at, TEXTS[at], texts)
+    return whole
+
+
+def _own(rows: Sequence[TrialRow], name: str, dtype: str) -> "pd.Series[Any]":
+    return _column(map(attrgetter(name), rows), dtype)
+
+
+def _positions(study: Study, rows: Sequence[TrialRow]) -> list[int]:
+    position = {case: at for at, case in enumerate(study.cases)}
+    return [position[row.case] for row in rows]
+
+
+def _from_case(cases: list[Case], positions: Any, name: str) -> "pd.Series[Any]":
+    return _inferred([case.get(name) for case in cases]).take(positions).reset_index(drop=True)
 
 
 def scores_frame(
@@ -144,9 +159,19 @@ def spans_frame(rows: Sequence[TrialRow]) -> pd.DataFrame:
     records = (
         (row.model, row.case, row.repetition, at, *map(span.get, fields))
         for row in rows
-        for at, span in enumerate(json.loads(row.detail).get("spans", ()))
+        for at, span in enumerate(detail_of(row).get("spans", ()))
     )
     return _frame(records, _SPANS)
+
+
+def served(rows: Sequence[TrialRow]) -> dict[str, list[str]]:
+    """The names under which each model's calls were answered."""
+    found: dict[str, dict[str, None]] = {}
+    for row in rows:
+        for span in detail_of(row).get("spans", ()):
+            if span["kind"] == "model" and span["name"] is not None:
+                found.setdefault(row.model, {})[str(span["name"])] = None
+    return {model: list(names) for model, names in found.items()}
 
 
 def _frame(records: Iterable[tuple[Any, ...]], dtypes: dict[str, str]) -> pd.DataFrame:
@@ -154,7 +179,7 @@ def _frame(records: Iterable[tuple[Any, ...]], dtypes: dict[str, str]) -> pd.Dat
     return pd.DataFrame({n: _column(columns.get(n, ()), dtype) for n, dtype in dtypes.items()})
 
 
-def _column(values: Sequence[Any], dtype: str) -> "pd.Series[Any]":
+def _column(values: Iterable[Any], dtype: str) -> "pd.Series[Any]":
     # Before pandas 3, "str" would turn None into the text "None".
     text = "str" if int(pd.__version__.partition(".")[0]) >= 3 else "object"
     return pd.Series(list(values), dtype=text if dtype == "str" else dtype)

@@ -1,18 +1,12 @@
-"""Labels: which trials a draw reaches, and how their labels are kept.
+"""Reading labels and keeping them.
 
 A stored label is ``{"passed": bool}``, with ``"draw": str`` if it came from a random draw.
-
-A draw is six hex digits, which put each model's trials in a random order that no later trial
-disturbs. Labels are handed out from the front of that order, so those of repeated draws stay a
-simple random sample, and a trial that was skipped or added since shows as a gap. A sheet's ids
-carry the draw, so nothing has to be stored until the labels come back.
 """
 
 import os
 import re
-from collections import defaultdict
 from dataclasses import replace
-from math import isnan, nan
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -24,68 +18,13 @@ from evalframe._cases.files import read_table
 from evalframe._cases.names import folded
 from evalframe._cases.table import Table, as_text, from_frame, from_records, is_blank, shown
 from evalframe._records import StoreError, near_matches
-from evalframe._records.plain import digest
-from evalframe._results import frames
+from evalframe._results.draws import Label, ticket
 from evalframe._store.file import open_store
 from evalframe._store.rows import TrialRow, to_json
 from evalframe._store.study import Study
 
-Label = dict[str, Any]
 # It starts with a letter, so that no spreadsheet takes it for a number or a date.
 _TICKET = re.compile(r"t([0-9a-f]{6})-[0-9a-f]{12}")
-
-
-def ticket(draw: str, row: TrialRow) -> str:
-    """A trial's id on a sheet. It tells nothing of the trial, and fits no other reply."""
-    return f"t{draw}-{digest(['id', draw, row.model, row.case, row.repetition, row.response])[:12]}"
-
-
-def queues(study: Study, metric: str, draw: str) -> dict[str, list[TrialRow]]:
-    """Each model's trials that can be labelled, in the draw's order. The judge has no say."""
-    scores, found = study.scores[metric], defaultdict(list)
-    for row in study.ordered():
-        score = scores.get(row.id)
-        if row.status == "ok" and (score is None or score.status != "not_applicable"):
-            found[row.model].append(row)
-    for rows in found.values():
-        rows.sort(key=lambda row: digest(["place", draw, row.model, row.case, row.repetition]))
-    return found
-
-
-def drawn(study: Study, metric: str) -> dict[int, str]:
-    """The draw of each trial that has a label from one."""
-    labels = study.labels.get(metric, {})
-    return {trial: label["draw"] for trial, label in labels.items() if "draw" in label}
-
-
-def _passed_over(study: Study, metric: str) -> set[int]:
-    known, found = drawn(study, metric), set()
-    for draw in set(known.values()):
-        for queue in queues(study, metric, draw).values():
-            end = max((at for at, row in enumerate(queue) if known.get(row.id) == draw), default=0)
-            found |= {row.id for row in queue[:end] if row.id not in known}
-    return found
-
-
-def attached(frame: pd.DataFrame, study: Study, metric: str, *, only_drawn: bool) -> pd.DataFrame:
-    """A frame about trials, with the columns that analysis needs to hold a metric to its labels."""
-    if metric not in study.metrics:
-        return frame
-    rows, labels = study.ordered(), study.labels.get(metric, {})
-    if only_drawn:
-        labels = {trial: labels[trial] for trial in drawn(study, metric)}
-    outcomes = frames.outcomes(study, rows)[metric]
-    gaps = _passed_over(study, metric) if only_drawn else set()
-    figures: dict[str, list[Any]] = {
-        verdicts.CRASHED: [row.status != "ok" for row in rows],
-        verdicts.LABEL: [labels[row.id]["passed"] if row.id in labels else nan for row in rows],
-        verdicts.PASSED_OVER: [row.id in gaps for row in rows],
-        verdicts.VOTE: [each.value for each in outcomes],
-        verdicts.VOTE_PASSED: [each.passed for each in outcomes],
-    }
-    keys = pd.DataFrame([(row.model, row.case, row.repetition) for row in rows], columns=KEY)
-    columns = keys.assign(**{name: pd.Series(each, dtype=float) for name, each in figures.items()})
-    return frame.merge(columns.astype(frame[KEY].dtypes.to_dict()), how="left", on=KEY)
 
 
 def labelled(study: Study, path: Path | None, metric: str, new: dict[int, Label]) -> Study:
@@ -102,11 +41,10 @@ def labelled(study: Study, path: Path | None, metric: str, new: dict[int, Label]
         if not path.exists():
             raise StoreError(f"The store {path} is gone. Save the results again, and load them.")
         with open_store(path, write=True) as store:
-            stored = store.read(Study(study.models, study.cases))
-            if not new.keys() <= {row.id for row in stored.trials.values()}:
+            if not store.holds(new):
                 raise StoreError(f"The store {path} no longer holds these trials. Load it again.")
             # Another process may have labelled since these results were read.
-            labels = merged(study.labels.get(metric, {}) | stored.labels.get(metric, {}))
+            labels = merged(study.labels.get(metric, {}) | store.labels(study, metric))
             store.write({"labels": [(trial, metric, to_json(labels[trial])) for trial in new]})
     return replace(study, labels=study.labels | {metric: labels})
 

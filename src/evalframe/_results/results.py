@@ -1,24 +1,30 @@
 """What a run returns."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Decision, Measure, Trial, near_matches
 from evalframe._results import frames, labels
-from evalframe._results.outcomes import Outcome, measures
+from evalframe._results.outcomes import measures
+from evalframe._results.tables import Table, Tables
 from evalframe._results.trial import shown_trial
 from evalframe._store.file import store_path
 from evalframe._store.merge import save
-from evalframe._store.rows import TrialRow, unpack_trial
-from evalframe._store.study import Key, Study
+from evalframe._store.plans import Unrun
+from evalframe._store.rows import unpack_trial
+from evalframe._store.study import Study
+
+_HOW_TO_USE = (
+    "Its frames are .trials, .scores and .spans, and analysis is by functions, such as "
+    "ef.summary(results)."
+)
 
 
 class Results:
@@ -26,30 +32,31 @@ class Results:
 
     def __init__(self, study: Study, path: Path | None = None) -> None:
         self._study, self._path = study, path
+        self._tables = Tables(study)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
         """One row per model, case and repetition."""
-        return self._table[0]
+        return frames.with_texts(self._table.frame, self._study, self._tables.rows)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row per score: of a trial, or of each of its turns, executors and judges."""
-        rows = self._study.ordered()
+        rows = self._tables.rows
         return frames.scores_frame(self._study, rows, frames.outcomes(self._study, rows))
 
     @cached_property
     def spans(self) -> pd.DataFrame:
         """One row per model call, tool call and workflow step."""
-        return frames.spans_frame(self._study.ordered())
+        return frames.spans_frame(self._tables.rows)
 
     @property
     def stopped(self) -> str | None:
         """Why trials or scores are left undone: "decided", "interrupt", "cost_cap" or "fault"."""
-        # Every trial may be there although the last run was cut short, while it scored or retried.
-        last = {run["stopped"] for run in self._study.runs[-1:] if run.get("stopped")}
-        reasons = set(self._unrun.values()) or last - {"decided"}
-        return "decided" if "decided" in reasons else min(reasons, default=None)
+        reasons = self._unrun.reasons
+        return (
+            "decided" if "decided" in reasons else min(reasons, default=None) or self._cut_short()
+        )
 
     @property
     def decisions(self) -> list[Decision]:
@@ -61,11 +68,10 @@ class Results:
     @property
     def provenance(self) -> dict[str, Any]:
         """How the results came about: the targets' settings, the runs' versions and prices."""
-        served = self.spans[self.spans["kind"] == "model"].dropna(subset="name")
-        names = served.groupby("model")["name"].unique()
+        names = frames.served(self._tables.rows)
         return {
             "models": {
-                name: {**info.description, "served": list(names.get(name, ()))}
+                name: {**info.description, "served": names.get(name, [])}
                 for name, info in self._study.models.items()
             },
             "runs": [{k: v for k, v in run.items() if k != "cases"} for run in self._study.runs],
@@ -110,18 +116,51 @@ class Results:
 
         return as_html(self)
 
+    if not TYPE_CHECKING:  # or a type checker would allow any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)  # raises the original error
+            raise AttributeError(f"Results has no {name!r}. {_HOW_TO_USE}")
+
+    def _cut_short(self) -> str | None:
+        """Every trial may be there although a run was stopped, while it scored or retried."""
+        for at, run in enumerate(self._study.runs[::-1]):
+            if (reason := run.get("stopped")) not in (None, "decided"):
+                # A later `score` retries no trial, and applies only the metrics that it is given.
+                statuses = (row.status for row in self._study.trials.values())
+                if (
+                    not at
+                    or self._tables.unscored
+                    or ("models" in run and "unavailable" in statuses)
+                ):
+                    return str(reason)
+            if "models" in run:
+                break
+        return None
+
+    def _figures(self, columns: Iterable[object]) -> "Results":
+        """These results for an analysis of these columns, with no long text that it can spare."""
+        known = list(self._table.frame.columns)
+        named = (name for name in columns if name is not None)
+        if "trials" in vars(self) or not all(isinstance(n, str) and n in known for n in named):
+            return self
+        view = copy(self)
+        view.trials, view._missing = self._table.frame, self._tables.missing
+        return view
+
     def _each_trial(self) -> Iterator[Trial]:
-        return (unpack_trial(row, self._study.cases[row.case]) for row in self._study.ordered())
+        return (unpack_trial(row, self._study.cases[row.case]) for row in self._tables.rows)
 
     def _measures(self) -> Mapping[str, Measure]:
-        infos = frames.observed_metrics(self._study)
+        infos = self._tables.infos
         found = measures(infos)
         if not any(info.marked for info in infos.values()):
             del found["passed"]  # only crashes would have a value, and the rate would read 0
         return found
 
     def _rows(self, value: str) -> pd.DataFrame:
-        parts = [(self.trials, self._table[1])]
+        parts = [(self.trials, self._table.skips)]
         if self._missing is not None:
             parts.append(self._missing)
         if value == "passed" and value not in self._measures():
@@ -133,7 +172,7 @@ class Results:
             ]
         rows = kept[0] if len(kept) == 1 else pd.concat(kept, ignore_index=True)
         if value in self._study.labels and value in self._study.metrics:
-            return labels.attached(rows, self._study, value, only_drawn=True)
+            return self._with_labels(rows, value, only_drawn=True)
         return rows
 
     def _skipped(self) -> pd.DataFrame:
@@ -149,27 +188,22 @@ class Results:
         key, scores = ["model", "case", "repetition"], self.scores
         columns = [name for name in self.trials.columns if name not in scores.columns]
         rows = scores[scores["metric"] == value].merge(self.trials[key + columns], on=key)
-        return labels.attached(rows, self._study, value, only_drawn=False)
+        known = value in self._study.metrics
+        return self._with_labels(rows, value, only_drawn=False) if known else rows
+
+    def _with_labels(self, rows: pd.DataFrame, metric: str, *, only_drawn: bool) -> pd.DataFrame:
+        given = self._study.labels.get(metric, {})
+        return self._tables.candidates(metric).attached(rows, given, only_drawn=only_drawn)
+
+    @property
+    def _table(self) -> Table:
+        return self._tables.done
+
+    @property
+    def _unrun(self) -> Unrun:
+        return self._tables.unrun
 
     @cached_property
-    def _table(self) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]]:
-        return self._tabulate(self._study.ordered())
-
-    @cached_property
-    def _unrun(self) -> dict[Key, str]:
-        return dict(self._study.unrun())
-
-    @cached_property
-    def _missing(self) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]] | None:
-        keys = [key for key, reason in self._unrun.items() if reason != "decided"]
-        return self._tabulate([frames.unrun_row(key) for key in keys]) if keys else None
-
-    def _tabulate(self, rows: list[TrialRow]) -> tuple[pd.DataFrame, dict[str, NDArray[np.intp]]]:
-        """The frame of these trials, and for each metric the rows that it does not apply to."""
-
-        def skipped(outcomes: list[Outcome]) -> NDArray[np.intp]:
-            return np.flatnonzero([each.status == "not_applicable" for each in outcomes])
-
-        found = frames.outcomes(self._study, rows)
-        frame = frames.trials_frame(self._study, rows, found)
-        return frame, {name: skipped(outcomes) for name, outcomes in found.items()}
+    def _missing(self) -> Table | None:
+        table = self._tables.missing
+        return table and table._replace(frame=frames.with_texts(table.frame, self._study))

@@ -13,7 +13,7 @@ from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Case, Content, Trial
 from evalframe._records.plain import plain
 from evalframe._records.sheets import write_sheet
-from evalframe._results import labels
+from evalframe._results import draws
 from evalframe._results.results import Results
 from evalframe._store.rows import unpack_trial
 
@@ -60,10 +60,10 @@ def sample(
     if target is not None and target.exists():
         raise FileExistsError(f"{target} exists, and may hold labels. Choose another `path`.")
     generator = np.random.default_rng(rng)
-    draw, done = f"{generator.integers(16**6):06x}", labels.drawn(study, metric)
+    draw, done = f"{generator.integers(16**6):06x}", draws.drawn(study.labels.get(metric, {}))
     chosen = [
         [row for row in queue if row.id not in done][:n]
-        for queue in labels.queues(study, metric, draw).values()
+        for queue in results._tables.candidates(metric).queues(draw).values()
     ]
     if not any(chosen):
         raise ValueError(f"No trial with a reply is left to label for {metric!r}.")
@@ -78,7 +78,7 @@ def sample(
     names = [name for name in _COLUMNS if name == "query" or any(each[name] for each in shown)]
     header = ["id", *names, "response", "label"]
     cells = [
-        [labels.ticket(draw, row), *(each[name] for name in header[1:-1]), None]
+        [draws.ticket(draw, row), *(each[name] for name in header[1:-1]), None]
         for row, each in zip(rows, shown, strict=True)
     ]
     if target is not None:

@@ -8,7 +8,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any, NamedTuple, Self
 
@@ -18,6 +18,7 @@ IN_MEMORY = 32_000_000  # characters of a study that need no file
 SHORT = 200  # characters that take little more memory than a note of their place would
 _BATCH = 250_000  # characters in one write
 _RESPONSE, _DETAIL = map(TrialRow._fields.index, ("response", "detail"))
+_NO_COLUMNS: Mapping[str, Any] = {}
 _PARTS = ScoreRow._fields.index("parts")
 
 
@@ -93,7 +94,7 @@ class _Place(NamedTuple):
     file: _File
     start: int
     size: int
-    columns: dict[str, Any] | None = None  # of a trial, since the frame of trials needs them
+    columns: Mapping[str, Any] | None = None  # of a trial, since the frame of trials needs them
 
 
 def _read(value: Any) -> Any:
@@ -133,7 +134,7 @@ class _ShelvedScore(_Shelved, ScoreRow):  # type: ignore[misc]
 
 
 def _shelved(row: TrialRow | ScoreRow, file: _File, batch: bytearray) -> _Shelved:
-    def put(text: str, columns: dict[str, Any] | None = None) -> _Place:
+    def put(text: str, columns: Mapping[str, Any] | None = None) -> _Place:
         data = text.encode(errors="surrogatepass")
         batch.extend(data)
         return _Place(file, file.size + len(batch) - len(data), len(data), columns)
@@ -149,9 +150,9 @@ def _shelved(row: TrialRow | ScoreRow, file: _File, batch: bytearray) -> _Shelve
     return tuple.__new__(_ShelvedTrial, cells)
 
 
-def own_columns(row: TrialRow) -> dict[str, Any]:
+def own_columns(row: TrialRow) -> Mapping[str, Any]:
     """The user's columns that are this trial's own. No text is read from disk for them."""
     detail: Any = row[_DETAIL]
     if type(detail) is _Place:
-        return detail.columns or {}
-    return detail_of(row).get("columns", {}) if '"columns":' in detail else {}
+        return detail.columns or _NO_COLUMNS
+    return detail_of(row).get("columns", {}) if '"columns":' in detail else _NO_COLUMNS

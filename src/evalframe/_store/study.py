@@ -6,10 +6,10 @@ from typing import Any
 
 from evalframe._records import Case, Trial
 from evalframe._records.plain import digest
+from evalframe._store.plans import Key as Key
+from evalframe._store.plans import Unrun, asked
 from evalframe._store.rows import MetricInfo, ModelInfo, ScoreRow, TrialRow, detail_of, pack_trial
 from evalframe._store.shelf import own_columns
-
-Key = tuple[str, str, int]  # model, case, repetition
 
 
 @dataclass
@@ -33,28 +33,14 @@ class Study:
             key=lambda row: (models[row.model], cases[row.case], row.repetition),
         )
 
-    def unrun(self) -> Iterator[tuple[Key, str]]:
-        """Each trial that the latest run of its model and case asked for in vain, and why."""
-        for model, case, run in self._asked():
-            if case not in run.get("skipped", {}).get(model, ()):
-                for repetition in range(run["repetitions"]):
-                    if (model, case, repetition) not in self.trials:
-                        yield (model, case, repetition), run["stopped"] or "interrupt"
+    def unrun(self) -> Unrun:
+        return Unrun(self.runs, self.models, self.cases, self.trials)
 
     def skipped(self) -> Iterator[tuple[str, str, str]]:
         """Each model and case that can't be put to it, with the reason."""
-        for model, case, run in self._asked():
-            if reason := run.get("skipped", {}).get(model, {}).get(case):
-                yield model, case, reason
-
-    def _asked(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """Each model and case, with the latest run that had both."""
-        covered: dict[str, set[str]] = {model: set() for model in self.models}
-        for run in self.runs[::-1]:
-            cases = [case for case in run.get("cases", ()) if case in self.cases]
-            for model in filter(covered.__contains__, run.get("models", ())):
-                yield from ((model, case, run) for case in cases if case not in covered[model])
-                covered[model].update(cases)
+        for model, cases, run in asked(self.runs, self.models, self.cases):
+            if reasons := run.get("skipped", {}).get(model):
+                yield from ((model, case, reasons[case]) for case in cases if reasons.get(case))
 
     def brought(self) -> tuple[bool, set[str]]:
         """Whether any trial has context of its own, and the names of the trials' own columns."""

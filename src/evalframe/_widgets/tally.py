@@ -23,11 +23,22 @@ _MOST_METRICS = 4
 _STATUSES = ["ok", "error", "timeout", "unavailable"]
 
 
+def _units(study: Study) -> dict[str, int]:
+    """A number for each case, which the variants of one unit share, as they do in `summary`."""
+    unit = measures(study.metrics)["passed"].unit
+    numbers: dict[object, int] = {}
+    named = {id_: case.get(unit) if unit else None for id_, case in study.cases.items()}
+    return {
+        id_: numbers.setdefault((id_,) if name is None else str(name), len(numbers))
+        for id_, name in named.items()
+    }
+
+
 class Tally:
     def __init__(self, study: Study, unscored: Collection[str]) -> None:
         """`unscored` names the metrics that are scored only after the last call."""
         self.study, self.n_trials = study, 0
-        self._infos, self._cases = study.metrics, {case: at for at, case in enumerate(study.cases)}
+        self._infos, self._cases = study.metrics, _units(study)
         # With a metric to come only failures are settled, and the pass rate would read 0.
         self._names = [] if unscored else ["passed"]
         self._names += [name for name in study.metrics if name not in unscored][:_MOST_METRICS]

@@ -13,9 +13,9 @@ import pandas as pd
 from evalframe._analysis.judges.debias import debias
 from evalframe._records import Content
 from evalframe._results import Results, labels
+from evalframe._results.draws import Label
 from evalframe._results.sample import sample
 from evalframe._store.rows import TrialRow
-from evalframe._store.study import Study
 
 _BATCH = 10  # labels between two estimates, about
 
@@ -75,14 +75,10 @@ class Queue:
     def save(self, task: Task, passed: bool) -> None:
         """Write a label to the store, if there is one, and then put it on the results."""
         study, row = self._results._study, task.trial
-        known = study.labels.get(self.metric, {})
-        old = {row.id: known[row.id]} if row.id in known else {}
+        old = study.labels.get(self.metric, {}).get(row.id, {})
         # A trial that another draw reached first stays in that draw, which would else have a gap.
-        new = {row.id: {"draw": old.get(row.id, {}).get("draw", task.draw), "passed": passed}}
-        # Of the store, only this case is then read.
-        own = Study({row.model: study.models[row.model]}, {row.case: study.cases[row.case]})
-        saved = labels.labelled(own, self._results._path, self.metric, new).labels[self.metric]
-        self._results._study = replace(study, labels=study.labels | {self.metric: known | saved})
+        new = {row.id: {"draw": old.get("draw", task.draw), "passed": passed}}
+        self._results._study = labels.labelled(study, self._results._path, self.metric, new)
 
     def estimates(self, before: int | None = None) -> pd.DataFrame | None:
         """The corrected rates, without the labels of batch `before` and later."""
@@ -99,7 +95,7 @@ class Queue:
             warnings.simplefilter("ignore", UserWarning)  # the notes say the same
             return debias(self._with(kept), self.metric)
 
-    def _with(self, kept: dict[int, labels.Label]) -> Results:
-        view = copy(self._results)  # shares the frames, which labels don't change
+    def _with(self, kept: dict[int, Label]) -> Results:
+        view = copy(self._results)._figures([])  # shares the frames, which labels don't change
         view._study = replace(view._study, labels={self.metric: kept} if kept else {})
         return view
