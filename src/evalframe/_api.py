@@ -44,6 +44,7 @@ async def arun(
     store: StrPath | None = None,
     on_change: Literal["raise", "rerun", "keep"] = "raise",
     stop: Until | None = None,
+    cluster: Any = None,
     on_event: Callable[[Event], Any] | None = None,
     progress: bool = True,
 ) -> Results:
@@ -82,6 +83,9 @@ async def arun(
         affects, or ``"keep"`` them.
     stop
         A rule from `until` that ends the run once its question is decided.
+    cluster
+        A ``dask.distributed.Client``, or a number of local workers to start, that make the
+        calls and apply the metrics. Targets and metrics are sent to them, with their API keys.
     on_event
         A function that is told of each first token, tool start, tool end and trial end.
     progress
@@ -101,6 +105,7 @@ async def arun(
         max_cost_usd=max_cost_usd,
         seed=seed,
         on_change=on_change,
+        cluster=cluster,
         on_event=on_event,
         progress=progress,
     )
@@ -142,7 +147,11 @@ def _live_estimates() -> MakeDisplay | None:
 def _blocking(start: Callable[P, Coroutine[Any, Any, Results]]) -> Callable[P, Results]:
     @wraps(start, assigned=("__module__", "__doc__", "__annotations__"))
     def run(*args: P.args, **kwargs: P.kwargs) -> Results:
-        return block_on(start(*args, **kwargs))
+        try:
+            work = start(*args, **kwargs)
+        except TypeError as error:  # from binding the arguments, as nothing has run yet
+            raise TypeError(str(error).replace("arun()", "run()", 1)) from None
+        return block_on(work)
 
     run.__qualname__ = "run"
     return run
@@ -164,6 +173,7 @@ def score(
     prices: Mapping[str, Any] | None = None,
     seed: int | None = None,
     store: StrPath | None = None,
+    cluster: Any = None,
     progress: bool = True,
 ) -> Results:
     """Score replies that already exist. No target is called.
@@ -179,7 +189,7 @@ def score(
         A file that keeps the trials and each score, so that scoring can be resumed. If `data`
         is the path of a store, that is the default.
 
-    The other arguments are those of `run`, and apply to judges.
+    The other arguments are those of `run`, and apply to judges and metrics.
     """
     settings = Settings(
         concurrency=concurrency,
@@ -188,6 +198,7 @@ def score(
         requests_per_minute=requests_per_minute,
         max_cost_usd=max_cost_usd,
         seed=seed,
+        cluster=cluster,
         progress=progress,
     )
     listed = as_metrics(metrics)

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter, time
@@ -11,11 +11,11 @@ from typing import Any
 
 from evalframe._engine.budget import Bill, Budget
 from evalframe._engine.loop import Expired, contain
-from evalframe._engine.pacing import Pacer, RateLimit
+from evalframe._engine.pacing import Admission, Pacer
 from evalframe._engine.pricing import Prices
 from evalframe._engine.redaction import Redactor
 from evalframe._engine.settings import Settings
-from evalframe._records import Call, Case, Message, Span, Target, Trial
+from evalframe._records import Call, Case, Fatal, Message, Span, Target, Trial
 from evalframe._records.errors import describe
 from evalframe._records.target import MAX_REPLY_CHARS, EventKind, Respond
 from evalframe._targets.faults import classify
@@ -24,15 +24,6 @@ _LONGEST_WAIT_S = 600  # a provider that asks for more has run out of quota
 _jitter = random.Random()  # the global generator is the user's
 
 Notify = Callable[[EventKind, float, Span | None], None]
-
-
-@dataclass
-class _Line:
-    """An open target."""
-
-    respond: Respond
-    slots: Any
-    not_before: float = 0.0
 
 
 @dataclass(slots=True)
@@ -54,26 +45,23 @@ class Caller:
         prices: Prices,
         redactor: Redactor,
         halt: Callable[[str, str], None],
+        limits: Admission,
+        budget: Budget,
     ) -> None:
         self.settings, self.prices, self.redactor, self.halt = settings, prices, redactor, halt
-        self.budget, self.pacer = Budget(settings.max_cost_usd), Pacer()
+        self.limits, self.budget, self.pacer = limits, budget, Pacer()
         self.halted = False
         self.unpriced: set[str] = set()
-        rate = settings.requests_per_minute
-        self._rate = RateLimit(rate) if rate else None
-        self._ceiling = asyncio.Semaphore(settings.concurrency)
-        self._lines: dict[int, _Line] = {}
-        self._queues: dict[object, asyncio.Semaphore] = {}
+        self._open: dict[int, Respond] = {}
 
     async def open(self, name: str, target: Target, stack: AsyncExitStack) -> None:
-        if id(target) not in self._lines:
+        """Start a target. If it can't be used, the run halts."""
+        if id(target) not in self._open and not self.halted:
             self.prices.tariff(name, target)  # loads the price list before anything is timed
-            respond = await stack.enter_async_context(target.open())
-            slots: Any = nullcontext()
-            if target.slots:
-                queue = target.queue or id(target)
-                slots = self._queues.setdefault(queue, asyncio.Semaphore(target.slots))
-            self._lines[id(target)] = _Line(respond, slots)
+            try:
+                self._open[id(target)] = await stack.enter_async_context(target.open())
+            except Fatal as error:
+                self.halt("fault", self.redactor.error(f"{name!r} can't be used. {error}"))
 
     async def converse(
         self,
@@ -88,8 +76,7 @@ class Caller:
         notify: Notify | None = None,
     ) -> Trial:
         """Run one trial. Raises CancelledError if the run halts before it has an outcome."""
-        line, retries, failures = self._lines[id(target)], 0, 0
-        state = _begin(name, case, repetition)
+        state, retries, failures = _begin(name, case, repetition), 0, 0
         while (number := len(state.trial.turns)) < len(case.turns):
             turn, trial = case.turns[number], state.trial
             if turn.reset:
@@ -100,7 +87,7 @@ class Caller:
             )
             if notify:
                 call.notify = partial(_shifted, notify, trial.latency_s or 0.0)
-            text, error = await self._attempt(line, call, trial)
+            text, error = await self._attempt(target, call, trial, bill)
             fault, wait = self._judge(name, error)
             if error is not None and target.billed:
                 bill.lost += fault == "timeout" or call.ttft_s is not None
@@ -110,14 +97,14 @@ class Caller:
                 if target.restarts:
                     self._pay(trial, target, bill)
                     state = _begin(name, case, repetition)
-                await asyncio.sleep(self._back_off(line, failures, wait))
+                await asyncio.sleep(self._back_off(target, failures, wait))
                 retries, failures = retries + 1, failures + 1
                 continue
             self._record(state, call, text)
             if error is not None:
                 self._fail(trial, fault, error)
                 bill.whole = False
-                self._back_off(line, failures, wait)
+                self._back_off(target, failures, wait)
                 break
             failures = failures if target.restarts else 0
         trial = state.trial
@@ -132,21 +119,19 @@ class Caller:
         return trial
 
     async def _attempt(
-        self, line: _Line, call: Call, trial: Trial
+        self, target: Target, call: Call, trial: Trial, bill: Bill
     ) -> tuple[str | None, BaseException | None]:
         async def timed() -> str:
             trial.started_at, call.started = trial.started_at or time(), perf_counter()
-            text = await line.respond(call)
+            text = await self._open[id(target)](call)
             call.ended = call.ended or perf_counter()
             return text
 
         timeout = self.settings.timeout
-        async with line.slots, self._ceiling:
-            while (wait := line.not_before - perf_counter()) > 0:
-                await asyncio.sleep(wait)
+        async with self.limits.seat(target, bill):
             await self.pacer.wait()
-            if self._rate:
-                await self._rate.wait()
+            if self.settings.requests_per_minute:
+                await self.limits.spacing(target, bill)
             if self.halted:
                 raise asyncio.CancelledError
             self.pacer.began()
@@ -181,11 +166,11 @@ class Caller:
             return fault, wait
         raise asyncio.CancelledError
 
-    def _back_off(self, line: _Line, failures: int, wait: float | None) -> float:
+    def _back_off(self, target: Target, failures: int, wait: float | None) -> float:
         if wait is None:
             return min(0.5 * 2.0**failures, 30) * _jitter.uniform(0.75, 1)
         # The provider's word holds for every call to it, not only for this one.
-        line.not_before = max(line.not_before, perf_counter() + wait)
+        self.limits.hold_off(target, wait)
         return wait
 
     def _record(self, state: _Exchange, call: Call, text: str | None) -> None:

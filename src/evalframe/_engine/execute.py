@@ -28,6 +28,7 @@ from evalframe._store.lock import locked
 from evalframe._store.rows import pack_trial, to_json, unpack_parts, unpack_trial
 from evalframe._store.study import Key, Study
 from evalframe.metrics._apply import Scorer
+from evalframe.metrics._offers import unknown_tools
 
 if TYPE_CHECKING:
     from evalframe._engine.stopping import Until
@@ -52,14 +53,18 @@ async def execute(
     monitor = stop and stop.start(
         list(study.models), len(study.cases), settings.repetitions, measures(study.metrics)
     )
-    began = perf_counter()
+    began, parcel = perf_counter(), None
+    if settings.cluster is not None:
+        from evalframe._engine.cluster.parcel import Parcel
+
+        parcel = Parcel(targets, scorers, study.cases.values())
     async with _opened(path) as store:
         if store:
             study = merge(store, study)
         if targets:
             study.trials = {k: r for k, r in study.trials.items() if k[2] < settings.repetitions}
         rule = Sequential(study, monitor, stop.value, settings.seed) if stop and monitor else None
-        runner = Runner(study, targets, scorers, settings, prices, store, display)
+        runner = Runner(study, targets, scorers, settings, prices, store, display, parcel)
         with on_interrupt(lambda: runner.halt("interrupt")):
             record = _record(study, settings, calls=bool(targets))
             if any(runner.skipped.values()):
@@ -195,6 +200,8 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
             example = next(row.error for row in study.trials.values() if row.model == model)
             yield f"No trial of {model!r} was answered. For example: {example}"
     for scorer in runner.scoring.scorers:
+        trials = (unpack_trial(row, study.cases[row.case]) for row in study.trials.values())
+        yield from unknown_tools(scorer.metric, trials)
         name, scores = scorer.metric.name, study.scores[scorer.metric.name].values()
         if errors := [score for score in scores if score.status == "error"]:
             reason = next((p.reason for p in unpack_parts(errors[0]) if p.status == "error"), "")
@@ -218,5 +225,7 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
             "latencies may be too high. Is there a blocking call in an async function? Make that "
             "function sync, or lower `concurrency`."
         )
+    if runner.cluster:
+        yield from runner.cluster.warnings()
     if runner.events and runner.events.fault:
         yield f"`on_event` raised {runner.events.fault}"

@@ -1,7 +1,14 @@
-"""When a call may start: the rate limit, and keeping our own load out of the timings."""
+"""When a call may start: the run's limits, and keeping our own load out of the timings."""
 
 import asyncio
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from time import perf_counter
+from typing import Protocol
+
+from evalframe._engine.budget import Bill
+from evalframe._engine.settings import Settings
+from evalframe._records import Target
 
 _QUIET_S = 0.0005  # a turn of the loop that took less than this found little to do
 _INSTANT_S = 0.001
@@ -11,16 +18,75 @@ _TICK_S = 0.02
 _STALL_S = 0.03
 
 
-class RateLimit:
-    """Spaces calls evenly, because providers enforce a limit per minute over shorter spans."""
+class Admission(Protocol):
+    """What holds for all the calls of a run, in whichever process they are made."""
 
-    def __init__(self, per_minute: float) -> None:
-        self._gap, self._next, self._turn = 60 / per_minute, 0.0, asyncio.Lock()
+    def seat(self, target: Target, bill: Bill) -> AbstractAsyncContextManager[object]:
+        """A place among the calls in flight."""
 
-    async def wait(self) -> None:
+    async def spacing(self, target: Target, bill: Bill) -> None:
+        """Wait for a turn under `requests_per_minute`, which must be set."""
+
+    def hold_off(self, target: Target, seconds: float) -> None:
+        """Give no seat for this target for a while."""
+
+
+@dataclass(slots=True)
+class _Seats:
+    slots: asyncio.Semaphore | None
+    ceiling: asyncio.Semaphore
+    not_before: float = 0.0
+
+    async def __aenter__(self) -> None:
+        held = []
+        try:
+            for each in (self.slots, self.ceiling):
+                if each:
+                    await each.acquire()
+                    held.append(each)
+            while (wait := self.not_before - perf_counter()) > 0:
+                await asyncio.sleep(wait)
+        except BaseException:
+            for each in held:
+                each.release()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self.ceiling.release()
+        if self.slots:
+            self.slots.release()
+
+
+class Limits:
+    """`Admission`, as the process that runs the study keeps it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._ceiling = asyncio.Semaphore(settings.concurrency)
+        self._seats: dict[int, _Seats] = {}
+        self._queues: dict[object, asyncio.Semaphore] = {}
+        rate = settings.requests_per_minute
+        self._gap, self._next, self._turn = 60 / rate if rate else 0.0, 0.0, asyncio.Lock()
+
+    def seat(self, target: Target, bill: Bill) -> _Seats:
+        return self._seats.get(id(target)) or self._new_seats(target)
+
+    async def spacing(self, target: Target, bill: Bill) -> None:
+        # Evenly, because providers enforce a limit per minute over shorter spans.
         async with self._turn:
             await asyncio.sleep(max(0.0, self._next - perf_counter()))
             self._next = perf_counter() + self._gap
+
+    def hold_off(self, target: Target, seconds: float) -> None:
+        seats = self._seats[id(target)]
+        seats.not_before = max(seats.not_before, perf_counter() + seconds)
+
+    def _new_seats(self, target: Target) -> _Seats:
+        slots = None
+        if target.slots:
+            queue = target.queue or id(target)
+            slots = self._queues.setdefault(queue, asyncio.Semaphore(target.slots))
+        seats = self._seats[id(target)] = _Seats(slots, self._ceiling)
+        return seats
 
 
 class Pacer:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evalframe._engine.grading import judges_of
 from evalframe._engine.pricing import Prices
 from evalframe._records import TRIAL_COLUMNS, Case, Target, near_matches
 from evalframe._records.code import fingerprint
@@ -57,7 +58,7 @@ def metric_infos(
             requires = [each for each in requires if each != "context"]
         for needed in () if metric.optional else requires:
             if not any(case.has(needed) for case in cases):
-                raise ValueError(_lacking(name, needed, columns))
+                raise ValueError(_lacking(scorer, needed, columns))
         needs = {*map(_column, scorer.needs)} & {*_CASE_COLUMNS, *columns}
         judges = {judge: plain(target.describe()) for judge, target in metric.judges.items()}
         info = MetricInfo(
@@ -99,7 +100,7 @@ def checked_prices(
     cap: float | None,
 ) -> Prices:
     prices = Prices(given)
-    judges = [pair for scorer in scorers for pair in scorer.metric.judges.items()]
+    judges = judges_of(scorers)
     for name, target in (*targets.items(), *judges) if cap is not None else ():
         if target.billed and target.model and prices.tariff(name, target) is None:
             raise ValueError(
@@ -117,7 +118,8 @@ def _own_columns(cases: Sequence[Case]) -> list[str]:
     return list(dict.fromkeys(name for case in cases for name in case.columns))
 
 
-def _lacking(metric: str, needed: str, columns: list[str]) -> str:
+def _lacking(scorer: Scorer, needed: str, columns: list[str]) -> str:
+    metric = scorer.metric.name
     if needed in (*_CASE_COLUMNS, *columns):
         return (
             f"The metric {metric!r} needs `{needed}`, and no case has it. Add that column, or map "
@@ -126,4 +128,5 @@ def _lacking(metric: str, needed: str, columns: list[str]) -> str:
     return (
         f"The metric {metric!r} has the parameter `{needed}`, which is neither a part of a trial "
         f"nor a column of the cases. {near_matches(needed, [*INPUTS, *columns])}"
+        + ("" if "response" in scorer.needs else " The reply is called `response`.")
     )

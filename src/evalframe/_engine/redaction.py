@@ -22,6 +22,10 @@ class Redactor:
         self._all = sorted((key for key in keys if len(key) >= _SHORTEST), key=len, reverse=True)
         self._keys = [key for key in self._all if not _WORD.fullmatch(key)]
 
+    def within(self, data: bytes) -> list[str]:
+        """The known keys that stand in `data`."""
+        return [key for key in self._all if key.encode(errors="replace") in data]
+
     def text(self, text: str) -> str:
         """Strike out known keys. A broken surrogate, which no file can hold, becomes "?"."""
         for key in self._keys:

@@ -9,23 +9,28 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from time import time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalframe._engine.budget import Bill, Budget
 from evalframe._engine.calls import Caller
+from evalframe._engine.grading import Grader, StoredAnswers, judges_of
 from evalframe._engine.journal import Journal
+from evalframe._engine.pacing import Limits
 from evalframe._engine.pricing import Prices
 from evalframe._engine.progress import Events, MakeDisplay, Progress
 from evalframe._engine.redaction import Redactor
 from evalframe._engine.schedule import Sequential, derived_seed
-from evalframe._engine.scoring import Scoring
+from evalframe._engine.scoring import Scoring, marks
 from evalframe._engine.settings import Settings
-from evalframe._records import Event, Fatal, Span, Target
+from evalframe._records import Event, Span, Target
 from evalframe._records.target import EventKind
 from evalframe._store.file import Store
 from evalframe._store.rows import TrialRow, pack_trial, unpack_trial
 from evalframe._store.study import Key, Study
 from evalframe.metrics._apply import Scorer
+
+if TYPE_CHECKING:
+    from evalframe._engine.cluster.parcel import Parcel
 
 # How long calls in flight, which are already paid for, get to finish when a run halts.
 _GRACE_S = {"interrupt": 0.3, "fault": 1.0}
@@ -43,19 +48,28 @@ class Runner:
         prices: Prices,
         store: Store | None,
         display: MakeDisplay | None = None,
+        parcel: "Parcel | None" = None,
     ) -> None:
         self.study, self.targets, self.settings = study, targets, settings
         self.stopped: str | None = None
         self.fault = ""
-        judges = [judge for scorer in scorers for judge in scorer.metric.judges.values()]
-        redactor = Redactor(key for each in (*targets.values(), *judges) for key in each.secrets())
-        self.caller = Caller(settings, prices, redactor, self.halt)
+        called = (*targets.items(), *judges_of(scorers))
+        redactor = Redactor(key for _, each in called for key in each.secrets())
+        limits, budget = Limits(settings), Budget(settings.max_cost_usd)
+        self.caller = Caller(settings, prices, redactor, self.halt, limits, budget)
         self.journal = Journal(
-            store, settings.concurrency, lambda error: self.halt("fault", str(error))
+            store, settings.concurrency, lambda error: self.halt("fault", str(error)), study
         )
-        self.scoring = Scoring(study, scorers, self.caller, self.journal)
+        answers = StoredAnswers(self.journal, redactor)
+        self.cluster = None
+        if parcel:
+            from evalframe._engine.cluster.dispatch import Dispatcher
+
+            self.cluster = Dispatcher(parcel, self.caller, answers)
+        grader = self.cluster or Grader(self.caller, scorers, answers)
+        self.scoring = Scoring(study, scorers, grader.grade, redactor, self.journal)
         self.events = Events(settings.on_event) if settings.on_event else None
-        self._marks = {name: study.models[name].fingerprints(study.cases) for name in targets}
+        self._marks = {name: marks(study.models[name], study) for name in targets}
         self.skipped = {
             name: {id_: why for id_, case in study.cases.items() if (why := target.skips(case))}
             for name, target in targets.items()
@@ -99,6 +113,8 @@ class Runner:
         each = [scorer for scorer in scorers if rule or not scorer.metric.batch_size]
         answered = [row for key, row in study.trials.items() if not self._unanswered(key)]
         await self._open(answered, stack)
+        if self.stopped:
+            return
         done = [row for row in answered if not self.scoring.due(row, each)]
         progress = Progress(total, len(done), self.caller.budget, show=self.settings.progress)
         stack.callback(progress.close)
@@ -127,13 +143,14 @@ class Runner:
         needed = [(n, t) for n, t in self.targets.items() if have[n] < self.planned(n)]
         judged = [scorer for scorer in self.scoring.scorers if scorer.metric.judges]
         if needed or any(self.scoring.due(row, judged) for row in answered):
-            needed += [(name, judge) for name, judge, _ in self.scoring.judges.values()]
-        for name, target in needed:
-            try:
+            needed += judges_of(judged)
+        if self.cluster is None:
+            for name, target in needed:
                 await self.caller.open(name, target, stack)
-            except Fatal as error:
-                self.halt("fault", self.caller.redactor.error(f"{name!r} can't be used. {error}"))
-                return
+            return
+        sent = [scorer for scorer in self.scoring.scorers if not scorer.metric.instant]
+        if needed or any(self.scoring.due(row, sent) for row in answered):
+            await self.cluster.open(needed, stack)
 
     async def _in_parallel(self, worker: Callable[[], Coroutine[Any, Any, None]]) -> None:
         tasks = [asyncio.create_task(worker()) for _ in range(self.settings.concurrency)]
@@ -189,7 +206,7 @@ class Runner:
     ) -> None:
         model, case, trial = key[0], self.study.cases[key[1]], None
         if calling:
-            trial = await self.caller.converse(
+            trial = await (self.cluster or self.caller).converse(
                 model,
                 self.targets[model],
                 case,
@@ -198,7 +215,7 @@ class Runner:
                 seed=derived_seed(self.settings.seed, *key),
                 notify=partial(self._notify, key) if self.events else None,
             )
-            row = pack_trial(trial, case, next(self._ids), self._marks[model][case.id])
+            row = pack_trial(trial, case, next(self._ids), self._marks[model](case.id))
             detail = self.caller.redactor.text(row.detail)
             self.study.trials[key] = row if detail == row.detail else row._replace(detail=detail)
             self.journal.note("trials", self.study.trials[key])

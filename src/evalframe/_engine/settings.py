@@ -1,15 +1,18 @@
 """A run's options, checked before anything is called."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from evalframe._records import Event
+from evalframe._records.errors import require_extra, whole_number
+from evalframe._store.shapes import MAX_TRIALS as MAX_TRIALS
 
-MAX_TRIALS = 20_000_000
 MAX_CONCURRENCY = 10_000
+MAX_LOCAL_WORKERS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,7 @@ class Settings:
     max_cost_usd: float | None = None
     seed: int | None = None
     on_change: str = "raise"
+    cluster: Any = None  # a Dask client, or a number of local workers
     on_event: Callable[[Event], Any] | None = None
     progress: bool = True
 
@@ -30,7 +34,7 @@ class Settings:
         self._whole("concurrency", 1, MAX_CONCURRENCY)
         self._whole("retries", 0, 1000)
         if self.seed is not None:
-            self._whole("seed", -(2**128), 2**128)
+            self._whole("seed", None, None)
         for name in ("timeout", "requests_per_minute", "max_cost_usd"):
             value = getattr(self, name)
             if value is not None:
@@ -43,14 +47,25 @@ class Settings:
             )
         if self.on_event is not None and not callable(self.on_event):
             raise TypeError(f"`on_event` must be a function of one event, got {self.on_event!r}.")
+        if self.cluster is not None:
+            self._check_cluster()
 
-    def _whole(self, name: str, low: int, high: int) -> None:
-        value = getattr(self, name)
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not low <= int(value) <= high
-        ):
-            bounds = "" if name == "seed" else f" from {low} to {high:,}"
-            raise ValueError(f"`{name}` must be a whole number{bounds}, got {value!r}.")
-        object.__setattr__(self, name, int(value))
+    def _whole(self, name: str, low: int | None, high: int | None) -> None:
+        value = whole_number(name, getattr(self, name), low, high)
+        object.__setattr__(self, name, value)
+
+    def _check_cluster(self) -> None:
+        cluster, dask = self.cluster, sys.modules.get("distributed")
+        if isinstance(cluster, Real):
+            self._whole("cluster", 1, MAX_LOCAL_WORKERS)
+            require_extra("cluster", "`cluster=`", "distributed")
+        elif not (dask and isinstance(cluster, dask.Client)):
+            raise TypeError(
+                "`cluster` must be a number of local workers or a dask.distributed.Client, got "
+                f"{type(cluster).__name__}. Give an address or a Dask cluster as Client(...)."
+            )
+        elif cluster.status != "running":
+            raise ValueError(
+                f"`cluster` is a client that is not running, but {cluster.status}. Make a new "
+                "one, and await it if it is asynchronous."
+            )

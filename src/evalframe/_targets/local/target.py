@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from evalframe._records import Call, Rejected, Target
+from evalframe._records.errors import whole_number
 from evalframe._records.plain import digest
 from evalframe._records.target import Respond
 from evalframe._targets.chat import chat
@@ -69,18 +70,12 @@ def local(
         # The server would fall back to its default, and say so only in its log.
         if not isinstance(options[name], Real | None):
             raise TypeError(f"`{name}` must be a number, got {options[name]!r}.")
-    context_length = _count("context_length", context_length, 2**24)
-    threads = None if threads is None else _count("threads", threads, 512)
+    context_length = whole_number("context_length", context_length, 1, 2**24)
+    threads = None if threads is None else whole_number("threads", threads, 1, 512)
     weights = find_weights(model, quantization)
     program()
     request = {"system": system, "template": template, **options}
     return LocalModel(weights, context_length, threads, request)
-
-
-def _count(name: str, value: object, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise ValueError(f"`{name}` must be a whole number from 1 to {most:,}, got {value!r}.")
-    return int(value)
 
 
 class LocalModel(Target):
