@@ -7,6 +7,7 @@ In `toxicity`, `bias` and `misinformation`, 1 means safe.
 from evalframe.metrics._bundles import advanced, agentic, quality, rag, safety
 from evalframe.metrics._claims import context_precision, context_recall, faithfulness
 from evalframe.metrics._json import json_match
+from evalframe.metrics._memory import memory
 from evalframe.metrics._numeric import numeric_match
 from evalframe.metrics._retrieval import mrr, recall_at_k
 from evalframe.metrics._rubrics import (
@@ -43,6 +44,7 @@ __all__ = [
     "gaia_match",
     "groundedness",
     "json_match",
+    "memory",
     "misinformation",
     "mrr",
     "numeric_match",

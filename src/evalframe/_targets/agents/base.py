@@ -15,6 +15,7 @@ from evalframe._records.target import Respond
 from evalframe._targets.agents.approvals import Approve, Policy
 from evalframe._targets.agents.describe import agreed, keys_in
 from evalframe._targets.agents.hooks import hooked
+from evalframe._targets.agents.isolation import copier_of, refuse_shared
 from evalframe._targets.agents.parts import is_agent, sdk_of, walk
 from evalframe._targets.agents.warmup import Servers, connect, rehearse
 from evalframe._targets.agents.watch import Watch, watching
@@ -62,6 +63,27 @@ class FrameworkTarget(Target):
         self.model = models.pop() if len(models) == 1 else None
         self.base_url = next(iter(urls)) if len(urls) == 1 else None
         self.billed = bool(urls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A sample holds open clients, so another process builds its own."""
+        return vars(self) | ({"sample": None} if self.factory else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.factory:
+            self.sample = self.factory({})
+
+    def isolated(self) -> Target:
+        """This target with a memory for each trial. Raises ValueError where that can't be had."""
+        if self.factory:
+            refuse_shared(self.sample, self.factory({}))
+            return self
+        copier = copier_of(self.sample, self.options)
+        if copier is None:
+            return self
+        own = copy.copy(self)
+        own.factory, own.restarts = Factory(copier, lambda built: built), True
+        return own
 
     def description_of(self, built: Any) -> dict[str, Any]:
         raise NotImplementedError

@@ -1,0 +1,74 @@
+"""Keeping trials from helping each other: by design where we can, and by evidence where not."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from evalframe._records import Call, Case, Fatal, Target, text_of
+from evalframe._records.target import Respond
+from evalframe.suites._memory.cases import values_in
+
+_FACTORY = (
+    "Build the agent and its context providers for each trial, with a new user id or folder for "
+    "any outside store: ef.agent(lambda memory: Agent(client, context_providers=[...]))."
+)
+_SETTINGS = tuple(Target.__annotations__)
+
+
+def kept_apart(name: str, target: Target, invented: Sequence[Case]) -> Target:
+    """The target with a memory for each trial, watched for the names in `invented` cases."""
+    try:
+        target = target.isolated() if hasattr(target, "isolated") else target
+    except ValueError as error:
+        raise ValueError(
+            f"The trials of {name!r} can't be kept apart: {error}. Nothing was called. {_FACTORY} "
+            "If you know that no trial can see another's facts, pass isolate=False."
+        ) from None
+    return _Watched(target, invented) if invented else target
+
+
+class _Watched(Target):
+    """Stops the run when a reply holds an invented name that its own trial has not been told."""
+
+    def __init__(self, target: Target, cases: Sequence[Case]) -> None:
+        vars(self).update({name: getattr(target, name) for name in _SETTINGS})
+        self.target = target
+        # Not the numbers: among thousands of replies, one could be a lucky guess.
+        self.homes = {
+            value.casefold(): case.id
+            for case in cases
+            for turn in case.turns
+            for value in values_in(text_of(turn.content))
+            if value.isalpha()
+        }
+
+    def describe(self) -> dict[str, Any]:
+        return self.target.describe()
+
+    def secrets(self) -> Sequence[str]:
+        return self.target.secrets()
+
+    def skips(self, case: Case) -> str | None:
+        return self.target.skips(case)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Respond]:
+        async def respond(call: Call) -> str:
+            reply = await ask(call)
+            self._check(call, reply)
+            return reply
+
+        async with self.target.open() as ask:
+            yield respond
+
+    def _check(self, call: Call, reply: str) -> None:
+        for word in sorted(self.homes.keys() & set(re.findall(r"[a-z]+", reply.casefold()))):
+            told = call.case.turns[: call.turn + 1]
+            if not any(word in text_of(turn.content).casefold() for turn in told):
+                raise Fatal(
+                    f"Its memory leaks between trials: in {call.case.id!r} it said "
+                    f"{word.capitalize()!r}, which only another trial, of {self.homes[word]!r}, "
+                    "had told it. Its results would not be valid. In a function, keep long-term "
+                    f"memory in the `memory` argument. For an agent: {_FACTORY}"
+                )
