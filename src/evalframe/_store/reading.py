@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from sys import intern
-from typing import Any
+from typing import Any, cast
 
 from evalframe._records import Case, Decision
+from evalframe._records.score import ScoreStatus
 from evalframe._store import shapes
 from evalframe._store.rows import (
     MetricInfo,
@@ -136,7 +137,7 @@ def _scores(
                 own,
                 value,
                 None if passed is None else bool(passed),
-                intern(status),
+                cast(ScoreStatus, intern(status)),
                 _shared(parts) if short else parts,
             )
             if not short and shelf and not shelf.offer(scores, trial, row):

@@ -124,13 +124,13 @@ class _Shelved(tuple[Any, ...]):
 
 class _ShelvedTrial(_Shelved, TrialRow):  # type: ignore[misc]
     __slots__ = ()
-    response = property(lambda self: _read(self[_RESPONSE]))  # type: ignore[assignment]
-    detail = property(lambda self: _read(self[_DETAIL]))  # type: ignore[assignment]
+    response = property(lambda self: _read(self[_RESPONSE]))
+    detail = property(lambda self: _read(self[_DETAIL]))
 
 
 class _ShelvedScore(_Shelved, ScoreRow):  # type: ignore[misc]
     __slots__ = ()
-    parts = property(lambda self: _read(self[_PARTS]))  # type: ignore[assignment]
+    parts = property(lambda self: _read(self[_PARTS]))
 
 
 def _shelved(row: TrialRow | ScoreRow, file: _File, batch: bytearray) -> _Shelved:

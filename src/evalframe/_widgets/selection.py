@@ -30,6 +30,9 @@ class Selection:
     def _rows(self, value: str) -> pd.DataFrame:
         return self.trials
 
+    def _skipped(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=["model", "case", "reason"])
+
     def _ratings(self, value: str) -> pd.DataFrame:
         raise TypeError("A selection of trials has no judges' ratings.")
 
