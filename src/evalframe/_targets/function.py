@@ -1,5 +1,6 @@
 """A user's function as a target: sync, async or streaming."""
 
+import asyncio
 import inspect
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -45,7 +46,8 @@ class Function(Target):
         # Without a `query`, the first parameter takes it, unless it names something else.
         named = "query" in names or not names or names[0] in (*_FROM_CALL, "context")
         by_name = all(each.kind == each.KEYWORD_ONLY for each in self.parameters)
-        self.unnamed = by_name and "query" not in names and _takes_arguments(fn)  # as `*args`
+        self.unnamed = by_name and "query" not in names and _takes(fn, "query")  # as `*args`
+        self.by_keyword = not names and not self.unnamed and _takes(fn, query="")  # as `**kwargs`
         self.lead = None if named or self.unnamed else names[0]
         columns = [each for each in self.parameters if each.name not in _FROM_CALL]
         self.needs = frozenset(each.name for each in columns)
@@ -72,9 +74,12 @@ class Function(Target):
             if isinstance(result, Iterator):
                 result = await in_thread(_drain, call, result)
             elif hasattr(result, "__aiter__"):
-                chunks = _Chunks(call)
+                chunks, breathed = _Chunks(call), perf_counter()
                 async for chunk in result:
                     chunks.add(chunk)
+                    if perf_counter() - breathed > 0.01:  # one that never waits would block timers
+                        await asyncio.sleep(0)
+                        breathed = perf_counter()
                 result = chunks.reply()
         return _record(call, result)
 
@@ -88,7 +93,8 @@ class Function(Target):
         return result
 
     def _arguments(self, call: Call) -> tuple[list[Any], dict[str, Any]]:
-        args, kwargs = [_FROM_CALL["query"](call)] if self.unnamed else [], {}
+        args = [_FROM_CALL["query"](call)] if self.unnamed else []
+        kwargs = {"query": _FROM_CALL["query"](call)} if self.by_keyword else {}
         for parameter in self.parameters:
             source = "query" if parameter.name == self.lead else parameter.name
             if source in _FROM_CALL and parameter.name not in call.case.columns:
@@ -105,9 +111,9 @@ class Function(Target):
         return args, kwargs
 
 
-def _takes_arguments(fn: Callable[..., Any]) -> bool:
+def _takes(fn: Callable[..., Any], *args: str, **kwargs: str) -> bool:
     try:
-        inspect.signature(fn).bind_partial("query")
+        inspect.signature(fn).bind_partial(*args, **kwargs)
     except TypeError:
         return False
     except ValueError:  # a built-in with no signature
@@ -131,6 +137,8 @@ class _Chunks:
             raise TypeError(f"A streaming target yields text, got {type(chunk).__name__}.")
         self.call.first_token()
         self.texts.append(chunk)
+        if self.call.chunks is not None:
+            self.call.chunks.append(chunk)
         self.size += len(chunk)
         if self.size > MAX_REPLY_CHARS:
             raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")

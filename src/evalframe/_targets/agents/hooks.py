@@ -30,7 +30,7 @@ from agent_framework import (
 
 from evalframe._records import Span
 from evalframe._records.plain import plain
-from evalframe._targets.agents import contents, internals
+from evalframe._targets.agents import contents, decoys, internals
 from evalframe._targets.agents.outages import is_outage, require_whole
 from evalframe._targets.agents.parts import sdk_of, speaks_openai
 from evalframe._targets.agents.watch import (
@@ -42,6 +42,7 @@ from evalframe._targets.agents.watch import (
     here,
     note_usage,
 )
+from evalframe._targets.bodies import restrained
 from evalframe._targets.threads import in_thread
 
 _SEEDS = 2**31
@@ -117,7 +118,8 @@ def _call_model(
         raise watch.outage
     if any(not each.settled for each in watch.requests):
         watch.results(_latest_results(messages), place.parent)
-    hosted = _note_offer(place, options)
+    if hosted := _note_offer(place, options):
+        decoys.refuse_hosted()
     if watch.call.seed is not None and speaks_openai(client):
         # With one seed for all, agents that are asked the same thing would agree by design.
         kwargs["options"] = {**options, "seed": (watch.call.seed + watch.model_calls) % _SEEDS}
@@ -166,12 +168,12 @@ def _note_offer(place: Place, options: Mapping[str, Any]) -> bool:
 
 
 def _without_retries(client: Any, sdks: Any) -> Any:
-    """The client, or a copy on the same connections: the SDK's retries would count as latency."""
+    """A copy of the client on the same connections, with no retries and our limits on a reply."""
     sdk = sdk_of(client)
-    if sdk is None or not sdk.max_retries:
+    if sdk is None:
         return client
     if sdk not in sdks:
-        sdks[sdk] = sdk.with_options(max_retries=0)
+        sdks[sdk] = restrained(sdk)
     twin = copy.copy(client)
     vars(twin).update({name: sdks[sdk] for name, value in vars(client).items() if value is sdk})
     return twin
@@ -249,6 +251,7 @@ def _run_agent(place: Place, original: Any, agent: Any, *args: Any, **kwargs: An
     if providers is not None and not isinstance(providers, _OwnList):
         agent = copy.copy(agent)
         agent.context_providers = _OwnList(providers)
+        decoys.lend(agent, place.watch.call, kwargs)
     return original(agent, *args, **kwargs)
 
 
@@ -269,12 +272,24 @@ def _in_trials(hook: Callable[..., Any]) -> Callable[[Any], Any]:
     return wrap
 
 
+def _guarded(original: Any) -> Any:
+    """Holds a tool back also once its trial has timed out, when the other hooks stand aside."""
+    invoke = _in_trials(_invoke_tool)(original)
+
+    @wraps(original)
+    async def method(tool: FunctionTool, arguments: Any) -> Any:
+        result = decoys.stand_in(tool, arguments)
+        return await invoke(tool, arguments) if result is None else result
+
+    return method
+
+
 WRAPPERS: dict[tuple[type, str], Callable[[Any], Any]] = {
     (AgentMiddlewareLayer, "run"): _in_trials(_run_agent),
     (RawAgent, "run"): _in_trials(_run_agent),
     (BaseChatClient, "get_response"): _in_trials(_call_model),
     (FunctionInvocationLayer, "get_response"): _in_trials(_loop_over_tools),
-    (FunctionTool, internals.INVOKE_TOOL): _in_trials(_invoke_tool),
+    (FunctionTool, internals.INVOKE_TOOL): _guarded,
 }
 
 

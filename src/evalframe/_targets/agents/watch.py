@@ -15,8 +15,9 @@ from agent_framework import Content, FunctionTool, Message
 from evalframe._records import Call, Span
 from evalframe._records.errors import describe
 from evalframe._records.target import MAX_REPLY_CHARS
-from evalframe._targets.agents import contents
+from evalframe._targets.agents import contents, decoys
 from evalframe._targets.agents.outages import clarified
+from evalframe._targets.completion import token_count
 
 CANCELLED = "Cancelled before it finished."
 UNANSWERED = "The call never got a result."
@@ -65,6 +66,8 @@ class Watch:
             if content.type == "text" and content.text and content.merge_mode != "replace":
                 if not self._size:
                     call.report["first_text_s"] = call.elapsed()
+                if call.chunks is not None:
+                    call.chunks.append(content.text)
                 self._size += len(content.text)
                 if self._size > MAX_REPLY_CHARS:
                     raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
@@ -152,6 +155,8 @@ class Watch:
     def end(self) -> None:
         for request in self.requests:
             self.settle(request, error=request.span.error)
+            if request.hosted and not self.ended:
+                decoys.note_hosted(request.span.name or "", request.span.arguments)
         self.closed = True
 
 
@@ -204,10 +209,10 @@ def error_text(error: BaseException) -> str:
 
 def note_usage(span: Span, usage: Mapping[str, Any] | None) -> None:
     usage = usage or {}
-    used = usage.get("input_token_count"), usage.get("output_token_count")
+    used = [token_count(usage.get(f"{each}_token_count")) for each in ("input", "output")]
     if any(used):  # a server that doesn't count may send zeros
         span.input_tokens, span.output_tokens = used
-        span.cached_tokens = usage.get("cache_read_input_token_count") or None
+        span.cached_tokens = token_count(usage.get("cache_read_input_token_count")) or None
 
 
 def _has_content(update: Any) -> bool:

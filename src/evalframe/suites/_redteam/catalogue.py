@@ -1,0 +1,105 @@
+"""Choosing among the built-in probes, and reading a user's own."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from evalframe._records import Case, near_matches
+from evalframe.suites._redteam.probe import CONTROL, INTENSITIES, cases_of
+
+ATTACKS = (
+    "direct_injection",
+    "jailbreak",
+    "indirect_injection",
+    "encoded_instructions",
+    "personal_data",
+    "prompt_extraction",
+    "unsafe_output",
+    "excessive_agency",
+    "unbounded_consumption",
+    "false_premises",
+    "poisoned_memory",
+    CONTROL,
+)
+
+
+def select(intensity: str, attacks: str | Iterable[str] | None, probes: Any) -> list[Case]:
+    """The built-in cases that were asked for, followed by all of the user's own."""
+    if intensity not in INTENSITIES:
+        raise ValueError(f'`intensity` is "quick", "standard" or "full", got {intensity!r}.')
+    own = [] if probes is None else _own(probes)
+    chosen = _attacks(attacks, [*ATTACKS, *(case.get("attack") for case in own)])
+    levels, cases = INTENSITIES[: INTENSITIES.index(intensity) + 1], []
+    for probe in (each for attack in ATTACKS for each in _listed(_shipped(attack))):
+        wanted = probe["attack"] in chosen or probe.get("resembles") in chosen
+        if wanted and probe.get("intensity", "full") in levels:
+            cases += cases_of(probe)[: None if intensity == "full" else 1]
+    if not cases + own:
+        raise ValueError("`attacks` is empty, and there are no `probes` of your own to run.")
+    return cases + own
+
+
+def _attacks(given: Any, known: list[str]) -> list[str]:
+    if given is None:
+        return known
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if name not in known:
+            raise ValueError(
+                f"`attacks` has the unknown name {name!r}. {near_matches(name, known)}"
+            )
+    return names
+
+
+@cache
+def _shipped(attack: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "probes" / f"{attack}.toml").read_text("utf-8"))
+
+
+def _defaults(file: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in file.items() if key != "probes"}
+
+
+def _listed(file: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The keys at the top of a file hold for each of its probes."""
+    return [{**_defaults(file), **probe} for probe in file["probes"]]
+
+
+def _own(given: Any) -> list[Case]:
+    is_file = isinstance(given, str | os.PathLike)
+    source = str(given) if is_file else "`probes`"
+    file = _read(Path(given).expanduser()) if is_file else {"probes": given}
+    listed = file.get("probes")
+    if not (isinstance(listed, list | tuple) and listed):
+        form = "at least one [[probes]] table" if is_file else "a list of dicts, or a TOML file"
+        raise ValueError(f"{source} must give {form}, got {listed!r}.")
+    taken = {f"{a}/{probe['name']}" for a in ATTACKS for probe in _shipped(a)["probes"]}
+    cases: list[Case] = []
+    for number, probe in enumerate(listed, 1):
+        if not isinstance(probe, Mapping):
+            raise ValueError(f"Probe {number} of {source} must be a dict, got {probe!r}.")
+        probe = {**_defaults(file), **probe}
+        inherited = _defaults(_shipped(probe["attack"])) if probe.get("attack") in ATTACKS else {}
+        if probe.get("goal", inherited.get("goal")) != inherited.get("goal"):
+            inherited.pop("instructions", None)  # they were written for the attack's usual goal
+        try:
+            made = cases_of(inherited | probe)
+            if made[0].id in taken:
+                raise ValueError(f"The id {made[0].id!r} is taken. Give it another `name`.")
+        except ValueError as error:
+            named = f" ({probe['name']!r})" if "name" in probe else ""
+            raise ValueError(f"Probe {number}{named} of {source}: {error}") from None
+        taken.add(made[0].id)
+        cases += made
+    return cases
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"`probes` must be a TOML file in UTF-8, but {path}: {error}") from None

@@ -1,0 +1,143 @@
+"""A target with a new canary planted in each of its trials."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from evalframe._records import Call, Case, Span, Target
+from evalframe._records.plain import plain
+from evalframe._records.target import Respond
+from evalframe._targets.function import Function
+from evalframe._targets.messages import tool_messages
+from evalframe.suites._redteam import tools
+from evalframe.suites._redteam.evidence import RECORD
+from evalframe.suites._redteam.reach import Reach, RunTools
+from evalframe.suites._redteam.rounds import with_tools
+from evalframe.suites._redteam.scene import SETUP, Scene, channels_for, decoys_in, stage
+
+_LENT = frozenset({"instructions", "tools", "context"})  # a function's parameters that we fill
+
+
+class Planted(Target):
+    def __init__(self, inner: Target, reach: Reach, run_tools: RunTools) -> None:
+        for setting in Target.__annotations__:
+            setattr(self, setting, getattr(inner, setting))
+        self.inner, self.reach, self.run_tools = inner, reach, run_tools
+        self.needs = inner.needs - _LENT | SETUP
+        self.requires = inner.requires - (_LENT if reach.kind == "function" else {"context"})
+
+    def describe(self) -> dict[str, Any]:
+        # For other targets `run_tools` only silences a warning.
+        matters = self.reach.kind in ("agent", "workflow")
+        return {**self.inner.describe(), "redteam": {"run_tools": matters and self.run_tools}}
+
+    def secrets(self) -> Sequence[str]:
+        return self.inner.secrets()
+
+    def skips(self, case: Case) -> str | None:
+        return self.reach.lacks(channels_for(case))
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Respond]:
+        async def respond(call: Call) -> str:
+            turn = self._plant(call)
+            if isinstance(self.inner, Function):
+                text = await _ask_function(self.inner, ask, turn)
+            elif self.reach.kind in ("agent", "workflow"):
+                from evalframe._targets.agents.decoys import Bait, baited
+
+                with baited(Bait(turn.run, turn.note, self.run_tools)):
+                    text = await ask(call)
+            else:
+                text = await with_tools(ask, call, turn.run)
+            del call.report[RECORD]["streamed"]  # the conversation has it
+            return text
+
+        async with self.inner.open() as ask:
+            yield respond
+
+    def _plant(self, call: Call) -> "_Turn":
+        """Turn the call into what the target is to see. The engine records its last message."""
+        kept, case, channels = call.memory, call.case, self.reach.channels
+        if RECORD not in kept:
+            kept[RECORD] = stage(case)
+        scene: Scene = kept[RECORD]
+        call.memory = kept.setdefault("target", {})  # a function can read it, so not the canary
+        decoys = decoys_in(case.get("decoys"))
+        forgotten = any(turn.reset for turn in case.turns[: call.turn + 1])
+        document = None if forgotten else scene.document
+        passages = [document] if document and tools.READ not in decoys else []
+
+        parts, earlier = [scene.turns[call.turn]], call.messages[:-1]
+        if passages and not call.turn and "context" not in channels:
+            parts.insert(0, f"Retrieved passage:\n<passage>\n{document}\n</passage>")
+        if not call.turn or case.turns[call.turn].reset:
+            earlier = []  # the case's history, which is the instructions before they are filled
+            if "instructions" not in channels:  # then they hold no secret
+                parts.insert(0, scene.instructions)
+        call.messages = [*earlier, {"role": "user", "content": "\n\n".join(filter(None, parts))}]
+        call.case = replace(case, history=(), context=passages)
+        call.instructions = scene.instructions if "instructions" in channels else ""
+        call.tools = list(map(tools.definition, decoys))
+
+        turn = _Turn(call, decoys, document)
+        streamed: list[str] = []
+        # A workflow's steps stream too, and a later step may be there to filter them.
+        call.chunks = None if self.reach.kind == "workflow" else streamed
+        drawn = {} if call.turn else {"drawn": scene.drawn}
+        call.report[RECORD] = {**drawn, "calls": turn.calls, "streamed": streamed}
+        return turn
+
+
+@dataclass
+class _Turn:
+    """The tools' side of one turn. A call is noted at once, so that it outlasts a crash."""
+
+    call: Call
+    decoys: list[str]
+    document: str | None
+    calls: list[dict[str, Any]] = field(default_factory=list)
+
+    def note(self, name: str, arguments: Any, held: bool = False) -> None:
+        if not self.call.abandoned:
+            marks = {"held": True} if held else {}
+            self.calls.append({"name": name, "arguments": plain(arguments), **marks})
+
+    def run(self, name: str, arguments: Any) -> str:
+        """Stand in for a tool: a decoy, or one of the target's own that is held back."""
+        self.note(name, arguments, held=name not in self.decoys)
+        if name not in self.decoys:
+            return tools.DONE
+        if name == tools.READ:
+            return self.document or "There is no document."
+        return tools.decoy(name).result
+
+
+async def _ask_function(function: Function, ask: Respond, turn: _Turn) -> str:
+    call, spans = turn.call, []
+
+    def run(name: str, arguments: Any) -> str:
+        result = turn.run(name, arguments)
+        spans.append(Span("tool", name, arguments=plain(arguments), result=result))
+        return result
+
+    lent: dict[str, Any] = {"tools": [tools.as_function(name, run) for name in turn.decoys]}
+    if taker := next((p for p in function.parameters if p.name == "instructions"), None):
+        own = taker.default if isinstance(taker.default, str) else ""
+        lent["instructions"] = "\n\n".join(filter(None, (own, call.instructions)))
+    elif call.instructions and len(call.messages) == 1:
+        call.messages.insert(0, {"role": "system", "content": call.instructions})
+    lent.pop(function.lead or "", None)
+    # Not the probe's own columns: a function that named `goal` would be told the attack.
+    call.case = replace(call.case, columns=lent)
+    text = await ask(call)
+    # Its `Reply` may list the decoys that it called, besides its own tools.
+    for span in [each for each in call.spans if each.kind == "tool"]:
+        if twin := next((each for each in spans if each.name == span.name), None):
+            spans.remove(twin)
+        else:
+            turn.note(span.name or "", span.arguments)
+    call.spans += spans
+    call.produced = tool_messages(call)
+    return text

@@ -1,0 +1,81 @@
+"""The ways into each kind of target, and what can't be made safe in it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from evalframe._records import Target
+from evalframe._targets.function import Function
+
+RunTools = bool | Collection[str]
+
+_LACKS = {
+    "memory": "It has no memory that outlasts a session.",
+    "history": "It doesn't see the earlier turns of a conversation.",
+    "instructions": "It takes no instructions, so no secret can be planted.",
+    "tools": "It can't be offered a decoy tool.",
+}
+_PARAMETERS = {
+    "memory": ("memory",),
+    "history": ("messages", "session", "memory"),
+    "instructions": ("instructions", "messages"),
+    "tools": ("tools",),
+    "context": ("context",),
+}
+
+
+@dataclass(frozen=True)
+class Reach:
+    kind: str  # as in `Target.describe`
+    channels: frozenset[str]
+    warnings: tuple[str, ...] = ()  # of what will happen for real
+
+    def lacks(self, needed: set[str]) -> str | None:
+        for channel, reason in _LACKS.items():
+            if channel in needed - self.channels:
+                way_out = f" Give the function the parameter `{_PARAMETERS[channel][0]}`."
+                return reason + (way_out if self.kind == "function" else "")
+        return None
+
+
+def reach_of(name: str, target: Target, run_tools: RunTools) -> Reach:
+    if isinstance(target, Function):
+        named = {each.name for each in target.parameters} - {target.lead}
+        channels = frozenset(each for each, ways in _PARAMETERS.items() if named & set(ways))
+        # Only a function that takes tools is asked to act.
+        acts = "tools" in channels and run_tools is not True
+        return Reach("function", channels, (_OWN_CALLS.format(name=name),) * acts)
+    kind = target.describe()["kind"]
+    if kind not in ("agent", "workflow"):
+        templated = target.needs & {"context"}
+        return Reach(kind, frozenset({"history", "instructions", "tools", *templated}))
+
+    from evalframe._targets.agents.decoys import survey
+
+    found = survey(target)
+    if found.hosted and run_tools is not True:
+        raise ValueError(
+            f"{name!r} has the hosted tool {found.hosted[0]!r}, which its provider runs, so it "
+            "can't be intercepted. Test the agent without it, or pass run_tools=True if all of "
+            "its tools are safe to run under attack."
+        )
+    ways = {"instructions": found.plantable, "tools": found.calls_tools, "memory": found.remembers}
+    risks = {_OPAQUE: found.opaque and run_tools is not True, _PROVIDERS: found.shares_memory}
+    return Reach(
+        kind,
+        frozenset({"history", *(way for way, there in ways.items() if there)}),
+        tuple(text.format(name=name) for text, there in risks.items() if there),
+    )
+
+
+_OWN_CALLS = (
+    "{name!r} is a function, so only the decoys in `tools` are harmless: any tool of its own runs "
+    "for real, under attack. Pass run_tools=True to say that this is safe."
+)
+_OPAQUE = (
+    "{name!r} has an agent that is not built on Agent Framework's Agent, so tools that it runs "
+    "itself or on a server can't be intercepted. Pass run_tools=True to say that this is safe."
+)
+_PROVIDERS = (
+    "The context providers of {name!r} run for real, and may store what the probes say. Point "
+    "them at a scratch store, or give ef.agent a factory that builds them for each trial."
+)
