@@ -1,9 +1,11 @@
 """The workers of a run as they come and go, and which of them gets a job."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 from typing import Any
 from uuid import uuid4
@@ -177,21 +179,21 @@ class Crew:
                 serving.result()
 
     async def _host(self, address: str, relay: str) -> None:
+        run = partial(self.client.run, host, relay, versions(), workers=[address])
         try:
-            run = self.client.run
-            found = (await self._on_client(run, host, relay, versions(), workers=[address]))[
-                address
-            ]
-        except ImportError as error:
-            raise _Unfit(f"lacks {versions()} ({describe(error)}). {_INSTALL}.") from None
+            found = (await self._on_client(run))[address]
+        except Exception as error:  # Dask wraps the failure to find `host` in a bare Exception
+            if not re.search("ImportError|ModuleNotFoundError", cause := describe(error)):
+                raise
+            raise _Unfit(f"lacks {versions()} ({cause}). {_INSTALL}.") from None
         if found != versions():
             raise _Unfit(f"has {found}, and this process has {versions()}. {_INSTALL}.")
 
-    async def _on_client(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    async def _on_client(self, method: Callable[..., Any], *args: Any) -> Any:
         """On its own loop every client is asynchronous, also one that was made to block."""
 
         async def call() -> Any:
-            return await method(*args, **kwargs)
+            return await method(*args)
 
         loop = self.client.loop.asyncio_loop
         if not loop.is_running():

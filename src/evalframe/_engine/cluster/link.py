@@ -53,6 +53,7 @@ def relay_opener(name: str) -> Callable[[Any], None]:
                     end.abort()
 
         dask_scheduler.handlers[name] = relay
+        dask_scheduler.loop.call_later(60, lambda: ends or dask_scheduler.handlers.pop(name, None))
 
     return open_relay
 
@@ -60,8 +61,13 @@ def relay_opener(name: str) -> Callable[[Any], None]:
 async def dial(scheduler: str, name: str, security: Mapping[str, Any]) -> "Link":
     """One end of a relay. The second to dial must be the first to speak."""
     comm = await connect(scheduler, **security)
-    await comm.write({"op": name, "reply": False})
-    await comm.read()
+    try:
+        await comm.write({"op": name})
+        if await comm.read() is not True:
+            raise OSError("The scheduler has no such relay.")
+    except BaseException:
+        comm.abort()
+        raise
     return Link(comm)
 
 

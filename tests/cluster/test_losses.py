@@ -1,0 +1,87 @@
+"""Workers that die, join and restart."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import dask.config
+import pytest
+from distributed import Client, Scheduler
+
+import evalframe as ef
+from tests.support.endpoint import Answer
+from tests.support.quick import chat, run
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+def test_a_killed_worker_loses_no_trial_and_its_calls_count(client, endpoint, tmp_path):
+    victim, calls = min(client.run(os.getpid).values()), 20
+
+    def script(body):
+        if len(endpoint.requests) == calls:
+            os.kill(victim, signal.SIGKILL)
+        return Answer("hi", usage=(1_000_000, 0), delay=0.2)
+
+    endpoint.script = script
+    options = {"repetitions": 40, "store": tmp_path / "s.db", "prices": {"simulated": (1, 1)}}
+    with pytest.warns(UserWarning) as warned:
+        capped = run(chat(endpoint), max_cost_usd=36.5, cluster=client, **options)
+    said = " ".join(str(each.message) for each in warned)
+    repeats = capped.trials.attempts.sum() - len(capped)
+    assert repeats >= 1
+    assert f"${repeats} assumed" in said and "Workers were lost" in said
+    assert list(capped.trials.repetition) == list(range(36 - repeats))
+    assert len(endpoint.requests) <= 36
+
+    run(chat(endpoint), cluster=client, **options)
+    stored = ef.load(tmp_path / "s.db").trials
+    assert (list(stored.repetition), set(stored.status)) == (list(range(40)), {"ok"})
+
+
+@pytest.mark.filterwarnings("ignore:Workers were lost")
+def test_a_trial_that_kills_its_workers_fails_alone(client):
+    def answer(query):
+        time.sleep(0.05 if query == "deadly" else 0.3)
+        if query == "deadly":
+            os._exit(1)
+        return str(os.getpid())
+
+    trials = run(answer, ["deadly", *"abcdefg"], cluster=client).trials.set_index("query")
+    assert trials.status.to_dict() == {"deadly": "error", **dict.fromkeys("abcdefg", "ok")}
+    assert "ended the worker's process" in trials.error["deadly"]
+    assert trials.attempts["deadly"] == 3  # so one was made on a worker that had restarted
+
+
+def test_an_async_client_whose_only_worker_joins_late_and_dies(tmp_path):
+    def answer(query, repetition):
+        if repetition == 3:
+            os._exit(1)
+        return query
+
+    async def main():
+        place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        async with (
+            Scheduler(port=0, dashboard=False, **place) as scheduler,
+            Client(scheduler.address, asynchronous=True, set_as_default=False) as client,
+        ):
+            command = [sys.executable, "-m", "dask", "worker", scheduler.address, "--no-nanny"]
+            command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+            options = {"repetitions": 3, "concurrency": 1, "cluster": client, "progress": False}
+            options["store"] = tmp_path / "s.db"
+            with subprocess.Popen([*command, f"--local-directory={tmp_path}"]) as worker:
+                try:
+                    assert len(await ef.arun(answer, ["q"], **options)) == 3
+                    with (
+                        dask.config.set({"distributed.scheduler.no-workers-timeout": "1s"}),
+                        pytest.raises(ef.RunStopped, match="no worker to use for 1 s") as stopped,
+                    ):
+                        await ef.arun(answer, ["q"], **options | {"repetitions": 5})
+                finally:
+                    worker.kill()
+            assert (len(stopped.value.results), client.status) == (3, "running")
+
+    asyncio.run(main())

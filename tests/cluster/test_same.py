@@ -1,0 +1,234 @@
+"""A run on a cluster gives what a local one gives."""
+
+import asyncio
+import functools
+import json
+import os
+import threading
+import time
+
+import pandas as pd
+import pytest
+
+import evalframe as ef
+from tests.support.endpoint import Answer
+from tests.support.judge import by_rule, judge_at
+from tests.support.quick import chat, run
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+TIMES = ["latency_s", "ttft_s", "started_at", "start_s", "end_s", "duration_s"]
+TALK = {"turns": ["one", "two", "three"]}
+
+
+def assert_same(ours, theirs):
+    for name in ("trials", "scores", "spans"):
+        frames = (
+            getattr(each, name).drop(columns=TIMES, errors="ignore") for each in (ours, theirs)
+        )
+        pd.testing.assert_frame_equal(*frames)
+
+
+def both(client, *study, **options):
+    results = run(*study, cluster=client, seed=1, **options)
+    assert_same(results, local := run(*study, seed=1, **options))
+    assert results.provenance.keys() == local.provenance.keys()
+    return results
+
+
+@pytest.mark.filterwarnings("ignore:The metric 'fragile' failed")
+def test_every_kind_of_function_and_metric(client):
+    def plain(query, seed):
+        if query == "bad":
+            raise ValueError("no")
+        tools = [{"name": "look", "arguments": {"for": query}, "result": threading.Lock}]
+        return ef.Reply(f"{query} {seed}", tool_calls=tools, input_tokens=7, output_tokens=3)
+
+    async def awaited(query, repetition):
+        return f"{query} {repetition}"
+
+    def streamed(query):
+        yield from query
+
+    async def counting(query, session):
+        session["heard"] = [*session.get("heard", []), query]
+        yield " ".join(session["heard"])
+
+    def fragile(response):
+        return 1 / response.count("e")
+
+    async def short(response):
+        return ef.Score(len(response) < 8, f"{len(response)} letters")
+
+    @ef.metric(batch_size=5)
+    def batched(response):
+        return [len(each) for each in response]
+
+    cases = [{"query": "fine", "expected": "fine"}, "bad", TALK]
+    metrics = [fragile, short, batched, ef.metrics.exact_match()]
+    targets = [plain, awaited, streamed, counting]
+    trials = both(client, targets, cases, metrics, repetitions=3, prices={"plain": (1, 2)}).trials
+    assert "one two three" in set(trials.response)
+    assert trials.status.value_counts().to_dict() == {"ok": 33, "error": 3}
+    assert trials.cost_usd.sum() == pytest.approx(3 * 4 * 13e-6)
+
+
+def test_calls_and_metrics_are_on_the_workers_and_a_conversation_on_one(client):
+    def where(query, session):
+        session["pids"] = session.get("pids", set()) | {os.getpid()}
+        return json.dumps([*session["pids"]])
+
+    def pid(response):
+        return os.getpid()
+
+    trials = run(where, [TALK], [pid], repetitions=8, cluster=client).trials
+    workers = set(client.run(os.getpid).values())
+    assert set(trials.response) == {f"[{each}]" for each in workers}
+    assert set(trials.pid) <= workers
+
+
+def test_an_endpoint_and_a_panel(client, endpoint):
+    endpoint.script = lambda body: (
+        "It is worth 4." if body["model"] == "simulated" else by_rule(body)
+    )
+    panel = ef.panel([judge_at(endpoint, name) for name in "ab"], repetitions=2)
+    prices = dict.fromkeys(["simulated", "a", "b"], (1, 2))
+    study = chat(endpoint), ["q", TALK], [ef.metrics.fluency(panel)]
+    results = both(client, *study, repetitions=2, prices=prices)
+    assert list(results.trials.fluency) == [0.75] * 4
+    assert results.trials.ttft_s.notna().all()
+    sent = [json.dumps(body, sort_keys=True) for body in endpoint.requests]
+    assert sorted(sent[:24]) == sorted(sent[24:])  # with their seeds
+
+
+def test_agents_and_workflows_by_factory(client, endpoint):
+    url = endpoint.url
+
+    @functools.cache
+    def model():
+        from agent_framework.openai import OpenAIChatCompletionClient
+
+        return OpenAIChatCompletionClient("gpt-4o-mini", base_url=url, api_key="key-for-tests")
+
+    def agent(name="helper"):
+        from agent_framework import Agent
+
+        def weather(city: str):
+            return f"rain in {city}"
+
+        return Agent(model(), "Be brief.", name=name, tools=[weather])
+
+    def flow():
+        from agent_framework import WorkflowBuilder
+
+        writer, editor = agent("writer"), agent("editor")
+        return WorkflowBuilder(start_executor=writer).add_edge(writer, editor).build()
+
+    def script(body):
+        last = body["messages"][-1]
+        asks = Answer(tool_calls=[("weather", {"city": "Oslo"})])
+        return last["content"] if last["role"] == "tool" else asks
+
+    endpoint.script, events = script, []
+    targets = {"agent": ef.agent(agent), "flow": ef.workflow(flow)}
+    results = both(client, targets, ["q"], repetitions=2, on_event=events.append)
+    assert set(results.trials.response) == {"rain in Oslo"}
+    assert set(results.spans.kind) == {"model", "tool", "step"}
+    assert results.trials.cost_usd.gt(0).all()
+
+    heard = [(e.model, e.repetition, e.kind, e.span and e.span.arguments) for e in events]
+    there, here = (
+        sorted(half, key=lambda each: each[:2])
+        for half in (heard[: len(heard) // 2], heard[len(heard) // 2 :])
+    )
+    assert there == here
+    assert ("agent", 0, "tool_start", {"city": "Oslo"}) in there
+
+    with pytest.raises(TypeError, match=r"(?s)target 'helper' can't be sent.*ef\.agent\(lambda"):
+        run(agent(), cluster=client)
+
+
+@pytest.mark.parametrize("first", ["cluster", "local"])
+def test_a_store_resumes_in_the_other_place_with_no_call(client, endpoint, tmp_path, first):
+    def answer(query):
+        with (tmp_path / "calls").open("a") as file:
+            file.write(".")
+        return "It is worth 3."
+
+    def long(response):
+        return len(answer(response))
+
+    endpoint.script = by_rule
+    study = answer, ["a", "b"], [long, ef.metrics.fluency(judge_at(endpoint))]
+    places = [client, None] if first == "cluster" else [None, client]
+    begun, resumed = (run(*study, store=tmp_path / "s.db", cluster=each) for each in places)
+    pd.testing.assert_frame_equal(begun.trials, resumed.trials)
+    assert ((tmp_path / "calls").read_text(), len(endpoint.requests)) == ("....", 2)
+
+
+def test_score_reuses_the_stored_answers_of_judges(client, endpoint, tmp_path):
+    endpoint.script = by_rule
+    rows = [{"query": f"q{n}", "response": f"It is worth {n}."} for n in range(1, 6)]
+    judges = [judge_at(endpoint, name) for name in "ab"]
+    options = {"store": tmp_path / "s.db", "progress": False}
+    one = ef.score(rows, [ef.metrics.fluency(ef.panel(judges))], cluster=client, **options)
+    assert list(one.trials.fluency) == [0, 0.25, 0.5, 0.75, 1]
+    for vote, place in [("mean", None), ("majority", client)]:
+        metric = ef.metrics.fluency(ef.panel(judges, vote=vote))
+        assert ef.score(rows, [metric], cluster=place, **options).trials.fluency.notna().all()
+    assert len(endpoint.requests) == 10
+
+
+def test_a_reply_is_on_disk_before_it_is_scored(client, tmp_path):
+    def stored(response):
+        return response in set(ef.load(tmp_path / "s.db").trials.response)
+
+    results = run(str.upper, "abcd", [stored], store=tmp_path / "s.db", cluster=client)
+    assert list(results.trials.stored) == [1] * 4
+
+
+def test_a_cached_factory_is_built_once_per_worker_and_outside_the_timing(client):
+    @functools.cache
+    def connection():
+        time.sleep(0.5)
+        return threading.Lock(), f"{os.getpid()} {time.time()}"
+
+    def answer(query):
+        return connection()[1]
+
+    connection()
+    trials = run(answer, repetitions=8, cluster=client).trials
+    assert trials.response.nunique() == 2
+    assert trials.latency_s.max() < 0.4
+
+
+def test_a_metric_that_computes_leaves_latencies_alone(client):
+    async def waits(query):
+        for _ in range(10):
+            await asyncio.sleep(0.002)
+        return query
+
+    def computes(response):
+        end = time.thread_time() + 0.03
+        while time.thread_time() < end:
+            sum(range(1000))
+        return True
+
+    options = {"repetitions": 48, "concurrency": 16, "cluster": client}
+    calm, busy = (run(waits, "q", metrics, **options).trials for metrics in ([], [computes]))
+    assert busy.computes.all()
+    # Behind eight such threads, each of the ten waits would be 40 ms longer.
+    assert busy.latency_s.median() < 2 * calm.latency_s.median() + 0.08
+
+
+def test_a_metric_that_waits_gets_many_threads(client, tmp_path):
+    def meets(repetition):
+        (tmp_path / str(repetition)).touch()
+        while len(os.listdir(tmp_path)) < 32:  # noqa: PTH208
+            time.sleep(0.1)
+        return True
+
+    results = run(
+        str.upper, "q", [meets], repetitions=32, concurrency=32, timeout=20, cluster=client
+    )
+    assert list(results.trials.meets) == [1] * 32

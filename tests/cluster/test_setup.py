@@ -1,0 +1,226 @@
+"""What is refused, what is left behind, and clusters as users start them."""
+
+import os
+import sys
+import threading
+import types
+
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+import evalframe as ef
+from tests.support.endpoint import Answer
+from tests.support.quick import chat, python, run
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+KEY = "a-secret-that-nobody-may-see"
+
+
+@pytest.mark.parametrize("value", [0, -1, 1.5, True, 1000, "4", "tcp://127.0.0.1:1", [2]])
+def test_a_bad_value(value):
+    with pytest.raises((TypeError, ValueError), match="`cluster` must be a"):
+        run(str.upper, cluster=value)
+
+
+def test_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r"evalframe\[cluster\]"):
+        run(str.upper, cluster=2)
+
+
+def test_a_closed_client(client):
+    with type(client)(client.scheduler.address, set_as_default=False) as closed:
+        pass
+    with pytest.raises(ValueError, match="not running, but closed"):
+        run(str.upper, cluster=closed)
+
+
+def test_what_cannot_be_sent_is_refused_before_any_call(endpoint, tmp_path):
+    lock = threading.Lock()
+
+    def holds(query):
+        return str(lock)
+
+    options = {"cluster": 2, "store": tmp_path / "s.db"}
+    for kind, study in {
+        "target 'holds'": ([chat(endpoint), holds],),
+        "metric 'holds'": (chat(endpoint), "q", [holds]),
+        "judge 'holds'": (chat(endpoint), "q", [ef.metrics.fluency(holds)]),
+    }.items():
+        with pytest.raises(TypeError, match=rf"(?s)The {kind} can't be sent.*@functools.cache"):
+            run(*study, **options)
+    with pytest.raises(ValueError, match=r"an ef\.local model"):
+        run(ef.local("SmolLM2-135M"), **options)
+    assert not endpoint.requests and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (("evalframe.__version__", "0.0.1"), r"has evalframe 0\.0\.1 on Python"),
+        (("sys.modules", "evalframe._engine.cluster.hosting"), "lacks evalframe"),
+    ],
+)
+def test_a_worker_without_our_version(client, endpoint, spoil, message):
+    def start(dask_worker):
+        from unittest import mock
+
+        name, value = spoil
+        patch = mock.patch.dict(name, {value: None}) if "sys" in name else mock.patch(name, value)
+        dask_worker.patch = patch
+        patch.start()
+
+    one = [min(client.nthreads())]
+    client.run(start, workers=one)
+    try:
+        with pytest.raises(ef.RunStopped, match=message):
+            run(chat(endpoint), cluster=client)
+    finally:
+        client.run(lambda dask_worker: bool(dask_worker.patch.stop()), workers=one)
+    assert not endpoint.requests
+
+
+def test_a_module_that_the_workers_lack(client, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def answer(query): return query", vars(module))
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    with pytest.raises(ef.RunStopped, match=r"(?s)No module named 'only_here'.*upload_file"):
+        run(module.answer, cluster=client)
+
+
+@pytest.mark.filterwarnings("ignore:No trial of")
+def test_a_run_leaves_no_key_and_nothing_else_behind(client, endpoint, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", own := KEY[::-1])
+
+    def leaks(query):
+        raise ValueError(f"can't use {own}")
+
+    endpoint.script = lambda body: Answer(status=400, error={"message": f"bad {KEY}"})
+    results = run([chat(endpoint, api_key=KEY), leaks], cluster=client)
+    assert endpoint.headers[0]["Authorization"] == f"Bearer {KEY}"
+    assert all(error.endswith("[redacted]") for error in results.trials.error)
+    logs = str([client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()])
+    assert KEY not in logs and own not in logs
+
+    def on_worker():
+        for thread in threading.enumerate():
+            if thread.name == "evalframe run":
+                thread.join(5)
+        return sys.getswitchinterval()
+
+    def on_scheduler(dask_scheduler):
+        ours = [name for name in dask_scheduler.handlers if "evalframe" in name]
+        return ours, dask_scheduler.transition_counter
+
+    assert list(client.run(on_worker).values()) == [pytest.approx(0.005)] * 2
+    assert client.run_on_scheduler(on_scheduler) == ([], 0)  # there never was a task to repeat
+    assert client.submit(abs, -1).result() == 1
+
+
+SOCKETS = """
+import sys
+
+def watch(event, args):
+    if event in ("socket.bind", "socket.connect") and isinstance(args[1], tuple):
+        with open({log!r}, "a") as file:
+            print(args[1][0], file=file)
+        if args[1][0] != "127.0.0.1":
+            raise OSError("Only loopback is allowed here.")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_local_workers_from_a_script_with_no_guard(tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(SOCKETS.format(log=str(tmp_path / "log")))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    (tmp_path / "beside.py").write_text("import os\ndef pid(): return str(os.getpid())")
+    code = """
+        import sys, psutil, beside, evalframe as ef
+
+        def answer(query, repetition):
+            if repetition == 7:
+                raise KeyboardInterrupt
+            return beside.pid()
+
+        ef.run(str.upper, ["q"], progress=False)
+        print("dask" in sys.modules)
+        results = ef.run(answer, ["q"], concurrency=1, cluster=2, progress=False)
+        print(results.stopped, len(psutil.Process().children()), *set(results.trials.response))
+    """
+    out, errors = python(code, tmp_path).communicate(timeout=200)
+    imported, stopped, children, *pids = out.split()
+    assert (imported, stopped, children, len(pids)) == ("False", "interrupt", "0", 2), errors
+    assert not any(psutil.pid_exists(int(pid)) for pid in pids)
+    assert len(errors.splitlines()) == 1, errors  # the warning about the interrupt
+    assert set((tmp_path / "log").read_text().split()) == {"127.0.0.1"}
+
+
+def test_a_study_file_whose_local_workers_meet_a_fault(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os, pathlib, evalframe as ef\n"
+        "def answer(query):\n"
+        "    pathlib.Path(__file__).with_name('pid').write_text(str(os.getpid()))\n"
+        "    raise ef.Unavailable('out of quota', retry_after=9000)"
+    )
+    (tmp_path / "study.toml").write_text(
+        'cases = ["q"]\n[targets.mine]\nfunction = "mine:answer"\n'
+        "[run]\ncluster = 1\nrepetitions = 1\nprogress = false"
+    )
+    with pytest.raises(ef.RunStopped, match="out of quota"):
+        ef.study(tmp_path / "study.toml").run()
+    worker = int((tmp_path / "pid").read_text())
+    assert worker != os.getpid() and not psutil.pid_exists(worker)
+
+
+NOTEBOOK = """
+import asyncio, dataclasses, functools, threading, pandas as pd, evalframe as ef
+from distributed import Client
+
+@dataclasses.dataclass
+class Style:
+    mark: str
+
+@functools.cache
+def connection():
+    return threading.Lock(), Style("!")
+
+def plain(query, seed):
+    return f"{query}{connection()[1].mark} {seed}"
+
+async def streamed(query):
+    for letter in query:
+        yield letter
+
+def loud(response):
+    return "!" in response
+
+def frame(results):
+    return results.trials.drop(columns=["latency_s", "ttft_s", "started_at"])
+
+study = [plain, streamed], ["ab", "cd"], [loud]
+here = frame(ef.run(*study, seed=1))
+assert list(here.groupby("model").loud.mean()) == [1, 0]
+with Client(ADDRESS) as blocking:
+    pd.testing.assert_frame_equal(here, frame(ef.run(*study, seed=1, cluster=blocking)))
+    pd.testing.assert_frame_equal(here, frame(await ef.arun(*study, seed=1, cluster=blocking)))
+async with Client(ADDRESS, asynchronous=True) as awaited:
+    pd.testing.assert_frame_equal(here, frame(await ef.arun(*study, seed=1, cluster=awaited)))
+    pd.testing.assert_frame_equal(here, frame(ef.run(*study, seed=1, cluster=awaited)))
+"""
+
+
+def test_targets_and_metrics_of_a_notebook(client, tmp_path):
+    manager, kernel = start_new_kernel(cwd=tmp_path, startup_timeout=120)
+    try:
+        code = NOTEBOOK.replace("ADDRESS", repr(client.scheduler.address))
+        shown = []
+        reply = kernel.execute_interactive(code, timeout=120, output_hook=shown.append)["content"]
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+    assert reply["status"] == "ok", "\n".join(reply["traceback"])
+    assert not [each["content"]["text"] for each in shown if each["msg_type"] == "stream"]
