@@ -22,6 +22,7 @@ def run(
     progress: Annotated[bool | None, Option(help="Show a progress bar.")] = None,
     reports: o.Reports = None,
     as_json: o.Json = False,
+    cluster: Annotated[int | None, Option(help="Start this many local Dask workers.")] = None,
 ) -> None:
     """Run a study and decide its gates.
 
@@ -36,6 +37,7 @@ def run(
             max_cost_usd=max_cost_usd,
             on_change=on_change,
             progress=progress,
+            cluster=cluster,
         )
         raise Exit(run_study(study, reports or [], as_json, **options))
 
