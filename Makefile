@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebook validation benchmark installs
+.PHONY: demo test lint notebook validation benchmark installs soak
 
 demo: .venv/.local
 	$(BIN)/evalframe demo
@@ -23,6 +23,9 @@ validation: .venv/.dev
 
 benchmark: .venv/.dev,benchmark
 	$(BIN)/python -m tests.benchmarks
+
+soak: .venv/.dev
+	EVALFRAME_SOAK_MINUTES=$${MINUTES:-5} $(BIN)/pytest -s tests/soak
 
 installs: .venv/.dev
 	$(BIN)/python -m tests.install
