@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = sorted(PROJECT["optional-dependencies"].keys() - {"dev", "benchmark"})
 RESOLUTIONS = {"lowest": "lowest-direct", "newest": "highest"}
+EXAMPLE_TOOLS = ["pytest", "hypothesis", "markdown-it-py", "rapidfuzz"]  # the last is an example's
+CHECKOUT_ONLY = "test_a_checkout_reads_its_own_files"
 
 
 def run(*command, cwd=ROOT):
@@ -30,17 +32,15 @@ def uv(*arguments):
 
 
 def check_contents(wheel):
-    """The wheel holds the package, the data sets and their README, and nothing else."""
+    """The wheel holds the package and the data sets, and nothing else."""
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if ".dist-info/" not in name}
+    folders = {"evalframe": ROOT / "src" / "evalframe", "evalframe/_data": ROOT / "datasets"}
     wanted = {
         f"{prefix}/{file.relative_to(folder).as_posix()}"
-        for prefix, folder, skipped in [
-            ("evalframe", ROOT / "src" / "evalframe", (".pyc",)),
-            ("evalframe/_data", ROOT / "datasets", (".py", ".pyc")),
-        ]
+        for prefix, folder in folders.items()
         for file in folder.rglob("*")
-        if file.is_file() and file.suffix not in skipped
+        if file.is_file() and file.suffix != ".pyc"
     }
     if found != wanted:
         sys.exit(f"The wheel lacks {sorted(wanted - found)} and adds {sorted(found - wanted)}.")
@@ -67,9 +67,9 @@ def use(wheel, version, age, folder, options):
     run(python, Path(__file__).with_name("without_extras.py"), cwd=folder)
     if options.suite:
         install(f"{wheel}[dev]")
-        pytest("--ignore=tests/install", "tests", "--pyargs", "evalframe")
+        pytest("-k", f"not {CHECKOUT_ONLY}", "tests", "--pyargs", "evalframe")
     else:
-        install(f"{wheel}[{','.join(EXTRAS)}]", "pytest", "hypothesis", "rapidfuzz")
+        install(f"{wheel}[{','.join(EXTRAS)}]", *EXAMPLE_TOOLS)
         pytest("tests/test_docs.py", "tests/test_notebooks.py")
 
 

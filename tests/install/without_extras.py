@@ -22,6 +22,11 @@ def main():
     command = Path(sysconfig.get_path("scripts"), "evalframe")
     for arguments in (["--help"], ["run", "--help"], ["summary", "study.db"]):
         subprocess.run([command, *arguments], check=True, stdout=subprocess.DEVNULL)
+    # An old typer beside a new click lets a required argument through as None.
+    assert (
+        "Missing argument"
+        in subprocess.run([command, "run"], capture_output=True, text=True).stderr
+    )
 
     os.environ["PATH"] = ""  # a llama-server would stand in for the extra
     Path("cases.parquet").write_bytes(b"PAR1")
