@@ -15,6 +15,7 @@ MALFORMED = (ValueError, TypeError, LookupError, RecursionError, OverflowError)
 
 _NONE = type(None)
 _TEXT, _WHOLE, _NUMBER = (str, _NONE), (int, _NONE), (int, float, _NONE)
+_COUNTS = ("turn", "parent", "input_tokens", "output_tokens")
 _STOPS = (None, "decided", "interrupt", "cost_cap", "fault")
 
 
@@ -42,7 +43,16 @@ class _Shape:
 
 
 _MODEL = _Shape(description=dict, needs=list)
-_CASE = _Shape("id turns history", id=str, turns=list, history=list, columns=dict)
+_CASE = _Shape(
+    "id turns history",
+    id=str,
+    turns=list,
+    history=list,
+    columns=dict,
+    context=(str, list, _NONE),
+    expected_tools=(list, _NONE),
+)
+_CALL = _Shape("name arguments", name=str)
 _TURN = _Shape("content", content=(str, list))
 _METRIC = _Shape(
     identity=str,
@@ -82,6 +92,9 @@ _PART = _Shape(
     cost_usd=_NUMBER,
     turn=_WHOLE,
     judge_repetition=_WHOLE,
+    executor=_TEXT,
+    judge=_TEXT,
+    reason=_TEXT,
 )
 _OBJECT = _Shape()
 
@@ -95,6 +108,7 @@ def definition(kind: str, name: str, text: str) -> dict[str, Any]:
             for part in () if isinstance(turn["content"], str) else map(_OBJECT, turn["content"]):
                 _names([part["text"]] if part.get("type") == "text" else ())
         _each(_MESSAGE, body["history"])
+        _each(_CALL, body.get("expected_tools") or ())
     elif (scale := body.get("scale")) is not None:
         ends = [end for end in scale if isinstance(end, int | float)]
         _hold(len(scale) == len(ends) == 2, "a scale is not two numbers")
@@ -128,7 +142,9 @@ def label(text: str) -> dict[str, Any]:
 def detail(text: str) -> dict[str, Any]:
     body: dict[str, Any] = _DETAIL(json.loads(text))
     _each(_MESSAGE, body["conversation"])
-    _each(_SPAN, body.get("spans", ()))
+    for span in map(_SPAN, body.get("spans", ())):
+        for count in filter(None, map(span.get, _COUNTS)):
+            _hold(count % 1 == 0 and abs(count) < 2**63, "a count is not a whole number")
     _each(_OBJECT, body.get("turns", ()))
     return body
 

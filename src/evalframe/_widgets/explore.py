@@ -83,7 +83,8 @@ class _Explorer:
         if value not in self._rows:
             self._rows[value] = results._rows(value)
         rows = self._rows[value]
-        trials = rows[["model", "case", "repetition", "status", value]][self._filters.mask(rows)]
+        needed = ("model", "case", "repetition", "status", value, self._measures[value].unit)
+        trials = rows[[name for name in rows if name in needed]][self._filters.mask(rows)]
         self._chosen = Selection(trials, value, self._measures[value], results.stopped)
         self._ranking = pd.DataFrame() if trials.empty else rank(self._chosen, value)
         self._title.value = markup.inert(markup.heading(self._heading()))

@@ -166,13 +166,13 @@ def _message(message: Message, names: dict[Any, str]) -> Iterator[Entry]:
         if part.get("type") != "image_url"
     )
     if message["role"] == "tool":
-        yield Entry("result", text, names.get(message.get("tool_call_id"), ""), urls)
+        yield Entry("result", text, names.get(str(message.get("tool_call_id")), ""), urls)
     elif text or urls or not calls:
         yield Entry(message["role"], text, images=urls)
     for call in calls:
         asked = call.get("function", call) if isinstance(call, dict) else {"name": call}
         name = str(asked.get("name"))
-        names[call.get("id") if isinstance(call, dict) else None] = name
+        names[str(call.get("id") if isinstance(call, dict) else None)] = name
         yield Entry("call", written(asked.get("arguments") or {}), name)
 
 
