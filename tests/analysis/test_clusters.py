@@ -76,6 +76,15 @@ def test_a_plan_counts_probes_and_pays_for_each_variant(results):
     assert (found["n_trials"] == found["n_cases"] * found["repetitions"] * 4 * 2).all()
 
 
+@pytest.mark.filterwarnings("ignore:The metric")
+def test_a_stopping_rule_bets_once_on_each_probe():
+    rule = ef.until("breached", at_least=0.5)
+    found = probes.run(probes.obeys, probes=probes.cases(9, 4), repetitions=1, stop=rule)
+    alone = probes.run(probes.obeys, probes=probes.cases(9, 1), repetitions=1, stop=rule)
+    assert found.decisions == alone.decisions
+    assert found.trials["breached"].count() >= 4 * found.decisions[0].n_observations > 0
+
+
 def test_pass_k_uses_a_graded_metrics_pass_mark():
     def length(response):
         return len(response)

@@ -232,6 +232,8 @@ def take_each(
     check_choice("kind", kind, ("binary", "graded", "smooth", None))
     check_choice("higher_is_better", higher_is_better, (True, False, None))
     scale = None if scale is None else check_scale(scale)
+    if hasattr(type(data), "_figures"):  # `Results`, which can leave their long text on disk
+        data = data._figures([*listed(values), *listed(by), case])  # type: ignore[union-attr]
     trials = frame_of(data)
     results = None if isinstance(data, pd.DataFrame) else data
     declared = {} if results is None else results._measures()

@@ -51,7 +51,11 @@ async def execute(
 ) -> Results:
     """Do the study's missing work. `merge` joins the study with what the store holds."""
     monitor = stop and stop.start(
-        list(study.models), len(study.cases), settings.repetitions, measures(study.metrics)
+        list(study.models),
+        len(study.cases),
+        settings.repetitions,
+        measures(study.metrics),
+        study.cases.values(),
     )
     began, parcel = perf_counter(), None
     if settings.cluster is not None:

@@ -3,7 +3,7 @@
 import math
 import random
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from statistics import fmean
@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from evalframe._records import Decision, Measure, near_matches
+from evalframe._records import Case, Decision, Measure, near_matches
 from evalframe._stats.sequential import log_growth, side_shown
 
 _DECLARE_SCALE = "Declare its range with ef.metric(fn, scale=(low, high))."
@@ -85,8 +85,12 @@ class Until:
         n_cases: int,
         repetitions: int,
         measures: Mapping[str, Measure],
+        cases: Iterable[Case] = (),
     ) -> "Monitor":
-        """Check the rule against a run that is about to begin, and start watching it."""
+        """Check the rule against a run that is about to begin, and start watching it.
+
+        `cases` tell which are variants of one, if the measure has a `unit`.
+        """
         if self.value not in measures:
             raise ValueError(
                 f"`stop` watches {self.value!r}, which this run does not measure. "
@@ -113,12 +117,23 @@ class Until:
                 f"`at_least` must lie strictly between {low:g} and {high:g}, the scale of "
                 f"{self.value!r}, got {self.at_least!r}. {way_out}"
             )
-        if self.over == "cases" and n_cases < 2:
+        units = _units(n_cases, cases, measures[self.value].unit)
+        if self.over == "cases" and len(units) < 2:
             raise ValueError(
                 "over='cases' asks about new cases, which one case can't answer. "
                 "Use over='repetitions'."
             )
-        return Monitor(self, models, n_cases, repetitions, measures[self.value])
+        return Monitor(self, models, units, repetitions, measures[self.value])
+
+
+def _units(n_cases: int, cases: Iterable[Case], unit: str | None) -> list[list[int]]:
+    """The positions of the cases that count as one. A case that names no unit stands alone."""
+    if unit is None:
+        return [[at] for at in range(n_cases)]
+    found: dict[object, list[int]] = {}
+    for at, case in enumerate(cases):
+        found.setdefault(at if case.get(unit) is None else str(case.get(unit)), []).append(at)
+    return list(found.values())
 
 
 @dataclass(slots=True)
@@ -135,11 +150,16 @@ class Monitor:
     """Orders a run's trials, and takes in their values in that order until it has a verdict."""
 
     def __init__(
-        self, rule: Until, models: Sequence[str], n_cases: int, repetitions: int, measure: Measure
+        self,
+        rule: Until,
+        models: Sequence[str],
+        units: list[list[int]],
+        repetitions: int,
+        measure: Measure,
     ) -> None:
         self._rule, self._measure = rule, measure
-        self._n_cases, self._repetitions = n_cases, repetitions
-        self._over = rule.over or ("cases" if n_cases > 1 else "repetitions")
+        self._units, self._n_cases, self._repetitions = units, len(units), repetitions
+        self._over = rule.over or ("cases" if len(units) > 1 else "repetitions")
         self._alpha = 1 - rule.confidence_level
         scale: tuple[float, float] = measure.scale or (0, 1)
         self._low, self._high = scale
@@ -151,14 +171,14 @@ class Monitor:
 
     def blocks(self, rng: random.Random) -> Iterator[list[tuple[int, int]]]:
         """Yield the (case index, repetition) pairs of each observation, in launch order."""
-        cases = range(self._n_cases)
+        units = self._units
         if self._over == "cases":
-            for case in rng.sample(cases, len(cases)):
-                yield [(case, repetition) for repetition in range(self._repetitions)]
+            for unit in rng.sample(units, len(units)):
+                yield [(case, each) for each in range(self._repetitions) for case in unit]
         else:
             for repetition in range(self._repetitions):
-                for case in rng.sample(cases, len(cases)):
-                    yield [(case, repetition)]
+                for unit in rng.sample(units, len(units)):
+                    yield [(case, repetition) for case in unit]
 
     def observe(self, values: Mapping[str, Sequence[float | None]]) -> None:
         """Take each wanted model's values for the next block. None is a missing value.
