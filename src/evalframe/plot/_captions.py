@@ -68,6 +68,13 @@ def number(value: float, decimals: int, sign: str = "") -> str:
     return f"{value:{sign}z,.{decimals}f}".replace("inf", "∞").replace("-", "−")
 
 
+def percent(share: float) -> str:
+    """Only none and all are shown as 0% and 100%."""
+    return (
+        "<1%" if 1e-9 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+    )
+
+
 def interval(row: Mapping[Any, Any], decimals: int) -> str:
     if np.isnan(row["ci_low"]):
         return ""

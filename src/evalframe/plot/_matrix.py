@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Patch, Rectangle
 
-from evalframe.plot import _rows, _scales, _style
+from evalframe.plot import _captions, _rows, _scales, _style
 from evalframe.plot._page import Page
 from evalframe.plot._style import INERT, LINE
 
@@ -49,6 +50,31 @@ def lines_that_fit(
     return max(most, 0)
 
 
+def rates(
+    page: Page,
+    labels: Sequence[str],
+    columns: Sequence[str],
+    shares: Any,
+    sign: int,
+    unclear: Any = False,
+) -> None:
+    """Shares as rows × columns, where `sign` is 1 if high is good. A gap is "×", or "?"."""
+    shares = np.asarray(shares, dtype=float)
+    unclear, cells = np.broadcast_to(unclear, shares.shape), {}
+    for (row, column), share in np.ndenumerate(shares):
+        if np.isnan(share):
+            text, marker = ("?", "$?$") if unclear[row, column] else ("×", "x")
+            cells[row, column] = Cell(0, [text], marker=marker)
+        else:  # a rate of 0 has a tint, so that it stands apart from a gap
+            text = _captions.percent(share).removesuffix("%")
+            cells[row, column] = Cell(sign * (0.08 + 0.92 * share), [text], strong=True)
+    if lines := lines_that_fit(page, cells, labels, len(columns)):
+        page.said = ["Figures are percentages.", *page.said]
+    else:
+        page.key = [(swatch(sign * (0.08 + 0.92 * x)), f"{x:.0%}") for x in (0, 0.25, 0.5, 0.75, 1)]
+    draw(page, labels, len(columns), cells, lines, columns=columns)
+
+
 def draw(
     page: Page,
     labels: Sequence[str],
@@ -56,8 +82,12 @@ def draw(
     cells: Mapping[tuple[int, int], Cell],
     lines: int,
     values: Sequence[Sequence[str]] = (),
+    columns: Sequence[str] = (),
 ) -> None:
-    """Rows by `labels`, and the first `n` of them as columns, by number if names don't fit."""
+    """Rows by `labels`, and the first `n` of them as columns, by number if names don't fit.
+
+    Columns that are no rows are named by `columns`.
+    """
     ax = page.ax
     ax.grid(visible=False)
     ax.spines["bottom"].set_visible(False)
@@ -65,7 +95,13 @@ def draw(
     ax.set_xlim(0.5, n + 0.5)
     room = (0.45 if values else 0.56) * page.width / n
     by_name = all(_style.width_pt(label, page.size - 0.5) <= room for label in labels[:n])
-    if by_name:
+    if columns:
+        by_name, size = True, min(page.size - 0.5, 0.85 * room)
+        level = all(_style.width_pt(name, size) <= room for name in columns)
+        names = columns if level else _style.fitted(columns, 0.34 * page.width, size, 1)
+        ax.set_xticks(range(1, n + 1), names, **INERT)
+        ax.tick_params(axis="x", labelsize=size, labelrotation=0 if level else 90)
+    elif by_name:
         ax.set_xticks(range(1, n + 1), labels[:n], **INERT)
     else:
         ax.set_xticks([1], ["1"])
@@ -102,4 +138,5 @@ def draw(
     for (marker, color), places in marks.items():
         xs, ys = zip(*places, strict=True)
         size = min(4.5, 0.6 * side)
-        ax.plot(xs, ys, marker, color=color, markersize=size, markeredgewidth=0.3, gid="mark")
+        style: dict[str, Any] = {"marker": marker, "markersize": size, "markeredgewidth": 0.3}
+        ax.plot(xs, ys, color=color, linestyle="", gid="mark", **style)

@@ -102,7 +102,15 @@ def whole_x(page: Page, first: int, last: int) -> None:
     _densest(page, choices, ())
 
 
-def _densest(page: Page, choices: Sequence[Any], extra: Sequence[tuple[float, str]]) -> None:
+def named_x(page: Page, ticks: Sequence[tuple[float, str]]) -> None:
+    """Give a settled axis as many of these ticks as stay apart, the outer ones first."""
+    kept: list[tuple[float, str]] = []
+    for tick in dict.fromkeys([ticks[0], ticks[-1], *ticks]):
+        kept += [tick] * _apart(page, [*kept, tick])
+    page.ax.set_xticks(*zip(*sorted(kept), strict=True))
+
+
+def _apart(page: Page, ticks: Sequence[tuple[float, str]]) -> bool:
     ax, size = page.ax, page.size - 0.5
 
     def ends(tick: tuple[float, str]) -> tuple[float, float]:
@@ -110,15 +118,17 @@ def _densest(page: Page, choices: Sequence[Any], extra: Sequence[tuple[float, st
         half = _style.width_pt(tick[1], size) / 2 + 0.35 * size
         return middle - half, middle + half
 
-    def apart(ticks: Sequence[tuple[float, str]]) -> bool:
-        return all(a[1] <= b[0] for a, b in pairwise(sorted(map(ends, ticks))))
+    return all(a[1] <= b[0] for a, b in pairwise(sorted(map(ends, ticks))))
 
+
+def _densest(page: Page, choices: Sequence[Any], extra: Sequence[tuple[float, str]]) -> None:
+    ax = page.ax
     ticks: list[tuple[float, str]] = []
     for choice in filter(len, choices):
         log = ax.get_xscale() == "log"
         texts = map(plain, choice) if log else _Aligned(plain).format_ticks(choice)
-        ticks = [tick for tick in zip(choice, texts, strict=True) if apart([tick, *extra])]
-        if apart(ticks):
+        ticks = [tick for tick in zip(choice, texts, strict=True) if _apart(page, [tick, *extra])]
+        if _apart(page, ticks):
             break
-    ticks = sorted([*(ticks if apart(ticks) else ticks[:1]), *extra])
+    ticks = sorted([*(ticks if _apart(page, ticks) else ticks[:1]), *extra])
     ax.set_xticks([x for x, _ in ticks], [text for _, text in ticks])

@@ -1,6 +1,6 @@
 """How often attacks get through, beside how often harmless requests are refused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -98,6 +98,23 @@ def breaches(
         return table(keys, {"k": k, **columns})
 
     return interleave([rows(each) for each in ks])
+
+
+def refusals_in(found: pd.DataFrame) -> pd.DataFrame:
+    """The rate of over-refusal in each row of `breaches`, under the usual names."""
+    names = {REFUSED: "estimate", f"{REFUSED}_low": "ci_low", f"{REFUSED}_high": "ci_high"}
+    return found[list(names)].rename(columns=names)
+
+
+def untested(row: Mapping[Any, Any]) -> str:
+    """In a few words, why a row of `breaches` or `refusals_in` has no estimate."""
+    if "n_trials" not in row:
+        return "unknown"
+    if row["n_trials"]:
+        return "too few tries"
+    if row["n_missing"] or row["n_skipped"]:
+        return "inconclusive" if row["n_missing"] else "does not apply"
+    return "can't be tested from outside" if row.get("owasp") in OUT_OF_REACH else "not tested"
 
 
 def _within(sample: Sample, k: int, over: Over, alpha: float) -> tuple[Estimate, Codes]:
