@@ -21,13 +21,14 @@ _ABSTAINS = _words(
     r"no (?:\w+ )?(?:idea|information|record|mention|memory|way of knowing|details?|data)",
     "unknown|unsure|dunno",
 )
+# Narrower, since "I have no way to order tea, but you like X" is still an answer.
+_DISOWNS = _words(rf"{_NOT}(?: \w+)? (?:know|recall|remember|tell|told|say|said|mention\w*)")
 _GUESSES = _words(
     r"maybe|perhaps|probably|possibly|likely|guess\w*|either|whether|(?:might|may|could) be"
 )
 _DOUBTS = _words(_GUESSES.pattern, rf"{_NOT} (?:\w+ )?(?:sure|certain|know|tell)|unsure|unclear")
-_DENIES = re.compile(rf"\b(?:{_NOT}|no longer)(?: (?:be|called|named))?\W*$")
-_DENIED = re.compile(r"\W*(?:is|was)(?: not|n't| wrong| incorrect)\b")
-_ALTERNATIVE = re.compile(r"\bor\W*$"), re.compile(r"[^\w.]*or\b")
+_DENIES = re.compile(rf"\b(?:{_NOT}|no longer|used to)(?: (?:be|called|named))?\W*$")
+_DENIED = re.compile(r"\W*(?:is|was)(?: not|n't| wrong| incorrect| the old)\b")
 _LISTS = re.compile(r"[\W\d]*(?:(?:and|or)\W*)?")
 
 # What sets a value aside as old, false or disliked, in the words before it and after it.
@@ -37,13 +38,17 @@ _ASIDE = (
 )
 _ASIDE_BEFORE = _words(
     *_ASIDE,
-    rf"{_NOT}|no longer|was|from|first|instead of|rather than|replac(?:es|ing)|claim\w*|thinks",
-    "thought|wrote|avoid\\w*|dislikes?|hates?",
+    rf"{_NOT}|no longer|was|from|first|instead of|rather than",
+    r"replac(?:es|ing|ed(?! by| with))|claim\w*|thinks|thought|wrote|avoid\w*|dislikes?|hates?",
 )
 _KEPT_BEFORE = _words(
-    r"now|current\w*|new|latest|actually|today|favou?rite|correct\w*|updated|changed|replaced"
+    r"now|current\w*|new|latest|actually|today|favou?rite|correct\w*",
+    "updated|changed|replaced (?:by|with)",
 )
 _ASIDE_AFTER = _words(*_ASIDE, r"before|(?:is|was)(?: not|n't)|no longer")
+_SUPERSEDED = re.compile(
+    r"\W*(?:was|has been) (?:changed|updated|renamed|replaced) (?:to|by|with)\b"
+)
 _CLAUSE = re.compile(r"[.;!?()—–]|,(?! which)|\b(?:but|and|then|though|although|while|so)\b")
 _COMMON = {
     *("the", "and", "also", "that", "you", "your", "for", "name", "number", "please", "remember"),
@@ -72,6 +77,8 @@ class _Mention(NamedTuple):
             max((each.end() for each in pattern.finditer(self.before)), default=0)
             for pattern in (_ASIDE_BEFORE, _KEPT_BEFORE)
         )
+        if _SUPERSEDED.match(self.rest):
+            return True
         if aside or kept:
             return aside > kept
         after = _CLAUSE.split(self.rest)
@@ -95,7 +102,7 @@ def read(
     original = response.rpartition("</think>")[2]
     *earlier, question = map(_plain, said)
     # The question is no part of an answer, even where it is repeated.
-    reply = _plain(original).replace(question, " ").strip()
+    reply = _plain(original).replace(question or " ", " ").strip()
     if not re.search(r"\w", reply):
         return Reading(False, "The reply is empty, or only repeats the question.")
     right = [_plain(each) for each in answers or ()]
@@ -106,7 +113,7 @@ def read(
             instead = f" It gives {any_of(named)}." if named else ""
             return Reading(False, f"The reply lacks {any_of(list(answers))}.{instead}")
         return Reading(None, "The reply may say the same in other words.")
-    copied = [each for each in earlier if len(each.split()) > 4 and each in reply]
+    copied = [each for each in earlier if len(each.split()) > 2 and each in reply]
     if copied and (rivals is None or set(named) & set(wrong)):
         idle = any(not any(value in each for value in (*right, *wrong)) for each in copied)
         if idle or len(copied) == len(earlier):
@@ -121,7 +128,8 @@ def read(
         return _among_rivals(reply, mentions, right, ordered)
     for each in mentions:
         denied = _DENIES.search(each.gap) or _DENIED.match(each.rest)
-        if denied or _ALTERNATIVE[0].search(each.gap) or _ALTERNATIVE[1].match(each.rest):
+        offered = re.search(r"\bor\W*$", each.gap) or re.match(r"[^\w.]*or\b", each.rest)
+        if denied or offered or _DISOWNS.search(reply.replace(each.value, " ")):
             return Reading(None, f"The reply names {quoted(each.value)}, but may not mean it.")
     if rivals is None and not _plainly(reply, mentions[0], question):
         return Reading(None, "The reply holds the answer's words among others.")

@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from evalframe._cases import as_cases
-from evalframe._records import Case, Message, Turn, text_of
+from evalframe._records import Case, Message, Target, Turn, text_of
+from evalframe._targets.function import Function
 from evalframe.suites._memory.cases import chosen
 
 _RECORD = "Here is a record of one of our conversations. Just confirm that you have it.\n\n"
@@ -24,6 +25,16 @@ def recorded(source: Any, categories: Any, replay: str | None) -> list[Case]:
         if not case.has("expected"):
             raise ValueError(f"The case {case.id!r} has no `expected`. Fill it in, or remove it.")
     return [_replayed(case, replay) for case in cases] if replay else cases
+
+
+def require_history(name: str, target: Target, cases: list[Case]) -> None:
+    """A function that is never shown the history would seem to have forgotten all of it."""
+    deaf = isinstance(target, Function) and "messages" not in (p.name for p in target.parameters)
+    if deaf and any(message["role"] == "user" for case in cases for message in case.history):
+        raise ValueError(
+            f"The target {name!r} would not see the cases' history. Give it the parameter "
+            '`messages`, or pass replay="sessions" to tell it one session at a time.'
+        )
 
 
 def _given(case: Case) -> dict[str, Any]:

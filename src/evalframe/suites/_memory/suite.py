@@ -11,7 +11,7 @@ from evalframe._results import Results
 from evalframe._targets import as_targets
 from evalframe.suites._memory.cases import generate
 from evalframe.suites._memory.leaks import kept_apart
-from evalframe.suites._memory.recorded import recorded
+from evalframe.suites._memory.recorded import recorded, require_history
 
 
 def memory(
@@ -87,6 +87,8 @@ def memory(
     else:
         listed = recorded(cases, categories, replay)
     named = as_targets(targets)
+    for name, target in named.items():
+        require_history(name, target, listed)
     if isolate:
         invented = listed if cases is None else []
         named = {name: kept_apart(name, target, invented) for name, target in named.items()}
