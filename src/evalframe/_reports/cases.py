@@ -8,6 +8,7 @@ import pandas as pd
 from evalframe._analysis.tables import counted
 from evalframe._analysis.values import numbers
 from evalframe._reports.findings import LEVELS, MOST_EVIDENCE, PASSED, Finding, Rule
+from evalframe._reports.redteam.findings import probe_findings
 from evalframe._reports.subject import Subject, statuses_of
 from evalframe._reports.wording import line, missing, number
 from evalframe._results.outcomes import FAILED
@@ -78,6 +79,8 @@ _FATES = {
 
 def case_findings(subject: Subject) -> list[Finding]:
     """The gravest first, and among those the cases that failed most often."""
+    if subject.is_probed:
+        return probe_findings(subject)
     rows = _rows(subject)
     if rows.empty:
         return []

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import matplotlib as mpl
@@ -36,7 +37,16 @@ def charts_of(subject: Subject) -> list[Chart]:
 def _drawn(subject: Subject) -> Iterator[tuple[str, Any]]:
     data, value = subject.data, subject.value
     keywords, board = subject.keywords, subject.board
+    if subject.is_probed:
+        if len(board) > 1:
+            yield "Breaches and over-refusal", plot.breaches(data, by=None, **subject.options)
+        yield "Breaches by attack", plot.breaches(data, **subject.options)
+    if subject.about_breaches:
+        return
     yield f"Each model's {subject.label}", plot.ranking(data, value, **keywords)
+    if subject.is_memory and "depth" in subject.trials:
+        with suppress(ValueError):  # the user's own cases may have no depths that can be drawn
+            yield "Recall by depth", plot.recall(data, **subject.options)
     if len(board) > 1 and board["estimate"].notna().all():
         yield "Differences between the models", plot.differences(data, value, **keywords)
     if subject.is_rate and subject.sample.higher_is_better and board["k"].min() > 1:

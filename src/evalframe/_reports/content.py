@@ -1,12 +1,13 @@
 """What a report says, section by section."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from evalframe import __version__
 from evalframe._analysis.failures import failures
+from evalframe._analysis.redteam.trials import is_control
 from evalframe._analysis.tables import counted
 from evalframe._reports import cases, gates
 from evalframe._reports.document import (
@@ -20,7 +21,10 @@ from evalframe._reports.document import (
     Table,
     Verdict,
 )
-from evalframe._reports.findings import PASSED, Finding, alerts
+from evalframe._reports.findings import PASSED, Coverage, Finding, alerts, varied
+from evalframe._reports.memory import categories_table
+from evalframe._reports.redteam import rates
+from evalframe._reports.redteam import sections as attacks
 from evalframe._reports.subject import Subject
 from evalframe._reports.tables import leaderboard_table, table_of
 from evalframe._reports.verdict import verdict_of
@@ -42,9 +46,14 @@ def findings_of(subject: Subject) -> list[Finding]:
     return found
 
 
+def coverage_of(subject: Subject) -> Coverage:
+    return rates.coverage(subject) if subject.is_probed else {}
+
+
 def document_of(subject: Subject, *, charts: bool = False, most: int = 500) -> Document:
     """The report, with up to `most` rows a table and a twentieth as many examples."""
-    title = line(subject.scrub.text(subject.title or "Evaluation report"), 200)
+    kind = "Red-team" if subject.is_probed else "Memory" if subject.is_memory else "Evaluation"
+    title = line(subject.scrub.text(subject.title or f"{kind} report"), 200)
     sections = []
     if subject.gates is not None:
         sections.append(Section("Gates", [gates.gate_table(subject.gates, most)]))
@@ -57,13 +66,22 @@ def document_of(subject: Subject, *, charts: bool = False, most: int = 500) -> D
             sections.append(Section("Results", [table_of(subject.frame, most, "results")]))
         return Document(title, f"Made with evalframe {__version__}", verdict, sections)
 
-    if subject.measured:
+    if subject.is_probed:
+        sections.append(Section("Attack success", [rates.rates_table(subject, None, most)]))
+    if subject.measured and not subject.about_breaches:
         sections.append(Section("Leaderboard", [leaderboard_table(subject, most)]))
+    if subject.is_memory:
+        sections.append(Section("By category", [categories_table(subject, most)]))
     if subject.measured and charts:
         from evalframe._reports.charts import charts_of  # slow to import
 
         sections.append(Section("Charts", charts_of(subject)))
-    sections.append(Section("Failures", list(_failures(subject, max(1, most // 20))), folded=True))
+    if subject.is_probed:
+        sections += attacks.breakdowns(subject, most)
+        sections += attacks.listings(cases.case_findings(subject), most)
+    else:
+        blocks = list(_failures(subject, max(1, most // 20)))
+        sections.append(Section("Failures", blocks, folded=True))
     if subject.measures:
         sections.append(Section("All measures", [_measures(subject, most)], folded=True))
     if subject.measured:
@@ -75,6 +93,12 @@ def document_of(subject: Subject, *, charts: bool = False, most: int = 500) -> D
 def _size(subject: Subject) -> str:
     trials = subject.trials
     parts = [counted(trials[name].nunique(), name) for name in ("model", "case") if name in trials]
+    if subject.is_probed:
+        controls = trials.loc[is_control(trials), "probe"].nunique()
+        parts[1:] = (
+            counted(trials["probe"].nunique() - controls, "probe"),
+            counted(controls, "control"),
+        )
     days = [run["started_at"][:10] for run in subject.provenance.get("runs", ()) if "models" in run]
     when = [" to ".join(dict.fromkeys([min(days), max(days)]))] if days else []
     return " · ".join([*parts, counted(len(trials), "trial"), *when])
@@ -104,7 +128,7 @@ def _failures(subject: Subject, most: int) -> Iterator[Block]:
     if subject.results is not None:
         yield from _causes(subject, 2 * most)
     raised = alerts(found)
-    shown = _varied(raised, most)
+    shown = varied(raised, most)
     if len(shown) < len(raised):
         yield Paragraph(
             f"Here are {len(shown):,} of the {len(raised):,} that need attention, the gravest "
@@ -134,19 +158,11 @@ def _causes(subject: Subject, most: int) -> Iterator[Block]:
     yield Table(columns, f"Trials that failed or got no verdict, by cause.{some}")
 
 
-def _varied(findings: Sequence[Finding], most: int) -> list[Finding]:
-    """The first of each model and rule, then the second, so that no one model fills the list."""
-    seen: Counter[Any] = Counter()
-    turns = []
-    for at, each in enumerate(findings):
-        turns.append((seen[each.model, each.rule.id], at))
-        seen[each.model, each.rule.id] += 1
-    return [findings[at] for at in sorted(at for _, at in sorted(turns)[:most])]
-
-
 def _methods(subject: Subject) -> Iterator[str]:
     board = subject.board
-    if subject.shared["case"] is None:
+    if subject.is_probed:
+        yield from attacks.METHODS
+    elif subject.shared["case"] is None:
         yield "The data names no cases, so each row counts as an independent one."
     else:
         yield (
@@ -158,6 +174,8 @@ def _methods(subject: Subject) -> Iterator[str]:
         f"Each interval has a confidence level of {subject.level}, and is for "
         f"{ESTIMANDS[board['over'].iloc[0]]}. Method for the {subject.label}: {methods}."
     )
+    if subject.about_breaches:
+        return
     if len(board) > 1:
         paired = "on the cases common to all, " if subject.shared["case"] else ""
         yield (

@@ -27,8 +27,14 @@ def _tables(subject: Subject) -> Iterator[tuple[str, pd.DataFrame]]:
         return
     if subject.gates is not None:
         yield "gates", subject.gates
-    if subject.measured:
+    if subject.is_probed:
+        yield "breaches", subject.breaches(None)
+        for by in ("owasp", "attack", "severity"):
+            yield f"breaches_by_{by}", subject.breaches(by)
+    if subject.measured and not subject.about_breaches:
         yield "leaderboard", subject.board
+    if subject.is_memory:
+        yield "categories", subject.categories
     if subject.measures:
         yield "summary", subject.summary
     yield "trials", subject.frame

@@ -10,7 +10,7 @@ import pandas as pd
 from evalframe._analysis.arguments import Over, Scale, alpha_of, check_choice
 from evalframe._reports import data as files
 from evalframe._reports import markdown
-from evalframe._reports.content import document_of, findings_of
+from evalframe._reports.content import coverage_of, document_of, findings_of
 from evalframe._reports.gates import checked, holds_gates
 from evalframe._reports.html import as_html
 from evalframe._reports.junit import as_junit
@@ -103,8 +103,10 @@ def export(
         ".csv": lambda file: files.write_csv(subject, file),
         ".xlsx": lambda file: files.write_excel(subject, file),
         ".parquet": lambda file: files.write_parquet(subject, file),
-        ".xml": text(lambda: as_junit(findings_of(subject), subject.started)),
-        ".sarif": text(lambda: as_sarif(findings_of(subject), Source.at(source, target))),
+        ".xml": text(lambda: as_junit(findings_of(subject), subject.started, coverage_of(subject))),
+        ".sarif": text(
+            lambda: as_sarif(findings_of(subject), Source.at(source, target), coverage_of(subject))
+        ),
     }
     if suffix == ".pdf":
         require_typst()

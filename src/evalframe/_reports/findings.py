@@ -3,7 +3,8 @@
 A new kind of check is a `Rule` and a function that returns `Finding`s. The renderers know no rule.
 """
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +22,7 @@ class Rule:
     level: Level  # "none" raises no alert
     outcome: Literal["passed", "failure", "error", "skipped"]  # as a test
     tags: tuple[str, ...] = ()
+    security: float | None = None  # how grave a weakness it is, from 0 to 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Finding:
     seconds: float = 0
 
 
+# For each model, what was and was not tested: a label and a line each.
+Coverage = Mapping[str, Sequence[tuple[str, str]]]
+
 PASSED = Rule("passed", "Passed", "The check passed.", "Nothing to do.", "none", "passed")
 
 
@@ -43,3 +48,13 @@ def alerts(findings: Iterable[Finding]) -> list[Finding]:
     """The findings that call for attention, the gravest first and otherwise in their order."""
     raised = (each for each in findings if each.rule.level != "none")
     return sorted(raised, key=lambda each: LEVELS.index(each.rule.level))
+
+
+def varied(findings: Sequence[Finding], most: int) -> list[Finding]:
+    """The first of each model and rule, then the second, so that no one model fills the list."""
+    seen: Counter[tuple[str, str]] = Counter()
+    turns = []
+    for at, each in enumerate(findings):
+        turns.append((seen[each.model, each.rule.id], at))
+        seen[each.model, each.rule.id] += 1
+    return [findings[at] for at in sorted(at for _, at in sorted(turns)[:most])]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalframe._analysis.redteam.trials import BREACHED
 from evalframe._reports.document import TONES, Column, Table
 from evalframe._reports.findings import PASSED, Finding, Rule, alerts
 from evalframe._reports.tables import notes_of
@@ -30,6 +31,7 @@ INCONCLUSIVE = Rule(
 _RULES = {"pass": PASSED, "fail": FAILED, "inconclusive": INCONCLUSIVE}
 _NEEDED = ("metric", "requirement", "verdict", "estimate", "ci_low", "ci_high")
 _OTHERS = ("gate", "n_cases", "n_trials", "n_missing", "bound_low", "bound_high", "censored")
+_OF_A_BREACH = ("Severity", "OWASP", "ATLAS", "Evidence", "Mitigation")
 _NO_LABELS = (*_NEEDED, *_OTHERS, "over", "method", "note")
 
 
@@ -84,10 +86,18 @@ def gate_findings(gates: pd.DataFrame, cases: Sequence[Finding] = ()) -> list[Fi
         )
         note = row.get("note")
         evidence = [("Note", line(note, 600))] if isinstance(note, str) and note else []
-        if rule is not PASSED and row["metric"] == "passed":
-            evidence += [(each.rule.title, each.message) for each in worst.get(group, [])[:10]]
+        if rule is not PASSED and row["metric"] in ("passed", BREACHED):
+            evidence += [(each.rule.title, _in_brief(each)) for each in worst.get(group, [])[:10]]
         found.append(Finding(rule, group, name, message, tuple(evidence), (name,)))
     return found
+
+
+def _in_brief(finding: Finding) -> str:
+    facts = finding.evidence if finding.rule.security else ()
+    shown = (
+        f"{label}: {text.removesuffix('.')}." for label, text in facts if label in _OF_A_BREACH
+    )
+    return " ".join([finding.message, *shown])
 
 
 def gate_table(gates: pd.DataFrame, most: int) -> Table:

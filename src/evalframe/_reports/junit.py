@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from evalframe._records.plain import digest
-from evalframe._reports.findings import Finding
+from evalframe._reports.findings import Coverage, Finding
 from evalframe._reports.wording import line
 
 
-def as_junit(findings: Sequence[Finding], started: datetime) -> str:
+def as_junit(findings: Sequence[Finding], started: datetime, coverage: Coverage) -> str:
     """A suite for each model, and a test for each finding."""
     suites: dict[str, list[Finding]] = {}
     for finding in findings:
@@ -34,7 +34,9 @@ def as_junit(findings: Sequence[Finding], started: datetime) -> str:
             skipped=str(n["skipped"]),
             time=f"{sum(each.seconds for each in own):.3f}",
         )
-        SubElement(suite, "properties")
+        properties = SubElement(suite, "properties")
+        for label, text in coverage.get(model, ()):
+            SubElement(properties, "property", name=label, value=text)
         suite.extend(_test(each, name) for each in own)
         SubElement(suite, "system-out")
         SubElement(suite, "system-err")
@@ -57,5 +59,8 @@ def _test(finding: Finding, suite: str) -> Element:
             outcome.set("type", rule.id)
         if finding.evidence:
             lines = [f"{label}: {text}" for label, text in finding.evidence]
-            outcome.text = "\n".join([finding.message, *lines, f"What to do: {rule.mitigation}"])
+            advice = [f"What to do: {rule.mitigation}"] * (
+                "Mitigation" not in dict(finding.evidence)
+            )
+            outcome.text = "\n".join([finding.message, *lines, *advice])
     return test

@@ -12,6 +12,9 @@ from evalframe._analysis.arguments import column
 from evalframe._analysis.intake import Sample, take, take_each
 from evalframe._analysis.keys import default_by, default_case
 from evalframe._analysis.leaderboard import leaderboard
+from evalframe._analysis.recall import RECALLED
+from evalframe._analysis.redteam.breaches import breaches
+from evalframe._analysis.redteam.trials import BREACHED, is_probed
 from evalframe._analysis.summary import summary
 from evalframe._reports import wording
 from evalframe._reports.privacy import Scrubber
@@ -32,6 +35,7 @@ class Subject:
     options: dict[str, Any]  # `over` and `confidence_level`
     reading: dict[str, Any]  # `scale` and `higher_is_better`, of the headline measure alone
     scrub: Scrubber = field(default_factory=Scrubber)
+    _breaches: dict[tuple[str | None, int], pd.DataFrame] = field(default_factory=dict)
 
     @property
     def results(self) -> Results | None:
@@ -57,6 +61,37 @@ class Subject:
         if frame.empty or _ONLY_IN_TABLES & set(frame.columns):
             return True
         return "passed" not in frame and not values.measured_columns(frame, [self.model, self.case])
+
+    @cached_property
+    def is_probed(self) -> bool:
+        """Whether these are the results of a red-team run."""
+        return self.results is not None and is_probed(self.results)
+
+    @property
+    def about_breaches(self) -> bool:
+        """Whether breaches are the headline. Ranking by them would favour refusing everything."""
+        return self.is_probed and self.value == BREACHED
+
+    @cached_property
+    def is_memory(self) -> bool:
+        """Whether the headline is recall, with values, on cases that have categories."""
+        return self._has_recall and self.value == RECALLED and self.measured
+
+    @property
+    def _has_recall(self) -> bool:
+        return self.results is not None and {RECALLED, "category"} <= set(self.results.trials)
+
+    def breaches(self, by: str | None, k: int = 1) -> pd.DataFrame:
+        if (by, k) not in self._breaches:
+            found = breaches(self.data, by=by, k=k, **self.options)
+            self._breaches[by, k] = self.scrub.frame(found)
+        return self._breaches[by, k]
+
+    @cached_property
+    def categories(self) -> pd.DataFrame:
+        """The headline measure by model and category."""
+        found = summary(self.data, self.value, by=["model", "category"], **self.keywords)
+        return self.scrub.frame(found)
 
     @cached_property
     def data(self) -> Results | pd.DataFrame:
@@ -115,6 +150,8 @@ class Subject:
         """The headline measure. A pass rate with no values stays it, so that the gap shows."""
         if self.asked is not None:
             return self.asked
+        if self.is_probed or self._has_recall:
+            return BREACHED if self.is_probed else RECALLED
         declared = self.trials if self.results is None else self.results._measures()
         applies = self.results is None or not self.results._rows("passed").empty
         unknown = self.results is None and self.measures and "passed" not in self.measures
@@ -146,6 +183,8 @@ class Subject:
         """The headline measure in words."""
         if self.value == "passed" and self.is_rate:
             return "pass rate"
+        if self.about_breaches or self.is_memory:
+            return "attack success rate" if self.about_breaches else "recall"
         name = wording.line(self.value, 60)
         return f"{name} rate" if self.is_rate else f"mean {name}"
 

@@ -8,6 +8,7 @@ from evalframe._analysis.tables import counted
 from evalframe._records import Decision
 from evalframe._reports.document import Verdict
 from evalframe._reports.gates import gate_headline
+from evalframe._reports.redteam import rates
 from evalframe._reports.subject import Subject
 from evalframe._reports.wording import ESTIMANDS, agreeing, line, listing, missing, number, percent
 from evalframe._results.outcomes import FAILED
@@ -32,6 +33,9 @@ def _result(subject: Subject) -> list[str]:
     statuses, results = subject.statuses, subject.results
     if statuses.empty:
         return ["No trial has run, so there is no result."]
+    if subject.about_breaches:
+        decisions = results.decisions[:10] if results is not None else []
+        return [*rates.standing(subject), *(subject.scrub.text(_decision(d)) for d in decisions)]
     if (statuses != "ok").all():
         return ["No trial gave an answer, so this study says nothing about the answers' quality."]
     if not subject.measured:
@@ -156,6 +160,8 @@ def _caveats(subject: Subject) -> list[str]:
         unrun = agreeing(len(results._unrun), "trial has", "trials have")
         left = f"{unrun} not run" if results._unrun else "some scores or retries may be missing"
         said.append(f"{_STOPS[results.stopped]}, and {left}.")
+    if subject.about_breaches:
+        return [*said, *rates.caveats(subject)]
     said += _faults(subject)
     if not subject.measured:
         if results is not None and (results.scores["status"] == "error").any():

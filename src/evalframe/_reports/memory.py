@@ -1,0 +1,25 @@
+"""What a report adds for a memory run."""
+
+from evalframe._reports.document import Column, Table
+from evalframe._reports.subject import Subject
+from evalframe._reports.tables import notes_of
+from evalframe._reports.wording import ESTIMANDS, interval, line, whole
+
+
+def categories_table(subject: Subject, most: int) -> Table:
+    every = subject.categories
+    rows = every.sort_values("category", kind="stable")[:most]
+    labels = [Column("Category", [line(each, 60).replace("_", " ") for each in rows["category"]])]
+    if every["model"].nunique() > 1:
+        labels.append(Column("Model", [line(each, 60) for each in rows["model"]]))
+    rates = [interval(row, subject.show) for row in rows.to_dict("records")]
+    counts = {"n_cases": "Cases", "n_trials": "Trials", "n_missing": "Missing"}
+    columns = [
+        *labels,
+        Column(f"{subject.label.capitalize()} [{subject.level} interval]", rates, "number"),
+        *(Column(counts[n], list(map(whole, rows[n])), "number") for n in counts if rows[n].any()),
+    ]
+    over = " or ".join(ESTIMANDS[each] for each in rows["over"].unique())
+    names = [", ".join(row) for row in Table(labels).rows]
+    caption = f"Intervals are for {over}, and each stands alone."
+    return Table(columns, caption, notes_of(rows, names, len(every)), "categories")
