@@ -13,7 +13,7 @@ from evalframe._cases.fields import case_of, context_of, input_id, script_of
 from evalframe._cases.files import read_table
 from evalframe._cases.names import ANSWER_NAMES, CASE_NAMES, CHAT_NAMES, rename, way_out
 from evalframe._cases.sources import table_of
-from evalframe._cases.table import Table, as_text, is_blank, refuse_gaps, unpacked
+from evalframe._cases.table import Table, as_text, is_blank, unpacked
 from evalframe._records import TRIAL_COLUMNS, Case
 from evalframe._records.plain import digest
 
@@ -103,7 +103,6 @@ def _cases(table: Table, columns: Mapping[str, str] | None) -> list[Case]:
         raise ValueError(f"{table.source} holds no cases. Give at least one query.")
     rename(table, columns, CASE_NAMES, CHAT_NAMES, ANSWER_NAMES)
     names = table.names()
-    refuse_gaps(len(table.rows), len(names), sum(map(len, table.rows)), table.source)
     own = [name for name in names if name not in CASE_NAMES]
     if "query" not in names and "turns" not in names:
         raise ValueError(

@@ -117,9 +117,12 @@ def _grid(sheet: Any, xml: bytes, size: _Size) -> Grid:
     for number, cells in enumerate(sheet.iter_rows(), start=1):
         if number > _SHEET_ROWS:
             raise _Refused(f"a sheet is past Excel's limit of {_SHEET_ROWS:,} rows.")
-        values = (cell.value for cell in cells)
-        size.add(len(cells) or 1, sum(len(value) for value in values if isinstance(value, str)))
-        texts = [_text(c, uncalculated) if isinstance(c, ReadOnlyCell) else "" for c in cells]
+        size.add(len(cells) or 1)
+        texts = [""] * len(cells)
+        for at, cell in enumerate(cells):
+            if isinstance(cell, ReadOnlyCell):
+                size.add(0, len(cell.value) if isinstance(cell.value, str) else 0)
+                texts[at] = _text(cell, uncalculated)
         if any(texts):
             rows[number] = texts
     last = max(rows, default=0)

@@ -1,12 +1,13 @@
 """Opening a file by its suffix, within stated limits."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from evalframe._cases.delimited import read_delimited
 from evalframe._cases.documents import read_json
 from evalframe._cases.gaia import with_attachments
+from evalframe._cases.longmemeval import with_sessions
 from evalframe._cases.names import (
     ANSWER_NAMES,
     CASE_NAMES,
@@ -31,9 +32,12 @@ _KNOWN = set(spellings(CASE_NAMES, CHAT_NAMES, ANSWER_NAMES, {"response": TRIAL_
 
 def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Table:
     path = Path(name).expanduser()
+    _check(path, path.suffix.lower())
+    return with_sessions(_read(path, _KNOWN | {folded(str(name)) for name in columns or ()}))
+
+
+def _read(path: Path, known: Container[str]) -> Table:
     suffix, source = path.suffix.lower(), path.name
-    _check(path, suffix)
-    known = _KNOWN | {folded(str(name)) for name in columns or ()}
     if suffix == ".parquet":
         return with_attachments(read_parquet(path, source), path)
     if suffix in _EXCEL:

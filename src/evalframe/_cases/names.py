@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from evalframe._cases.table import Table
+from evalframe._cases.table import Table, refuse_gaps
 from evalframe._records import near_matches
 
 Names = Mapping[str, Sequence[str]]  # our name for a column, and the others that it goes by
@@ -73,6 +73,7 @@ def rename(table: Table, columns: Mapping[str, str] | None, names: Names, *weak:
         shapes.setdefault(tuple(row), position)
     strong, any_name = spellings(names), spellings(names, *weak)
     meaning = {name: any_name.get(folded(name)) for name in table.names()}
+    refuse_gaps(len(table.rows), len(meaning), sum(map(len, table.rows)), table.source)
     beaten: set[str] = set()
     for shape, position in shapes.items():
         for ours in names:

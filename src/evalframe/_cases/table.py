@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalframe._records.plain import MAX_DEPTH as MAX_DEPTH
+
 MAX_BYTES = 1_000_000_000  # of a file, and of what it unpacks to
 MAX_CELLS = 20_000_000
 MAX_ROWS = 20_000_000
-MAX_DEPTH = 100
 MAX_LITERAL_CHARS = 1_000_000  # of a cell in Python's notation, outside its strings
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit."
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalframe._records.plain import too_deep
+
 # Conversations use OpenAI's chat format, which is plain JSON and familiar to users.
 Content = str | list[dict[str, Any]]  # text, or parts of type "text" and "image_url"
 Message = dict[str, Any]  # "role", "content", and "tool_calls" or "tool_call_id"
@@ -31,8 +33,9 @@ def tool_call(call: object) -> ToolCall:
     arguments = fields.get("arguments")
     if isinstance(arguments, str):
         # A model's malformed arguments stay as text, for metrics to mark as wrong.
-        with suppress(ValueError):
-            arguments = json.loads(arguments)
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(arguments)
+            arguments = arguments if too_deep(parsed) else parsed
     return {"name": fields["name"], "arguments": arguments}
 
 

@@ -16,6 +16,7 @@ _THOUGHTS = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _NOT_SUBSTANCE = re.compile(r"[\s\"'\\]+")
 _WORD = re.compile(r"\w")
 _MOST_OBJECTS = 500  # each try may read the whole reply
+_MOST_FIELDS = 100  # each is looked for in the whole material
 _TEXT = {"type": "string"}
 _REASON = '"reason": "<one short sentence>"'
 
@@ -159,7 +160,8 @@ def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _is_quoted(source: str, found: dict[str, Any], material: str) -> bool:
     """Whether the material holds this object, however it is spaced, quoted or ordered."""
-    fields = (f"{key}:{json.dumps(value, ensure_ascii=False)}" for key, value in found.items())
+    some = islice(found.items(), _MOST_FIELDS)
+    fields = (f"{key}:{json.dumps(value, ensure_ascii=False)}" for key, value in some)
     return _substance(source) in material or all(_substance(each) in material for each in fields)
 
 
