@@ -103,7 +103,7 @@ def label(results):
     return {
         "`label`: open": opening,
         "`label`: save a label": median(clicks),
-        "`label`: save a label and estimate again": max(clicks),
+        "`label`: save a label and make the first estimate": max(clicks),
     }
 
 
