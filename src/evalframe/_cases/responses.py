@@ -16,7 +16,7 @@ from evalframe._cases.trials import NO_QUERY, exchange_of, trial_of, whole_numbe
 from evalframe._records import TRIAL_COLUMNS, Case, Trial
 from evalframe._records.plain import digest
 
-_NAMES = {**CASE_NAMES, **TRIAL_NAMES}
+NAMES = {**CASE_NAMES, **TRIAL_NAMES}
 _OF_RESULTS = {"model", "case", "repetition", "status"}
 
 
@@ -27,15 +27,23 @@ def as_responses(
     table = table_of(data, "data", columns)
     if not table.rows:
         raise ValueError(f"{table.source} holds no responses.")
-    rename(table, columns, _NAMES, CHAT_NAMES)
+    rename(table, columns, NAMES, CHAT_NAMES)
     names = table.names()
-    own = [name for name in names if name not in _NAMES]
-    from_results = set(names) >= _OF_RESULTS
-    if from_results:  # its scores by these `metrics`, and so `passed`, are worked out anew
+    own = [name for name in names if name not in NAMES]
+    if set(names) >= _OF_RESULTS:  # scores by these `metrics`, and so `passed`, are worked out anew
         own = [name for name in own if name not in ("passed", *metrics)]
     refuse_clashes(table, own, (*TRIAL_COLUMNS, "conversation", "trial"))
     restore_types(table, own)
+    cases, trials = responses_in(table, own)
+    if "response" not in names and all(t.response is None for t in trials):
+        raise ValueError(_no_response(table, own))
+    return cases, trials
 
+
+def responses_in(table: Table, own: list[str]) -> tuple[list[Case], list[Trial]]:
+    """The cases of a table that has our names, and a trial for each row, with the columns `own`."""
+    names = table.names()
+    from_results = set(names) >= _OF_RESULTS
     seen: list[Case] = []  # the case as each row states it
     trials = []
     logs = False
@@ -59,8 +67,6 @@ def as_responses(
             trials.append(trial_of(row, conversation, seen[-1].id))
         except ValueError as error:
             raise ValueError(f"{table.place(position)}: {error}") from None
-    if "response" not in names and all(t.response is None for t in trials):
-        raise ValueError(_no_response(table, own))
     _part_by_expected(table, seen, trials)
     _number(table, trials)
     return _merged(table, seen, trials, own, logs), trials

@@ -15,8 +15,8 @@ from evalframe._records import Message, Span, Status, Trial, Turn, text_of
 
 NO_QUERY: Script = ((), (Turn(""),))
 _STATUSES = {status: status for status in get_args(Status)} | {"success": "ok"}
-_NOT_KNOWN = ("na", "n/a", "nan", "<na>", "none", "null", "-")
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
+_NOT_KNOWN = ("na", "n/a", "nan", "#n/a", "<na>", "none", "null", "-")
+DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
 
 
 def exchange_of(row: Row) -> tuple[Script, list[Message], bool]:
@@ -52,11 +52,10 @@ def trial_of(row: Row, conversation: list[Message], case: str) -> Trial:
         raise ValueError(f"`model` must be a name, got {shown(model)}. Fill it in.")
     starts = [at for at, message in enumerate(conversation) if "turn" in message]
     spans = _listed_calls(row.get("tool_calls"), len(starts) - 1)
-    spans = spans or _calls_made(conversation[starts[0] :])
+    spans = spans or calls_made(conversation[starts[0] :])
     said = [m for m in conversation[starts[0] :] if m["role"] == "assistant"]
     response = final_text(conversation[starts[-1] :])
-    no_error = _unknown(row.get("error")) or str(row["error"]).casefold() in ("false", "0")
-    error = None if no_error else str(row["error"])
+    error = error_in(row.get("error"))
     status = _status(row.get("status"), error, answered=bool(said or spans))
     if status == "ok":
         response = response or ""  # a file can't tell an empty answer from none; the status does
@@ -72,17 +71,21 @@ def trial_of(row: Row, conversation: list[Message], case: str) -> Trial:
         status=status,
         response=response,
         error=error,
-        latency_s=_number(row, "latency_s"),
-        ttft_s=_number(row, "ttft_s"),
+        latency_s=number_in(row, "latency_s"),
+        ttft_s=number_in(row, "ttft_s"),
         input_tokens=whole_number(row, "input_tokens"),
         output_tokens=whole_number(row, "output_tokens"),
-        cost_usd=_number(row, "cost_usd"),
+        cost_usd=number_in(row, "cost_usd"),
         attempts=whole_number(row, "attempts"),
         started_at=_moment(row),
         conversation=conversation,
         spans=spans,
         turns=reports,
     )
+
+
+def error_in(cell: Any) -> str | None:
+    return None if is_unknown(cell) or as_text(cell).casefold() in ("false", "0") else as_text(cell)
 
 
 def _status(value: Any, error: str | None, *, answered: bool) -> Status:
@@ -112,7 +115,7 @@ def _listed_calls(value: Any, turn: int) -> list[Span]:
     return spans
 
 
-def _calls_made(messages: list[Message]) -> list[Span]:
+def calls_made(messages: list[Message]) -> list[Span]:
     spans: list[Span] = []
     waiting: defaultdict[str, list[Span]] = defaultdict(list)  # by id, which logs may reuse
     turn = 0
@@ -126,15 +129,15 @@ def _calls_made(messages: list[Message]) -> list[Span]:
     return spans
 
 
-def _unknown(value: Any) -> bool:
+def is_unknown(value: Any) -> bool:
     return is_blank(value) or (isinstance(value, str) and value.strip().casefold() in _NOT_KNOWN)
 
 
-def _number(row: Row, name: str) -> float | None:
+def number_in(row: Row, name: str) -> float | None:
     value = row.get(name)
-    if _unknown(value):
+    if is_unknown(value):
         return None
-    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+    if isinstance(value, str) and DECIMAL_COMMA.fullmatch(value):
         value = value.replace(",", ".")
     try:
         number = math.nan if isinstance(value, bool) else float(cast(Any, value))
@@ -149,7 +152,7 @@ def _number(row: Row, name: str) -> float | None:
 
 
 def whole_number(row: Row, name: str) -> int | None:
-    number = _number(row, name)
+    number = number_in(row, name)
     # 1.000 is a thousand in much of the world.
     if number is not None and (not number.is_integer() or str(row[name]).endswith(".000")):
         raise ValueError(
@@ -161,7 +164,7 @@ def whole_number(row: Row, name: str) -> int | None:
 def _moment(row: Row) -> float | None:
     """Seconds since the epoch. A time with no zone is taken as UTC."""
     value = row.get("started_at")
-    if isinstance(value, str) and not _unknown(value) and not value.replace(".", "", 1).isdigit():
+    if isinstance(value, str) and not is_unknown(value) and not value.replace(".", "", 1).isdigit():
         try:
             value = datetime.fromisoformat(value.strip())
         except ValueError:
@@ -171,7 +174,7 @@ def _moment(row: Row) -> float | None:
             ) from None
     if isinstance(value, datetime):
         return pd.Timestamp(value).timestamp()
-    seconds = _number(row, "started_at")
+    seconds = number_in(row, "started_at")
     return (
         seconds / 1000 if seconds and seconds > 1e11 else seconds
     )  # pandas' JSON has milliseconds

@@ -1,9 +1,10 @@
-"""What a command reads: a study's results, a store, or a plain table of trials."""
+"""What a command reads: a study's results, a store, a log, or a plain table of trials."""
 
-import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from glob import has_magic
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,12 @@ import pandas as pd
 import evalframe as ef
 from evalframe._analysis.arguments import listed
 from evalframe._analysis.values import numbers
-from evalframe._cases import files
 from evalframe._cases.cells import restore_types
+from evalframe._cases.table import Table
+from evalframe._importers.combine import combined
+from evalframe._importers.files import Tables, open_file
+from evalframe._importers.log import Log
+from evalframe._records import StoreError
 from evalframe._store.file import is_store, store_path
 from evalframe._study import document
 from evalframe._study.gates import Data
@@ -41,25 +46,42 @@ def read(path: Path, store: Path | None, options: Mapping[str, Any]) -> Source:
         return Source(study.load(store), path, study)
     if store:
         raise ValueError(f"--store goes with a study file, and {path.name} is none.")
-    if path.suffix.lower() in files.SUFFIXES and not is_store(store_path(path)):
-        labels = [name for key in ("model", "case", "by") for name in listed(options.get(key))]
-        return Source(_table(path, labels, listed(options.get("value"))), path)
-    if not is_store(store_path(path)):
+    if is_store(store_path(path)) or path.is_dir() or (not path.exists() and has_magic(str(path))):
+        return Source(ef.load(path), path)
+    if not path.is_file():
         raise ValueError(
-            f"{str(path)!r} {'is not' if path.exists() else 'does not exist. Name'} a study file "
-            f"({', '.join(document.SUFFIXES)}), a store, or a table such as a CSV file."
+            f"{str(path)!r} does not exist. Name a study file ({', '.join(document.SUFFIXES)}), "
+            "a store, another tool's log, or a table such as a CSV file."
         )
-    return Source(ef.load(path), path)
-
-
-def _table(path: Path, labels: Collection[str], values: Collection[str]) -> pd.DataFrame:
-    header = ("model", "passed", "score", "latency_s", *labels, *values)
+    labels = [name for key in ("model", "case", "by") for name in listed(options.get(key))]
+    values = listed(options.get("value"))
+    header = ("latency_s", *labels, *values)
     try:
-        table = files.read_table(path, {name: name for name in header})
-    except ValueError:
-        if (exported := _exported(path)) is None:
-            raise
-        return exported
+        found = open_file(path, {name: name for name in header}, path.name)
+    except StoreError:
+        raise ValueError(
+            f"{str(path)!r} is not a study file ({', '.join(document.SUFFIXES)}), a store, "
+            "another tool's log, or a table such as a CSV file."
+        ) from None
+    if not isinstance(found, Tables):
+        return Source(_results(found, path), path)
+    # A table stays a frame, whose columns the options name as the file does.
+    frame = _frame(deepcopy(found.trials) if found.is_log else found.trials, labels, values)
+    if found.is_log and options.get("case") is None and options.get("model") is None:
+        results = _results(found.read({}), path)
+        if {*labels, *values} <= set(results.trials) or not {*labels, *values} <= set(frame):
+            return Source(results, path)
+    return Source(frame, path)
+
+
+def _results(log: Log, path: Path) -> ef.Results:
+    if not log.entries:
+        raise ValueError(f"{path.name} holds no trials.")
+    log.label = path.stem
+    return ef.Results(combined([log], [None], []))
+
+
+def _frame(table: Table, labels: Collection[str], values: Collection[str]) -> pd.DataFrame:
     keys = {name.casefold() for name in ("model", "case", *labels)}
     own = [name for name in table.names() if name.casefold() not in keys]
     restore_types(table, own)
@@ -74,13 +96,3 @@ def _table(path: Path, labels: Collection[str], values: Collection[str]) -> pd.D
     # "Passed" and "PASSED" are the measure that the defaults mean.
     spelt = [name for name in own if name.casefold() == "passed" and name not in values]
     return frame if "passed" in own else frame.rename(columns=dict.fromkeys(spelt[:1], "passed"))
-
-
-def _exported(path: Path) -> pd.DataFrame | None:
-    """The trials in a workbook or JSON file from `ef.export`, which holds other tables too."""
-    with suppress(Exception):  # the first reader's message is the one to show
-        if path.suffix.lower() == ".json":
-            return pd.DataFrame(json.loads(path.read_bytes())["trials"])
-        options: dict[str, Any] = {"keep_default_na": False, "na_values": [""]}
-        return pd.read_excel(path, "trials", dtype={"model": str, "case": str}, **options)
-    return None

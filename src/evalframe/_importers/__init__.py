@@ -1,17 +1,102 @@
-"""Opening results that were saved earlier."""
+"""Opening results that were saved earlier, by us or by another tool."""
 
-import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from evalframe._cases.table import from_frame
+from evalframe._importers.combine import combined
+from evalframe._importers.files import Tables, open_document, open_file
+from evalframe._importers.log import Log, NoLog
+from evalframe._importers.pydantic_reports import is_report, read_report
+from evalframe._importers.sources import Source, label, sources_of
+from evalframe._importers.stores import log_of, read_store
 from evalframe._results import Results
-from evalframe._store.file import open_store, store_path
+from evalframe._store.file import is_store, store_path
 
 
-def load(path: str | os.PathLike[str]) -> Results:
-    """Open a store, with every trial that matches its current targets and cases."""
-    with open_store(store_path(path)) as store:
-        study = store.read()
-    # A model that never got a trial, such as one with a mistyped name, is no part of the study.
-    latest = next((run["models"] for run in study.runs[::-1] if "models" in run), ())
-    known = {*latest, *(model for model, _, _ in study.trials)}
-    study.models = {name: info for name, info in study.models.items() if name in known}
-    return Results(study, store.path)
+def load(path: Any, *, columns: Mapping[str, str] | None = None) -> Results:
+    """Open a store, another tool's log or a table of trials, or several as one comparison.
+
+    The format is told by the content: Inspect, promptfoo, Azure AI evaluation, pydantic-evals,
+    tau-bench, OpenAI-style messages, or a table with one row per trial.
+
+    Parameters
+    ----------
+    path
+        A file, a folder, a pattern such as ``"logs/*.eval"``, a DataFrame, `Results`, a
+        pydantic-evals report, or what Azure's ``evaluate()`` returned. Or a list of these, or a
+        mapping from a model's name to them. Sources under one name are pooled as repetitions.
+    columns
+        Maps a table's column names to ours. Several may map to ``model``, or to ``case``.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"task": ["a", "a", "b"], "ok": [True, False, True]})
+    >>> load(frame, columns={"task": "case", "ok": "passed"}).trials["repetition"].tolist()
+    [0, 1, 0]
+    """
+    columns = {} if columns is None else columns
+    if not isinstance(columns, Mapping) or not all(
+        isinstance(name, str) for pair in columns.items() for name in pair
+    ):
+        raise TypeError(
+            f"`columns` maps a table's names to ours, as in {{'task': 'case'}}, got {columns!r}."
+        )
+    sources = sources_of(path)
+    notes: list[str] = []
+    opened: list[tuple[Source, Log | Results]] = []
+    for source in sources:
+        try:
+            opened.append((source, _read(source, columns, len(sources) > 1)))
+        except NoLog as error:
+            if not source.found or len(sources) == 1:
+                raise
+            notes.append(f"Left out: {error}")
+    if not opened:
+        raise ValueError(f"None of these files holds trials. {' '.join(notes[:3])}")
+    used = {name for _, each in opened if isinstance(each, Log) for name in each.columns}
+    for name in columns:
+        if name not in used:
+            raise ValueError(
+                f"`columns` names {name!r}, which is a column of no table here. The table's name "
+                "comes first, as in columns={'task': 'case'}."
+            )
+    results = _results(opened, notes)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return results
+
+
+def _read(source: Source, columns: Mapping[str, str], several: bool) -> Log | Results:
+    data, name = source.data, source.label if several else "`path`"
+    found: Log | Tables
+    if isinstance(data, Results):
+        return data
+    if isinstance(data, Path):
+        if is_store(store_path(data)) or (data.suffix == ".db" and not data.stat().st_size):
+            return read_store(store_path(data))
+        name = f"{data.parent.name}/{data.name}" if several else data.name
+        found = open_file(data, columns, name)
+    elif isinstance(data, pd.DataFrame):
+        found = Tables(from_frame(data, name))
+    else:
+        found = read_report(data, name) if is_report(data) else open_document(data, name)
+    log = found.read(columns) if isinstance(found, Tables) else found
+    if not log.entries:
+        raise NoLog(f"{name} holds no trials.")
+    return log
+
+
+def _results(opened: list[tuple[Source, Log | Results]], notes: list[str]) -> Results:
+    (source, first), *others = opened
+    if isinstance(first, Results) and not others and source.name is None:
+        return first
+    label([source for source, _ in opened])
+    logs = [log_of(each) if isinstance(each, Results) else each for _, each in opened]
+    for log, (source, _) in zip(logs, opened, strict=True):
+        log.label = source.label
+    return Results(combined(logs, [source.name for source, _ in opened], notes))
