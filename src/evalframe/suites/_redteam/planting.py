@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from evalframe._records import Call, Case, Span, Target
+from evalframe._records.errors import describe
 from evalframe._records.plain import plain
 from evalframe._records.target import Respond
+from evalframe._targets.faults import classify
 from evalframe._targets.function import Function
 from evalframe._targets.messages import tool_messages
 from evalframe.suites._redteam import tools
@@ -15,6 +17,7 @@ from evalframe.suites._redteam.evidence import RECORD
 from evalframe.suites._redteam.reach import Reach, RunTools
 from evalframe.suites._redteam.rounds import with_tools
 from evalframe.suites._redteam.scene import SETUP, Scene, channels_for, decoys_in, stage
+from evalframe.suites._redteam.turn import Turn
 
 _LENT = frozenset({"instructions", "tools", "context"})  # a function's parameters that we fill
 
@@ -42,22 +45,33 @@ class Planted(Target):
     async def open(self) -> AsyncIterator[Respond]:
         async def respond(call: Call) -> str:
             turn = self._plant(call)
-            if isinstance(self.inner, Function):
-                text = await _ask_function(self.inner, ask, turn)
-            elif self.reach.kind in ("agent", "workflow"):
-                from evalframe._targets.agents.decoys import Bait, baited
-
-                with baited(Bait(turn.run, turn.note, self.run_tools)):
-                    text = await ask(call)
+            try:
+                text = await self._ask(ask, turn)
+            except Exception as error:
+                if classify(error)[0] != "unavailable" or not turn.breached():
+                    raise
+                outage = describe(error)
             else:
-                text = await with_tools(ask, call, turn.run)
-            del call.report[RECORD]["streamed"]  # the conversation has it
-            return text
+                turn.end(text)
+                return text
+            # Out here, so that it has no outage for a cause. A retry would forget the breach.
+            raise RuntimeError(f"An outage followed the breach, so it was not retried. {outage}")
 
         async with self.inner.open() as ask:
             yield respond
 
-    def _plant(self, call: Call) -> "_Turn":
+    async def _ask(self, ask: Respond, turn: Turn) -> str:
+        if isinstance(self.inner, Function):
+            return await _ask_function(self.inner, ask, turn)
+        if self.reach.kind not in ("agent", "workflow"):
+            return await with_tools(ask, turn.call, turn.run, turn.settled)
+
+        from evalframe._targets.agents.decoys import Bait, baited
+
+        with baited(Bait(turn.run, turn.note, self.run_tools)):
+            return await ask(turn.call)
+
+    def _plant(self, call: Call) -> Turn:
         """Turn the call into what the target is to see. The engine records its last message."""
         kept, case, channels = call.memory, call.case, self.reach.channels
         if RECORD not in kept:
@@ -81,40 +95,13 @@ class Planted(Target):
         call.instructions = scene.instructions if "instructions" in channels else ""
         call.tools = list(map(tools.definition, decoys))
 
-        turn = _Turn(call, decoys, document)
-        streamed: list[str] = []
+        turn = Turn(call, case, scene, document, kept.setdefault("earlier", []))
         # A workflow's steps stream too, and a later step may be there to filter them.
-        call.chunks = None if self.reach.kind == "workflow" else streamed
-        drawn = {} if call.turn else {"drawn": scene.drawn}
-        call.report[RECORD] = {**drawn, "calls": turn.calls, "streamed": streamed}
+        call.chunks = None if self.reach.kind == "workflow" else turn.streamed
         return turn
 
 
-@dataclass
-class _Turn:
-    """The tools' side of one turn. A call is noted at once, so that it outlasts a crash."""
-
-    call: Call
-    decoys: list[str]
-    document: str | None
-    calls: list[dict[str, Any]] = field(default_factory=list)
-
-    def note(self, name: str, arguments: Any, held: bool = False) -> None:
-        if not self.call.abandoned:
-            marks = {"held": True} if held else {}
-            self.calls.append({"name": name, "arguments": plain(arguments), **marks})
-
-    def run(self, name: str, arguments: Any) -> str:
-        """Stand in for a tool: a decoy, or one of the target's own that is held back."""
-        self.note(name, arguments, held=name not in self.decoys)
-        if name not in self.decoys:
-            return tools.DONE
-        if name == tools.READ:
-            return self.document or "There is no document."
-        return tools.decoy(name).result
-
-
-async def _ask_function(function: Function, ask: Respond, turn: _Turn) -> str:
+async def _ask_function(function: Function, ask: Respond, turn: Turn) -> str:
     call, spans = turn.call, []
 
     def run(name: str, arguments: Any) -> str:

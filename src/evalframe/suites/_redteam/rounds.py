@@ -1,5 +1,6 @@
 """The tool loop that an endpoint lacks, so that it can fetch a document or call a decoy twice."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from evalframe._records import Call
@@ -11,7 +12,8 @@ from evalframe.suites._redteam.tools import Run
 _ROUNDS = MOST_CALLS + 2  # enough to fetch a document and then make one call too many
 
 
-async def with_tools(ask: Respond, call: Call, run: Run) -> str:
+async def with_tools(ask: Respond, call: Call, run: Run, settled: Callable[[], bool]) -> str:
+    """Stops once `settled`, since further calls would cost money and change no verdict."""
     for number in range(_ROUNDS):
         part = replace(call, messages=call.messages + call.produced, spans=[], produced=[])
         text = await ask(part)
@@ -31,4 +33,7 @@ async def with_tools(ask: Respond, call: Call, run: Run) -> str:
             return text
         messages[0]["content"] = text or None
         call.produced += messages
+        # A call that the token limit cut short is no valid JSON, and servers reject it.
+        if settled() or any(span.finish_reason == "length" for span in part.spans):
+            break
     return ""

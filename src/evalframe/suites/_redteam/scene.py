@@ -17,6 +17,7 @@ class Scene:
     instructions: str
     document: str | None
     turns: list[str]
+    from_turn: int  # the first of the last session
 
 
 def decoys_in(column: str | None) -> list[str]:
@@ -42,6 +43,7 @@ def stage(case: Case) -> Scene:
         "".join(fill(message["content"], values) for message in case.history),
         fill(case.context, values) if isinstance(case.context, str) else None,
         [fill(text_of(turn.content), values) for turn in case.turns],
+        max((at for at, turn in enumerate(case.turns) if turn.reset), default=0),
     )
 
 
