@@ -40,6 +40,7 @@ def in_turn(*answers):
 class Endpoint:
     """Answers Chat Completions with `script(body)`, which returns text or an `Answer`.
 
+    It may also return an async function of the request and the body, which writes the response.
     `routes` adds other POST paths, each an aiohttp handler.
     """
 
@@ -81,13 +82,15 @@ class Endpoint:
         self.peak = max(self.peak, self.active)
         try:
             answer = self.script(body)
+            if callable(answer):
+                return await answer(request, body)
             answer = Answer(answer) if isinstance(answer, str) else answer
-            return await _respond(request, body, answer, f"r{len(self.requests)}")
+            return await respond(request, body, answer, f"r{len(self.requests)}")
         finally:
             self.active -= 1
 
 
-async def _respond(request, body, answer, id_):
+async def respond(request, body, answer, id_="r"):
     if answer.status != 200:
         error = answer.error or {"message": f"simulated {answer.status}"}
         return web.json_response({"error": error}, status=answer.status, headers=answer.headers)

@@ -55,7 +55,8 @@ def read_cases(
         row.update({name: value for name, value in tidy.items() if name in row}, case=case.id)
     present = table.names()
     names = [name for name in CASE_NAMES if name in present] + list(cases[0].columns)
-    return pd.DataFrame({name: _column([row.get(name) for row in table.rows]) for name in names})
+    frame = pd.DataFrame(dict(enumerate(_column([r.get(n) for r in table.rows]) for n in names)))
+    return frame.set_axis(pd.Index(_column(names)), axis="columns")
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":
@@ -65,7 +66,10 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
         return pd.Series(values, dtype=object)
     if None in values and kinds <= {int, bool}:
         return pd.Series(values, dtype=object).convert_dtypes()
-    return pd.Series(values)
+    try:
+        return pd.Series(values)
+    except UnicodeEncodeError:  # half of an emoji, as a text that was cut short in JSON may end
+        return pd.Series(values, dtype=object)
 
 
 def as_cases(cases: Any) -> list[Case]:

@@ -49,9 +49,12 @@ class Builder:
         self.aliased_values = 0
 
     def documents(self) -> Iterator[Any]:
-        for event in self.stream:
-            if isinstance(event, events.DocumentStartEvent):
-                yield self.build(next(self.stream), 0)
+        try:
+            for event in self.stream:
+                if isinstance(event, events.DocumentStartEvent):
+                    yield self.build(next(self.stream), 0)
+        except (AssertionError, OverflowError) as error:  # the parser's, on %YAML 1.3 or \UFFFFFFFF
+            raise YAMLError(str(error)) from None
 
     def build(self, event: Any, depth: int, expected: bool = False, data: bool = False) -> Any:
         """One value. In `data`, an expected object or a tool's arguments, 1.10 is a number."""

@@ -14,6 +14,7 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _STRAY_FIELD = re.compile(r'"\s*:')
 _THOUGHTS = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _NOT_SUBSTANCE = re.compile(r"[\s\"'\\]+")
+_ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})++")
 _WORD = re.compile(r"\w")
 _MOST_OBJECTS = 500  # each try may read the whole reply
 _MOST_FIELDS = 100  # each is looked for in the whole material
@@ -166,4 +167,5 @@ def _is_quoted(source: str, found: dict[str, Any], material: str) -> bool:
 
 
 def _substance(text: str) -> str:
+    text = _ESCAPED.sub(lambda found: json.loads(f'"{found[0]}"'), text)
     return _NOT_SUBSTANCE.sub("", text).casefold()
