@@ -56,6 +56,30 @@ def test_a_trial_that_kills_its_workers_fails_alone(client):
     assert trials.attempts["deadly"] == 3  # so one was made on a worker that had restarted
 
 
+@pytest.mark.filterwarnings("ignore:Workers were lost")
+def test_a_frozen_worker_is_given_up_when_the_scheduler_drops_it(client, tmp_path):
+    address, victim = min(client.run(os.getpid).items())
+
+    def freezes(response):
+        if os.getpid() == victim:
+            (tmp_path / "frozen").touch()
+            os.kill(victim, signal.SIGSTOP)
+        return True
+
+    async def drop(dask_scheduler):
+        while not (tmp_path / "frozen").exists():
+            await asyncio.sleep(0.05)
+        await dask_scheduler.remove_worker(address, stimulus_id="as after its time to live")
+
+    client.run_on_scheduler(drop, wait=False)
+    try:
+        results = run(str.upper, "abcdef", [freezes], cluster=client)
+    finally:
+        os.kill(victim, signal.SIGKILL)
+    assert (tmp_path / "frozen").exists()
+    assert list(results.trials.freezes) == [1] * 6
+
+
 def test_an_async_client_whose_only_worker_joins_late_and_dies(tmp_path):
     def answer(query, repetition):
         if repetition == 3:

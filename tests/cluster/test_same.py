@@ -8,6 +8,7 @@ import threading
 import time
 
 import pandas as pd
+import psutil
 import pytest
 
 import evalframe as ef
@@ -203,6 +204,9 @@ def test_a_cached_factory_is_built_once_per_worker_and_outside_the_timing(client
 
 
 def test_a_metric_that_computes_leaves_latencies_alone(client):
+    if psutil.getloadavg()[0] > 3 * psutil.cpu_count():
+        pytest.skip("On an overloaded machine, a thread that computes looks like one that waits.")
+
     async def waits(query):
         for _ in range(10):
             await asyncio.sleep(0.002)

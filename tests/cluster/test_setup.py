@@ -111,6 +111,7 @@ def test_a_run_leaves_no_key_and_nothing_else_behind(client, endpoint, monkeypat
         return sys.getswitchinterval()
 
     def on_scheduler(dask_scheduler):
+        assert "evalframe._engine.cluster.link" not in sys.modules  # it needs no evalframe
         ours = [name for name in dask_scheduler.handlers if "evalframe" in name]
         return ours, dask_scheduler.transition_counter
 

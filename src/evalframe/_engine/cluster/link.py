@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any
 
 import cloudpickle
-from distributed.comm import connect
+from distributed.comm.core import connect
 
 from evalframe._records.errors import describe
 
@@ -60,7 +60,7 @@ def relay_opener(name: str) -> Callable[[Any], None]:
 
 async def dial(scheduler: str, name: str, security: Mapping[str, Any]) -> "Link":
     """One end of a relay. The second to dial must be the first to speak."""
-    comm = await connect(scheduler, **security)
+    comm = await connect(scheduler, **security)  # type: ignore[no-untyped-call]
     try:
         await comm.write({"op": name})
         if await comm.read() is not True:

@@ -27,6 +27,8 @@ _PROGRAM = (
 )
 _CONFIG = {
     "distributed.worker.daemon": False,  # so that a metric may start processes of its own
+    # Or a worker that happens to be restarting 15 s after an earlier death is closed for good.
+    "distributed.deploy.lost-worker-timeout": "365 days",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
@@ -34,7 +36,8 @@ _CONFIG = {
 
 @asynccontextmanager
 async def local_client(workers: int) -> AsyncIterator[Any]:
-    command = [sys.executable, "-c", _PROGRAM, str(workers), *map(str, sys.path)]
+    quiet = "-Wignore:resource_tracker"  # which tidies up after a kill, and says so
+    command = [sys.executable, quiet, "-c", _PROGRAM, str(workers), *map(str, sys.path)]
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
     assert process.stdin and process.stdout

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from evalframe._engine.budget import Bill, Budget
 from evalframe._engine.calls import Caller
-from evalframe._engine.cluster.link import Link, dial
+from evalframe._engine.cluster.link import Handlers, Link, dial
 from evalframe._engine.cluster.parcel import unpacked
 from evalframe._engine.cluster.throttle import Throttle
 from evalframe._engine.grading import Grader, Items, Subject
@@ -52,8 +52,14 @@ async def attend(scheduler: str, relay: str, security: Mapping[str, Any], thread
     link.tell("hello")
     async with AsyncExitStack() as stack:
         station = _Station(link, threads, stack)
-        handlers = {"open": station.open, "converse": station.converse, "grade": station.grade}
-        await link.serve(handlers | {"halted": station.halted, "close": stack.aclose})
+        handlers: Handlers = {
+            "open": station.open,
+            "converse": station.converse,
+            "grade": station.grade,
+            "halted": station.halted,
+            "close": stack.aclose,
+        }
+        await link.serve(handlers)
 
 
 class _Station:

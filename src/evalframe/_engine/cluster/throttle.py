@@ -4,7 +4,7 @@ import asyncio
 from time import perf_counter, process_time, thread_time
 
 _TICK_S = 0.1
-_IDLE, _BUSY = 0.3, 0.7  # shares of one core
+_IDLE, _BUSY = 0.2, 0.5  # shares of one core
 
 
 class Throttle:
