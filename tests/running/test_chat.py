@@ -12,6 +12,7 @@ import pytest
 
 import evalframe as ef
 from tests.support.endpoint import Answer, in_turn
+from tests.support.mishaps import OUTAGES
 from tests.support.quick import chat, only, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:No trial of")
@@ -83,6 +84,15 @@ def test_an_outage_is_never_scored(model, endpoint, outage):
     assert trial.status == "unavailable"
     assert trial[["response", "passed", "contains", "latency_s", "cost_usd"]].isna().all()
     assert len(endpoint.requests) == 1  # the SDK's own retries are off
+
+
+def test_a_kept_connection_that_the_server_has_closed_is_no_outage(endpoint, monkeypatch):
+    monkeypatch.setattr("evalframe._targets.transport._STALE_S", 30)  # for a busy machine
+    endpoint.script = in_turn(OUTAGES["dropped at once"], "Paris")
+    trial = only(run(chat(endpoint), retries=0).trials)
+    assert (trial.status, trial.attempts) == ("ok", 1)
+    endpoint.script = in_turn(OUTAGES["dropped at once"])
+    assert only(run(chat(endpoint), retries=0).trials).status == "unavailable"
 
 
 def test_a_cut_stream_is_retried(endpoint):

@@ -4,11 +4,12 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from evalframe._records import Fatal
+from evalframe._records import Call, Fatal
 from evalframe._records.code import is_async
 from evalframe._targets.bodies import breathe, error_body, restrained
 from evalframe._targets.completion import Completion, rejection
@@ -19,6 +20,9 @@ Post = Callable[[dict[str, Any], Completion], Awaitable[None]]
 OPENAI_URL = "https://api.openai.com/v1"
 AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# llama-server closes a kept connection just after a stream, as the next request is sent on it.
+# A hang-up this quick is taken for that, and is no outage.
+_STALE_S = 0.25
 
 
 def locate(base_url: str | None, api_key: str | None) -> tuple[str, str | None]:
@@ -82,9 +86,20 @@ async def direct(
         headers=merged,
     ) as session:
 
+        async def send(body: dict[str, Any], call: Call, spare: int = 2) -> aiohttp.ClientResponse:
+            began = perf_counter()
+            try:
+                # A redirect could carry the key to another host.
+                return await session.post(url, json=body, proxy=proxy, allow_redirects=False)
+            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+                refused = isinstance(error, aiohttp.ClientConnectorError)
+                if refused or not spare or perf_counter() - began > _STALE_S:
+                    raise
+            call.started = perf_counter()
+            return await send(body, call, spare - 1)
+
         async def post(body: dict[str, Any], completion: Completion) -> None:
-            # A redirect could carry the key to another host.
-            async with session.post(url, json=body, proxy=proxy, allow_redirects=False) as reply:
+            async with await send(body, completion.call) as reply:
                 if reply.status >= 300:
                     text = await error_body(reply.status, reply.content.iter_any())
                     error = rejection(reply.status, text, reply.headers)
