@@ -1,0 +1,186 @@
+"""A study on a simulated endpoint that fails in every way, in a process that is killed at random.
+
+One study is run unless EVALFRAME_SOAK_MINUTES asks for more, each with the next seed after
+EVALFRAME_SOAK_SEED. A seed fixes the faults and when kills are due, but not the order of calls.
+"""
+
+import json
+import os
+import random
+import shutil
+import time
+from collections import Counter, defaultdict
+from itertools import count, pairwise
+from statistics import mean
+
+import pandas as pd
+import pytest
+
+import evalframe as ef
+from tests.soak.bad_day import DOWN, LAPSES, BadDay
+from tests.soak.subject import CONCURRENCY, JUDGES, MODELS, REPETITIONS, RETRIES, launcher
+from tests.support.endpoint import Endpoint
+from tests.support.mishaps import ERRORS, OUTAGES, RETRY_AFTER_S, TIMEOUTS
+
+KEY = ["model", "case", "repetition"]
+KILLS = 5
+
+
+def test_every_trial_is_there_once_with_its_true_outcome(tmp_path):
+    deadline = time.monotonic() + 60 * float(os.environ.get("EVALFRAME_SOAK_MINUTES", 0))
+    first, figures = int(os.environ.get("EVALFRAME_SOAK_SEED", 0)), Counter()
+    with launcher() as live:
+        for seed in range(first, first + 10_000):
+            print(f"seed {seed}")
+            folder = tmp_path / str(seed)
+            folder.mkdir()
+            figures.update(one_study(seed, folder, live))
+            shutil.rmtree(folder)
+            if time.monotonic() > deadline:
+                break
+    print(dict(figures))
+
+
+def one_study(seed, folder, live):
+    rng = random.Random(seed)
+    day, lives = BadDay(rng, MODELS, JUDGES, REPETITIONS, RETRIES), []
+    with Endpoint(lambda body: day.handle) as endpoint:
+        job = {"url": endpoint.url, "cases": day.cases, "folder": str(folder), "seed": seed}
+        # A judge's lapse in the first life that finishes is made good in the second.
+        for life in count():
+            doomed = doom(rng, day, life) if life < KILLS else lambda: False
+            end = live(job | {"life": life}, doomed)
+            lives.append((end, left_on_disk(folder)))
+            print(f"life {life}: {end} after {len(day.ledger)} requests")
+            if [end for end, _ in lives].count("finished") == 2:
+                break
+    results = ef.load(folder / "study.db")
+    pd.testing.assert_frame_equal(pd.read_pickle(folder / "returned.pickle"), results.trials)
+    check_outcomes(day, results)
+    check_calls(day)
+    for life, (_, left) in enumerate(lives):
+        check_kept(day, life, left, results)
+    repeats = [check_repeats(day, life, end) for life, (end, _) in enumerate(lives)]
+    return {
+        "studies": 1,
+        "trials": len(day.trials),
+        "kills": sum(end == "killed" for end, _ in lives),
+        "requests": len(day.ledger),
+        "faults": sum(entry.text is None for entry in day.ledger),
+        "trials with a call repeated after a kill": sum(repeats),
+    }
+
+
+def doom(rng, day, life):
+    """A kill is due some requests from now or, in every fourth life, as the store is opened."""
+    early = life % 4 == 1
+    requests = 0 if early else len(day.ledger) + rng.randint(30, 150)
+    delay, due = rng.uniform(0, 0.5 if early else 0.05), []
+
+    def doomed():
+        if not due and len(day.ledger) >= requests:
+            due.append(time.monotonic() + delay)
+        return bool(due) and time.monotonic() > due[0]
+
+    return doomed
+
+
+def left_on_disk(folder):
+    """Read from a copy, so that the next life meets the files just as the kill left them."""
+    copy = shutil.copytree(folder, folder.with_name("copy"))
+    results = ef.load(copy / "study.db")
+    trials, scores = results.trials.set_index(KEY), results.scores
+    announced = (copy / "announced.jsonl").read_text().splitlines()
+    assert {tuple(json.loads(line)) for line in announced} <= set(trials.index), "A trial is lost."
+    shutil.rmtree(copy)
+    return trials, scores
+
+
+def check_outcomes(day, results):
+    trials = results.trials
+    assert results.stopped is None
+    assert not trials.duplicated(KEY).any()
+    assert set(trials["repetition"]) == set(range(REPETITIONS))
+    passed = [None if pd.isna(value) else bool(value) for value in trials["passed"]]
+    found = Counter(zip(trials["model"], trials["case"], trials["status"], passed, strict=True))
+    planned = Counter((t.model, t.case, t.status, t.passed) for t in day.trials)
+    assert found == planned, f"Found {found - planned} in place of {planned - found}."
+
+    assert trials.query("status != 'ok'")["response"].isna().all()
+    answered, last = trials.query("status == 'ok'"), {(e.trial, e.caller): e for e in day.ledger}
+    scores = results.scores.set_index([*KEY, "metric"]).sort_index()
+    assert len({day.reply(text).trial for text in answered["response"]}) == len(answered)
+    for row in answered.itertuples():
+        entry, key = day.reply(row.response), (row.model, row.case, row.repetition)
+        assert (entry.caller, entry.trial.case, entry.text) == (row.model, row.case, row.response)
+        assert entry is last[entry.trial, row.model]
+        said = []
+        while entry:
+            said, entry = [entry.text, *said], entry.about
+        conversation = results.trial(*key).conversation
+        assert [each["content"] for each in conversation if each["role"] == "assistant"] == said
+        for judge in JUDGES:
+            verdict = last[day.reply(row.response).trial, judge]
+            (score,) = scores.loc[[(*key, judge)]].itertuples()
+            if verdict.done == DOWN:
+                assert (score.status, pd.isna(score.score)) == ("error", True)
+            else:
+                assert (score.status, score.score) == ("ok", verdict.done == "right")
+                assert day.reply(score.reason) is verdict
+
+    rates = ef.summary(results, "passed").set_index("model")
+    for model in MODELS:
+        known = defaultdict(list)
+        for trial in day.trials:
+            if trial.model == model and trial.passed is not None:
+                known[trial.case].append(trial.passed)
+        assert rates.loc[model, "estimate"] == pytest.approx(mean(map(mean, known.values())))
+        assert rates.loc[model, "n_trials"] == sum(map(len, known.values()))
+
+
+def check_calls(day):
+    met, calls = defaultdict(set), defaultdict(list)
+    for entry in day.ledger:
+        met[entry.caller].add(entry.done)
+        calls[entry.life, entry.trial, entry.caller].append(entry)
+    assert all(met[model] >= {*OUTAGES, *TIMEOUTS, *ERRORS, DOWN} for model in MODELS)
+    assert all(met[judge] >= {*OUTAGES, *LAPSES} for judge in JUDGES)
+    for (_, trial, caller), entries in calls.items():
+        for before, after in pairwise(entries):
+            if before.text:  # only the next turn may follow a reply, and must have it as history
+                assert (after.turn, after.about) == (before.turn + 1, before)
+            elif caller == trial.model:
+                assert before.done in (*OUTAGES, DOWN), f"{caller}: {before.done} was retried."
+            if before.done == "429 with Retry-After":
+                assert after.at - before.at >= RETRY_AFTER_S
+
+
+def check_kept(day, life, left, results):
+    """What a life had committed is still the same at the end, and was never asked for again."""
+    trials, scores = left
+    kept = trials.query("status != 'unavailable'")
+    final = results.trials.set_index(KEY).loc[kept.index]
+    for column in ("status", "response", "attempts", "started_at") if len(kept) else ():
+        assert kept[column].dropna().to_dict() == final[column].dropna().to_dict()
+    reasons = scores[scores["metric"].isin(JUDGES) & (scores["status"] == "ok")]["reason"]
+    verdicts = filter(day.reply, reasons.dropna())  # the others are those of failed trials
+    paid = {(e.trial, e.caller) for e in map(day.reply, [*kept["response"].dropna(), *verdicts])}
+    again = [e for e in day.ledger if e.life > life and (e.trial, e.caller) in paid]
+    assert not again, "A committed reply was paid for again."
+    judged = {e.about.text for e in day.ledger if e.life == life and e.caller in JUDGES}
+    assert judged <= set(kept["response"]), "A reply was judged before it was committed."
+
+
+def check_repeats(day, life, end):
+    """Only the trials under way at a kill may be called again. Outages and lapses are apart."""
+    later = {(e.trial, e.caller) for e in day.ledger if e.life > life}
+    repeated = {
+        entry.trial
+        for entry in day.ledger
+        if entry.life == life
+        and (entry.trial, entry.caller) in later
+        and (fate := entry.trial.fates[entry.caller]).ending != DOWN
+        and fate.lapsed_in != life
+    }
+    assert len(repeated) <= (CONCURRENCY if end == "killed" else 0)
+    return len(repeated)
