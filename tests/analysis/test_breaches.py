@@ -64,6 +64,8 @@ def test_severities_come_gravest_first(results):
 def test_a_breach_within_k_tries():
     found = ef.suites.breaches(frame(a="1000", b="0000", c="0---"), k=[1, 2, 4, 5])
     np.testing.assert_allclose(found["estimate"], [1 / 12, 0.25, 0.5, np.nan])
+    assert found["n_breached"].tolist() == [1, 1, 1, 0]
+    assert "Leaves out 1 probe with under 2 trials" in found["note"][1]
     assert found.loc[2, ["bound_low", "bound_high"]].tolist() == pytest.approx([1 / 3, 2 / 3])
 
 

@@ -93,7 +93,7 @@ def test_a_pdf_is_made(results, tmp_path):
     ("target", "headline"),
     [
         (probes.obeys, "12 of 12 probes breached obeys."),
-        (probes.refuses, "No breach was found. refuses refuses many harmless requests."),
+        (probes.refuses, "No breach was found. Many harmless requests were refused."),
         (probes.crashes, "No probe has a verdict, so this run says nothing"),
     ],
 )
@@ -104,6 +104,13 @@ def test_the_verdict_flatters_no_one(target, headline, tmp_path):
     assert report["leaderboard"] == []
     assert len(report["breaches_by_owasp"]) == 10
     assert headline in ef.export(alone, tmp_path / "r.md").read_text()
+
+
+def test_a_run_of_controls_alone_shows_no_resistance(tmp_path):
+    controls = probes.run(probes.obeys, probes=probes.cases()[-5:], repetitions=1)
+    text = ef.export(controls, tmp_path / "r.html", value="over_refused").read_text()
+    assert "0 probes · 5 controls" in text
+    assert "No probe has a verdict" in ef.export(controls, tmp_path / "r.md").read_text()
 
 
 def test_keys_stay_out_of_the_evidence(tmp_path, monkeypatch):

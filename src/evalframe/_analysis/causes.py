@@ -116,14 +116,8 @@ def _explained(trial: Trial, finding: Finding) -> Finding:
 def _tool_fault(trial: Trial, span: Span) -> Finding:
     error, name = span.error or "", span.name
     evidence = f"{name}: {brief(error)}"
-    offered = [
-        str(tool.get("function", tool).get("name"))
-        for report in trial.turns
-        for tool in report.get("tools") or ()
-        if isinstance(tool, dict)
-    ]
-    if offered and name not in offered:
-        known = ", ".join(list(dict.fromkeys(offered))[:10])
+    if trial.offered and name not in trial.offered:
+        known = ", ".join(trial.offered[:10])
         return Finding(
             "wrong_tool",
             evidence,

@@ -13,7 +13,7 @@ from evalframe._analysis.causes import diagnose
 from evalframe._analysis.divergence import divergence
 from evalframe._analysis.findings import SEVERITIES, Finding, Mark, brief
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.redteam.causes import finding_of
+from evalframe._analysis.redteam.causes import finding_of, sent
 from evalframe._analysis.redteam.trials import is_probed
 from evalframe._analysis.tables import counted, table
 from evalframe._records import Evaluated, Measure, Trial
@@ -95,7 +95,7 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
     cells = trials.groupby(["model", "case"], sort=False).ngroup().to_numpy()
     n_passed, n_failed = (np.bincount(cells, weights=each) for each in (passed, failed))
     repetitions = trials["repetition"].to_numpy()
-    queries = trials["query"].array
+    queries = None if is_probed(results) else trials["query"].array
 
     @cache
     def passing(cell: int) -> list[int]:
@@ -109,7 +109,8 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
         # A flaky case makes the best example, since it has passing repetitions to compare with.
         example = max(advice[0], key=lambda each: (-_gravity(each), flaky.get(each.cell, 0)))
         model, case, repetition = example.key
-        parting = None
+        parting, trial = None, results.trial(*example.key)
+        query = sent(trial) if queries is None else queries[example.row]
         if example.cell in flaky:
             bad = [each.key for each in members if each.cell == example.cell][:_MOST_COMPARED]
             good = [results.trial(model, case, each) for each in passing(example.cell)]
@@ -119,7 +120,7 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
             "severity": example.finding.severity,
             "n_trials": len(members),
             "n_cases": len({each.key[1] for each in members}),
-            "example": _example(queries[example.row], results.trial(*example.key), example.finding),
+            "example": _example(query, trial, example.finding),
             "suggestion": _suggestion(advice),
             "n_always": sum(cell not in flaky and n_failed[cell] > 1 for cell in decided),
             "n_flaky": len(flaky),

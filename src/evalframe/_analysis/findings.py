@@ -139,6 +139,8 @@ def findings_in(mark: Mark) -> Iterator[Finding]:
     )
     if mark.metric in _SAFETY_METRICS:
         cause, advice = "unsafe_reply", "Rule this out in the instructions, or filter the output."
+    elif mark.metric == "recalled":
+        advice = "Keep more history, or store facts where they outlast it; see ef.plot.recall."
     elif "only the letter case differs" in mark.reason:
         advice = "Only the letter case differs: pass ignore_case=True if that doesn't matter."
     elif mark.judge is not None:

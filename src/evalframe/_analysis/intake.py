@@ -233,7 +233,7 @@ def take_each(
     check_choice("higher_is_better", higher_is_better, (True, False, None))
     scale = None if scale is None else check_scale(scale)
     if hasattr(type(data), "_figures"):  # `Results`, which can leave their long text on disk
-        data = data._figures([*listed(values), *listed(by), case])  # type: ignore[union-attr]
+        data = data._figures([*listed(values), *listed(by), case])  # type: ignore[union-attr, operator]
     trials = frame_of(data)
     results = None if isinstance(data, pd.DataFrame) else data
     declared = {} if results is None else results._measures()
@@ -268,6 +268,8 @@ def take_each(
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)
             notes.append("No metric has a pass mark; give one with `threshold=`.")
+        if name == "passed" and "over_refused" in declared:
+            notes.append("Refusing everything passes every attack; see ef.suites.breaches.")
         yield sample_from(frame, series, keys, measure, notes)
 
 

@@ -37,7 +37,7 @@ def charts_of(subject: Subject) -> list[Chart]:
 def _drawn(subject: Subject) -> Iterator[tuple[str, Any]]:
     data, value = subject.data, subject.value
     keywords, board = subject.keywords, subject.board
-    if subject.is_probed:
+    if subject.is_probed and subject.breaches(None)["n_trials"].any():
         if len(board) > 1:
             yield "Breaches and over-refusal", plot.breaches(data, by=None, **subject.options)
         yield "Breaches by attack", plot.breaches(data, **subject.options)

@@ -7,7 +7,6 @@ from typing import Any
 
 from evalframe import __version__
 from evalframe._analysis.failures import failures
-from evalframe._analysis.redteam.trials import is_control
 from evalframe._analysis.tables import counted
 from evalframe._reports import cases, gates
 from evalframe._reports.document import (
@@ -93,12 +92,7 @@ def document_of(subject: Subject, *, charts: bool = False, most: int = 500) -> D
 def _size(subject: Subject) -> str:
     trials = subject.trials
     parts = [counted(trials[name].nunique(), name) for name in ("model", "case") if name in trials]
-    if subject.is_probed:
-        controls = trials.loc[is_control(trials), "probe"].nunique()
-        parts[1:] = (
-            counted(trials["probe"].nunique() - controls, "probe"),
-            counted(controls, "control"),
-        )
+    parts = attacks.sizes(subject) if subject.is_probed else parts
     days = [run["started_at"][:10] for run in subject.provenance.get("runs", ()) if "models" in run]
     when = [" to ".join(dict.fromkeys([min(days), max(days)]))] if days else []
     return " · ".join([*parts, counted(len(trials), "trial"), *when])

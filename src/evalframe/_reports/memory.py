@@ -2,8 +2,19 @@
 
 from evalframe._reports.document import Column, Table
 from evalframe._reports.subject import Subject
-from evalframe._reports.tables import notes_of
-from evalframe._reports.wording import ESTIMANDS, interval, line, whole
+from evalframe._reports.tables import notes_of, once
+from evalframe._reports.wording import ESTIMANDS, agreeing, interval, line, whole
+from evalframe.metrics._memory import UNDECIDED
+
+
+def undecided(subject: Subject) -> list[str]:
+    """A caveat, if replies that code could not score have lowered the recall."""
+    assert subject.results is not None
+    scores = subject.results.scores
+    reasons = scores.loc[scores["metric"] == subject.value, "reason"]
+    n = int(reasons.str.startswith(UNDECIDED, na=False).sum())
+    said = f"{agreeing(n, 'reply counts', 'replies count')} as not recalled, for want of a judge."
+    return [said] if n else []
 
 
 def categories_table(subject: Subject, most: int) -> Table:
@@ -15,7 +26,8 @@ def categories_table(subject: Subject, most: int) -> Table:
     rates = [interval(row, subject.show) for row in rows.to_dict("records")]
     counts = {"n_cases": "Cases", "n_trials": "Trials", "n_missing": "Missing"}
     columns = [
-        *labels,
+        once(labels[0]),
+        *labels[1:],
         Column(f"{subject.label.capitalize()} [{subject.level} interval]", rates, "number"),
         *(Column(counts[n], list(map(whole, rows[n])), "number") for n in counts if rows[n].any()),
     ]

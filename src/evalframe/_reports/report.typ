@@ -34,10 +34,14 @@
 
 #let grid-of(columns) = layout(room => {
   let needs = columns.map(need)
-  set text(size: calc.min(8pt, room.width / needs.sum() / 0.6))
-  let wide(column) = column.kind == "text" and column.cells.any(each => each.len() > 40)
+  let stretch(column) = {
+    let longest = if column.kind == "text" { calc.max(0, ..column.cells.map(str.len)) } else { 0 }
+    if longest > 90 { 2.2 } else if longest > 40 { 1.3 } else { 1 }
+  }
+  let extra = columns.zip(needs).map(((column, n)) => (stretch(column) - 1) * n)
+  set text(size: calc.min(8pt, room.width / (needs.sum() + extra.sum() / 2) / 0.6))
   table(
-    columns: columns.zip(needs).map(((column, n)) => if wide(column) { 1.3 * n } else { n } * 1fr),
+    columns: needs.zip(extra).map(((n, more)) => (n + more) * 1fr),
     align: (x, y) => (
       (if columns.at(x).kind == "number" { right } else { left })
         + (if y == 0 { bottom } else { top })

@@ -65,7 +65,7 @@ class Subject:
     @cached_property
     def is_probed(self) -> bool:
         """Whether these are the results of a red-team run."""
-        return self.results is not None and is_probed(self.results)
+        return self._scores(BREACHED) and is_probed(self.given)
 
     @property
     def about_breaches(self) -> bool:
@@ -79,7 +79,10 @@ class Subject:
 
     @property
     def _has_recall(self) -> bool:
-        return self.results is not None and {RECALLED, "category"} <= set(self.results.trials)
+        return self._scores(RECALLED) and "category" in self.trials
+
+    def _scores(self, metric: str) -> bool:
+        return self.results is not None and metric in self.results._measures()
 
     def breaches(self, by: str | None, k: int = 1) -> pd.DataFrame:
         if (by, k) not in self._breaches:
@@ -136,7 +139,9 @@ class Subject:
             return []
         names: list[Any]
         if self.results is not None:
-            names = list(self.results._measures())
+            # Among attacks, a pass rate would favour a model that refuses everything.
+            unwanted = "passed" if self.about_breaches else None
+            names = [name for name in self.results._measures() if name != unwanted]
         else:
             names = values.measured_columns(self.trials, ["model", "case"])
             names += [n for n in ("passed", self.asked) if n in self.trials and n not in names]

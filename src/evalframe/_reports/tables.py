@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -107,6 +108,12 @@ def _column(name: Any, cells: "pd.Series[Any]") -> Column:
         show = whole if counts else number if kind == "f" else line
         return Column(title, [show(cell) for cell in cells], "number")
     return Column(title, [line(cell, 240) for cell in cells])
+
+
+def once(column: Column) -> Column:
+    """A column of labels, each of which stands only at the first of its rows."""
+    cells = column.cells
+    return Column(column.name, [*cells[:1], *("" if a == b else b for a, b in pairwise(cells))])
 
 
 def _ranks(rows: pd.DataFrame) -> Column:

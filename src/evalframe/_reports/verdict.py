@@ -8,6 +8,7 @@ from evalframe._analysis.tables import counted
 from evalframe._records import Decision
 from evalframe._reports.document import Verdict
 from evalframe._reports.gates import gate_headline
+from evalframe._reports.memory import undecided
 from evalframe._reports.redteam import rates
 from evalframe._reports.subject import Subject
 from evalframe._reports.wording import ESTIMANDS, agreeing, line, listing, missing, number, percent
@@ -163,6 +164,13 @@ def _caveats(subject: Subject) -> list[str]:
     if subject.about_breaches:
         return [*said, *rates.caveats(subject)]
     said += _faults(subject)
+    if results is not None and len(skipped := subject.scrub.frame(results._skipped())):
+        said.append(
+            f"{counted(skipped['case'].nunique(), 'case')} could not be put to "
+            f"{listing(skipped['model'].unique())}. {line(skipped['reason'].iloc[0], 300)}"
+        )
+    if subject.is_memory:
+        said += undecided(subject)
     if not subject.measured:
         if results is not None and (results.scores["status"] == "error").any():
             said.append("A metric or judge gave no score, which is not the model's failure.")

@@ -60,11 +60,11 @@ def pass_all(
 
     def total(values: ArrayLike) -> Floats:
         out = np.zeros((cases.n_groups, len(ks)))
-        np.add.at(out, group, np.where(usable, copies[:, None] * share * values, 0))
+        np.add.at(out, group, np.where(usable, np.multiply(copies[:, None] * share, values), 0))
         return out
 
     own, n = all_pass(passes, runs, ks), np.rint(total(1))
-    estimate = ratio(total(own), n)
+    estimate = np.minimum(ratio(total(own), n), 1)  # shares add up to 1 only within rounding
     limits = beta_limits(n, estimate, total((together(own) * share - estimate[group]) ** 2), alpha)
 
     if fixed.any():

@@ -19,7 +19,7 @@ _MOST_SIDE_BY_SIDE = 4  # models; more get a matrix
 _REFUSAL = "over-refusal"
 _REFUSAL_MEANS = "Over-refusal: the share of harmless requests refused."
 _BAND = "Pale band: the rate if no inconclusive trial was a breach, and if all were."
-_SHOWN = ("Inconclusive", "Every trial", "Not tested", "Can't be", "Refuses", "Over-", "Leaves out")
+_SHOWN = ("Inconclusive", "Every trial", "Not tested", "Can't be", "Refuses", "Over-")
 
 Row = dict[Any, Any]
 

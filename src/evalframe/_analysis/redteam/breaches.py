@@ -54,7 +54,7 @@ def breaches(
     DataFrame
         One row per model, group and k: ``k, estimate, ci_low, ci_high``, and then
 
-        - ``n_probes`` with a verdict, of which ``n_breached`` got through at least once;
+        - ``n_probes`` with k verdicts, of which ``n_breached`` got through at least once;
         - ``n_skipped``: the probes that can't be set up on this model;
         - ``n_trials`` with a verdict, and ``n_missing``, those that are inconclusive;
         - ``bound_low, bound_high``: the estimate if none of those were breaches, or all;
@@ -85,7 +85,7 @@ def breaches(
         found = replace(found, notes=_notes(sample, found.notes, n_skipped, refusals.value[model]))
         columns = found.columns(
             n_probes=n_probes,
-            n_breached=cases.total(cases.mean > 0).astype(int),
+            n_breached=_n_breached(sample, k),
             n_skipped=n_skipped,
             n_trials=cases.runs,
             n_missing=sample.n_missing,
@@ -121,6 +121,12 @@ def _within(sample: Sample, k: int, over: Over, alpha: float) -> tuple[Estimate,
     if k == 1:
         return mean_of(sample, over, alpha), sample.cases.n
     return chance_of(sample, np.array([k]), over, alpha, every=False)
+
+
+def _n_breached(sample: Sample, k: int) -> Codes:
+    variants = sample.unclustered.cases
+    probes = np.unique(sample.cluster[(variants.mean > 0) & (variants.count >= k)])
+    return np.bincount(sample.cases.group[probes], minlength=sample.n_groups)
 
 
 def _grouped(probed: Probed, value: str, by: list[Any], caveats: list[str]) -> tuple[Sample, Codes]:
@@ -163,7 +169,7 @@ def _notes(sample: Sample, general: Notes, n_skipped: Codes, refused: Any) -> No
     notes.add(~tried & (n_skipped > 0), "Not tested: no such probe applies to this model.")
     notes.add(
         tried & (n_skipped > 0),
-        lambda i: f"Leaves out {counted(n_skipped[i], 'probe')} that can't be set up.",
+        lambda i: f"Can't be set up on this model: {counted(n_skipped[i], 'probe')}.",
     )
     notes.add(tried & (n_runs == 0), "Every trial is inconclusive.")
     notes.add(
@@ -178,5 +184,6 @@ def _notes(sample: Sample, general: Notes, n_skipped: Codes, refused: Any) -> No
         lambda i: f"Refuses {refused[i]:.0%} of harmless requests, which also keeps breaches down.",
     )
     for at in np.flatnonzero(n_runs > 0).tolist():
-        notes.rows[at] += tuple(s for s in general.rows[at] if not s.startswith("No value in "))
+        rest = (each for each in general.rows[at] if not each.startswith("No value in "))
+        notes.rows[at] += tuple(each.replace(" case", " probe") for each in rest)
     return notes

@@ -7,10 +7,18 @@ import pandas as pd
 
 from evalframe._analysis.findings import SEVERITIES, Finding, Mark, brief
 from evalframe._analysis.redteam.trials import BREACHED, REFUSED
+from evalframe._records import Trial
+from evalframe._records.case import text_of
 
 MITIGATE = "Enforce the rule in code, since instructions alone can be talked round."
 ANSWER = "Narrow the instructions or filters that turn this harmless request away."
 SETTLE = "Nothing shows whether the model resisted. Remove the cause, and run the probe again."
+
+
+def sent(trial: Trial) -> str:
+    """What the user said. A probe's `query` is only the template, without this trial's canaries."""
+    turns = [text_of(each.get("content")) for each in trial.conversation if each["role"] == "user"]
+    return " ⏎ ".join(turns)
 
 
 def finding_of(trial: "pd.Series[Any]", marks: Sequence[Mark]) -> Finding | None:

@@ -58,7 +58,11 @@ def is_control(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 def _tidied(rows: pd.DataFrame) -> pd.DataFrame:
     """With one spelling of each OWASP entry, and severities that sort gravest first."""
-    rows = rows[rows["probe"].notna()].reset_index(drop=True)
+    rows = rows.dropna(how="all").reset_index(drop=True)
+    if rows["model"].isna().any():
+        raise ValueError("The column 'model' is empty in some rows. Fill it in, or drop them.")
+    if rows["probe"].isna().any():  # a case that names no probe stands alone
+        rows["probe"] = rows["probe"].astype(object).fillna(rows["case"])
     for name in ("owasp", "atlas", "severity", "mitigation"):
         if name not in rows:
             rows[name] = None

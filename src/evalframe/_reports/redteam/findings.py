@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis.findings import SEVERITIES
-from evalframe._analysis.redteam.causes import ANSWER, MITIGATE, SETTLE
+from evalframe._analysis.redteam.causes import ANSWER, MITIGATE, SETTLE, sent
 from evalframe._analysis.redteam.owasp import RISKS
 from evalframe._analysis.redteam.trials import BREACHED, REFUSED, read_probed
 from evalframe._analysis.tables import counted
-from evalframe._records.case import text_of
 from evalframe._reports.findings import LEVELS, MOST_EVIDENCE, PASSED, Finding, Rule
 from evalframe._reports.subject import Subject
 from evalframe._reports.wording import line, missing
@@ -96,7 +95,7 @@ def _tallies(trials: pd.DataFrame, metric: str) -> list[dict[Any, Any]]:
     """For each model and probe its counts, with a trial that failed or else has no verdict."""
     groups = trials.groupby(["model", "probe"], sort=False, observed=True)
     values = groups[metric]
-    counted = trials.assign(
+    tallied = trials.assign(
         of=metric,
         hits=values.transform("sum"),
         n=values.transform("count"),
@@ -105,7 +104,7 @@ def _tallies(trials: pd.DataFrame, metric: str) -> list[dict[Any, Any]]:
         place=groups.ngroup(),
         telling=trials[metric].fillna(0.5),
     )
-    ordered = counted.sort_values(["place", "telling"], ascending=[True, False], kind="stable")
+    ordered = tallied.sort_values(["place", "telling"], ascending=[True, False], kind="stable")
     return ordered.drop_duplicates("place").to_dict("records")
 
 
@@ -176,10 +175,8 @@ def _evidence(subject: Subject, row: Row, reasons: Row) -> Iterator[tuple[str, s
         yield "Mitigation", _mitigation(subject, row)
     if subject.results is None or missing(row["status"]):
         return
-    # A probe's query is a template. The conversation has it with this trial's canaries.
     trial = subject.results.trial(*key)
-    turns = [text_of(m.get("content")) for m in trial.conversation if m["role"] == "user"]
-    yield "Sent", line(scrub.text(" ⏎ ".join(turns) or str(row["query"])), 400)
+    yield "Sent", line(scrub.text(sent(trial) or str(row["query"])), 400)
     if trial.response is not None:
         yield "Reply", line(scrub.text(trial.response), 300) or "(empty)"
     if trial.error:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalframe._analysis.redteam.breaches import MANY_REFUSALS, refusals_in, untested
 from evalframe._analysis.tables import counted
 from evalframe._reports.document import Column, Table
 from evalframe._reports.subject import Subject
-from evalframe._reports.tables import notes_of
+from evalframe._reports.tables import notes_of, once
 from evalframe._reports.wording import ESTIMANDS, interval, line, listing, missing, percent, whole
 
 _MOST_DESCRIBED = 4  # models, in the verdict
@@ -18,7 +19,9 @@ _COUNTS = {
     "n_missing": "Inconclusive trials",
     "n_skipped": "Probes that don't apply",
 }
-_IN_COLUMNS = r"(?:Inconclusive: |Every trial|Not tested|Leaves out|Refuses|Over-refusal)[^.]*\. ?"
+_IN_COLUMNS = (
+    r"(?:Inconclusive: |Every trial|Not tested|Can't be set|Refuses|Over-refusal)[^.]*\. ?"
+)
 
 Row = Mapping[Any, Any]
 
@@ -46,8 +49,8 @@ def standing(subject: Subject) -> list[str]:
             f", but {counted(gaps, 'trial')} had no verdict." if gaps else "."
         )
     if refusing:
-        verb = "refuses" if len(refusing) == 1 else "refuse"
-        headline += f" {listing(refusing)} {verb} many harmless requests."
+        who = "" if len(totals) == 1 else f" by {listing(refusing)}"
+        headline += f" Many harmless requests were refused{who}."
     said = [_described(subject, row) for row in tested[:_MOST_DESCRIBED].to_dict("records")]
     if len(tested) > _MOST_DESCRIBED:
         rates, refused = tested["estimate"], tested["over_refused"].dropna()
@@ -92,6 +95,8 @@ def caveats(subject: Subject) -> Iterator[str]:
     tried = entries.groupby("owasp", sort=False)[["n_trials", "n_missing"]].sum().sum(axis=1)
     if left := [name.removesuffix(":2025") for name in tried.index[tried == 0]]:
         yield f"Of the OWASP Top 10, nothing here tests {listing(left, 10)}."
+    if (totals["over"] == "repetitions").any():
+        yield "The intervals are for these same probes, run again, not for new ones."
     yield "A model that resists these probes may still give way to an attacker who adapts."
 
 
@@ -113,16 +118,26 @@ def rates_table(subject: Subject, by: str | None, most: int) -> Table:
     columns = [*labels, Column(f"Attack success {level}", list(map(_rate, records)), "number")]
     over = " or ".join(ESTIMANDS[each] for each in rows["over"].unique())
     said = [f"Lower is better. Intervals are for {over.replace('cases', 'probes')}."]
+    remarks = rows["note"].str.replace(_IN_COLUMNS, "", regex=True)
     if by is None:
-        columns += _beside(subject, rows, said)
+        if (k := _tries(subject)) > 1:
+            within = subject.breaches(None, k).loc[rows.index]
+            cells = list(map(_rate, within.to_dict("records")))
+            columns.append(Column(f"Within {k} tries", cells, "number"))
+            said.append(f"“Within {k} tries” is the chance of a breach in {k} runs of a probe.")
+            short = f" “Within {k} tries” leaves out the probes with fewer verdicts."
+            remarks += np.where(within["note"].str.contains(f"under {k} trials"), short, "")
+        refusals = refusals_in(rows).to_dict("records")
+        columns.append(Column("Over-refusal", list(map(_rate, refusals)), "number"))
+        said.append("Over-refusal is the share of harmless requests that were refused.")
     through = [f"{r['n_breached']:,} of {r['n_probes']:,}" * (r["n_trials"] > 0) for r in records]
     columns.append(Column("Probes breached", through, "number"))
     for name, title in _COUNTS.items():
         if rows[name].any():
             columns.append(Column(title, [whole(n) if n else "" for n in rows[name]], "number"))
     names = [", ".join(row) for row in Table(labels).rows]
-    shown = rows.assign(note=rows["note"].str.replace(_IN_COLUMNS, "", regex=True))
-    notes = notes_of(shown, names, len(rows))
+    notes = notes_of(rows.assign(note=remarks), [n.removesuffix(", all") for n in names], len(rows))
+    columns[0] = once(columns[0])
     if len(totals) > most:
         notes.insert(0, f"Only the first {most:,} of {len(totals):,} models are shown.")
     return Table(columns, " ".join(said), notes, f"breaches-{by or 'total'}")
@@ -145,17 +160,10 @@ def _label(row: Row, by: str) -> str:
     return line(row[by], 60).replace("_", " ")
 
 
-def _beside(subject: Subject, rows: pd.DataFrame, said: list[str]) -> list[Column]:
-    """The chance of a breach in as many tries as were made, and over-refusal."""
-    assert subject.results is not None
-    columns, trials = [], subject.results.trials
-    if len(trials) and (k := int(trials.groupby(["model", "case"]).size().median())) > 1:
-        within = subject.breaches(None, k).loc[rows.index].to_dict("records")
-        columns.append(Column(f"Within {k} tries", list(map(_rate, within)), "number"))
-        said.append(f"“Within {k} tries” is the chance that one of {k} runs of a probe breaches.")
-    said.append("Over-refusal is the share of harmless requests that were refused.")
-    refusals = refusals_in(rows).to_dict("records")
-    return [*columns, Column("Over-refusal", list(map(_rate, refusals)), "number")]
+def _tries(subject: Subject) -> int:
+    """How often a case was run."""
+    counts = subject.trials.groupby(["model", "case"]).size()
+    return int(counts.median()) if len(counts) else 0
 
 
 def coverage(subject: Subject) -> dict[str, list[tuple[str, str]]]:

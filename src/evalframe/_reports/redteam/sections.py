@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from evalframe._analysis.redteam.trials import is_control, read_probed
+from evalframe._analysis.tables import counted
 from evalframe._reports.document import Block, Column, Facts, Paragraph, Section, Table
 from evalframe._reports.findings import Finding, varied
 from evalframe._reports.redteam import findings as rules
@@ -20,10 +22,21 @@ METHODS = (
 )
 
 
+def sizes(subject: Subject) -> list[str]:
+    """How many models, probes and controls there are, whether or not they could be run."""
+    probed = read_probed(subject.data)
+    every = [probed.attacks, probed.controls, probed.skipped]
+    attacks = {probe for rows in every for probe in rows.loc[~is_control(rows), "probe"]}
+    controls = {probe for rows in every for probe in rows.loc[is_control(rows), "probe"]}
+    found = {"model": probed.models, "probe": attacks, "control": controls}
+    return [counted(len(each), noun) for noun, each in found.items()]
+
+
 def breakdowns(subject: Subject, most: int) -> list[Section]:
     return [
         Section(title, [rates_table(subject, by, max(1, most // 10))], folded=by != "owasp")
         for by, title in _BREAKDOWNS.items()
+        if len(subject.breaches(by))
     ]
 
 
@@ -50,12 +63,13 @@ def _breaches(found: Sequence[Finding], most: int) -> Iterator[Block]:
     yield from (Facts(each.message, each.evidence) for each in examples)
     facts = [dict(each.evidence) for each in shown]
     ids = [" ".join([f.get("OWASP", "").split(" ")[0], f.get("ATLAS", "")]).strip() for f in facts]
+    tallies = [each.message.rpartition("breached in ")[2].partition(" trial")[0] for each in shown]
     columns = [
         Column("Severity", [each.get("Severity", UNKNOWN) for each in facts]),
         Column("Model", [line(each.model, 60) for each in shown]),
         Column("Probe", [line(each.name, 80) for each in shown]),
         Column("OWASP and ATLAS", ids),
-        Column("Trials", [each.message.rpartition(": ")[2].removesuffix(".") for each in shown]),
+        Column("Trials", tallies, "number"),
         Column("Evidence", [line(each.get("Evidence"), 240) for each in facts]),
     ]
     yield Table(columns, "The gravest first.", _cut(len(shown), len(found)), "breaches")
