@@ -1,0 +1,133 @@
+"""Write docs/api.md from the code: `python -m tests.api_reference`."""
+
+import inspect
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+import evalframe as ef
+from evalframe._pairwise.votes import Pairwise
+from evalframe._study.study import StudyFile
+from evalframe._targets.local.target import LocalModel
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+
+INTRODUCTION = """\
+# API reference
+
+Every public name, with `import evalframe as ef`. Each heading links to the page that explains its
+names, and `help(ef.run)`, or `ef.run?` in Jupyter, describes the arguments. `results`, `pairs`,
+`calibration` and `study` stand for what `ef.run`, `ef.pairwise`, `ef.calibrate` and `ef.study`
+return. Anything whose name starts with an underscore is private. The
+[command line](ci.md#commands) has its own page.
+
+`python -m tests.api_reference` writes this page from the code.
+"""
+
+# In the order of the reference: each page, and the modules or single names that it explains.
+HOMES = {
+    "running.md": "_api _records _results metrics._define",
+    "targets.md": "_targets.chat _records.trial",
+    "cases.md": "_cases",
+    "../datasets/README.md": "datasets",
+    "store.md": "results.save",
+    "other-tools.md": "_importers",
+    "local-models.md": "_targets.local",
+    "agents.md": "_targets.agents",
+    "workflows.md": "_targets.agents.workflow _analysis.workflows",
+    "agent-framework-evaluation.md": "maf",
+    "metrics.md": "metrics",
+    "judges.md": "_pairwise metrics._bundles metrics._claims metrics._panel metrics._rubrics "
+    "metrics._similarity",
+    "trusting-judges.md": "_analysis.judges _results.sample results.with_labels",
+    "assertions.md": "metrics._expect",
+    "red-team.md": "suites._changes suites._redteam _analysis.redteam",
+    "memory.md": "suites._memory metrics._memory",
+    "summaries.md": "_analysis.quantiles _analysis.reliability _analysis.summary",
+    "comparing.md": "_analysis _engine.stopping",
+    "failures.md": "_analysis.failures",
+    "charts.md": "plot",
+    "widgets.md": "_widgets",
+    "reports.md": "_reports",
+    "ci.md": "_study",
+}
+PAGE_OF = {source: page for page, sources in HOMES.items() for source in sources.split()}
+
+# What the functions return, under the name that the manual gives such an object.
+RETURNED = {
+    "results": ef.Results,
+    "calibration": ef.Calibration,
+    "ef.expect()": type(ef.expect()),
+    "pairs": Pairwise,
+    "study": StudyFile,
+}
+
+
+def public(module=ef, prefix="ef"):
+    for name in module.__all__:
+        member = getattr(module, name)
+        if inspect.ismodule(member):
+            yield from public(member, f"{prefix}.{name}")
+        else:
+            yield f"{prefix}.{name}", member
+
+
+def members():
+    for owner, kind in RETURNED.items():
+        for name, member in vars(kind).items():
+            if isinstance(member, classmethod):
+                yield f"ef.{kind.__name__}.{name}", getattr(kind, name)
+            elif isinstance(member, cached_property):
+                yield f"{owner}.{name}", property(member.func)
+            else:
+                yield f"{owner}.{name}", member
+    yield "ef.local(...).serve", LocalModel.serve
+
+
+def by_page():
+    pages = defaultdict(list)
+    for name, member in [*public(), *(pair for pair in members() if "._" not in pair[0])]:
+        if callable(member) or isinstance(member, property):
+            pages[page_of(name, member)].append((name, member))
+    return {page: pages[page] for page in HOMES if pages[page]}
+
+
+def page_of(name, member):
+    module = getattr(member, "fget", member).__module__
+    parts = module.split(".")[1:]
+    for source in (name, *(".".join(parts[:end]) for end in range(len(parts), 0, -1))):
+        if source in PAGE_OF:
+            return PAGE_OF[source]
+    raise LookupError(f"Say in HOMES which page explains {name}, of {module}.")
+
+
+def signature(member):
+    """As it is called: without annotations, and without arguments for what only we construct."""
+    if isinstance(member, property) or member in (*RETURNED.values(), ef.RunStopped):
+        return ""
+    kept = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(member).parameters.values()
+        if each.name != "self"
+    ]
+    return str(inspect.Signature(kept)).replace("'", '"')
+
+
+def purpose(member):
+    return inspect.getdoc(member).partition("\n")[0].replace("``", "`")
+
+
+def render():
+    sections = [INTRODUCTION]
+    for page, entries in by_page().items():
+        title = re.match(r"# (.+)", (PAGE.parent / page).read_text(encoding="utf-8"))[1]
+        rows = [f"| `{name}{signature(each)}` | {purpose(each)} |\n" for name, each in entries]
+        sections.append(
+            f"## [{title}]({page})\n\n| Name | Purpose |\n| --- | --- |\n{''.join(rows)}"
+        )
+    return "\n".join(sections)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
