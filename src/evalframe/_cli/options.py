@@ -14,13 +14,17 @@ Reports = Annotated[
     list[Path] | None,
     Option(
         "--report",
+        metavar="FILE",
         help="Also write this file: .xml for JUnit, .sarif, .md, .html and more. Repeatable.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of tables.")]
 Value = Annotated[str | None, Option(help="The measure.  [default: passed]")]
 Baseline = Annotated[str | None, Option(help="The model that the others are compared with.")]
-By = Annotated[list[str] | None, Option(help="A column whose groups get a row each. Repeatable.")]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column whose groups get a row each. Repeatable."),
+]
 Model = Annotated[str | None, Option(help="The column of what is compared.  [default: model]")]
 Case = Annotated[
     str | None,

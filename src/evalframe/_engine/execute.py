@@ -25,7 +25,7 @@ from evalframe._results import Results
 from evalframe._results.outcomes import measures
 from evalframe._store.file import Store, open_store
 from evalframe._store.lock import locked
-from evalframe._store.rows import pack_trial, to_json, unpack_parts, unpack_trial
+from evalframe._store.rows import ScoreRow, pack_trial, to_json, unpack_parts, unpack_trial
 from evalframe._store.study import Key, Study
 from evalframe.metrics._apply import Scorer
 from evalframe.metrics._offers import unknown_tools
@@ -183,6 +183,10 @@ def _stopped(runner: Runner, results: Results) -> RunStopped:
     )
 
 
+def _why(score: ScoreRow) -> str:
+    return next((part.reason for part in unpack_parts(score) if part.status == "error"), "") or ""
+
+
 def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Iterator[str]:
     study, caller = runner.study, runner.caller
     again = "Run it again to resume." if results._path else "With `store=`, a run can be resumed."
@@ -208,9 +212,10 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
         yield from unknown_tools(scorer.metric, trials)
         name, scores = scorer.metric.name, study.scores[scorer.metric.name].values()
         if errors := [score for score in scores if score.status == "error"]:
-            reason = next((p.reason for p in unpack_parts(errors[0]) if p.status == "error"), "")
+            broken = next((s for s in errors if not _why(s).startswith("Inconclusive:")), None)
+            ended, reason = "failed on" if broken else "could not decide", _why(broken or errors[0])
             yield (
-                f"The metric {name!r} failed on {len(errors):,} of {len(scores):,} trials, whose "
+                f"The metric {name!r} {ended} {len(errors):,} of {len(scores):,} trials, whose "
                 f"scores are missing. For example: {reason}"
             )
         elif scorer.metric.judges and (

@@ -1,5 +1,6 @@
 """A study file as plain data."""
 
+import re
 import tomllib
 from typing import Any
 
@@ -7,11 +8,15 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from evalframe._cases.files import MAX_YAML_BYTES
+from evalframe._cases.table import MAX_DEPTH, TOO_DEEP
 from evalframe._cases.yaml import Builder
 from evalframe._records import near_matches
 from evalframe._study.place import Place
 
 SUFFIXES = (".toml", ".yaml", ".yml")
+# tomllib takes quadratic time and memory in the parts of a dotted key.
+_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^[ \t]*+\[*+|[{{,])(?:{_KEY}\.){{{MAX_DEPTH + 1}}}")
 
 
 def read_document(place: Place) -> Any:
@@ -33,6 +38,8 @@ def read_document(place: Place) -> Any:
         if isinstance(document, dict) and isinstance(document.get("cases"), list):
             document["cases"] = _yaml(text, Builder, place)["cases"]
         return document
+    if _DEEP_KEY.search(text):
+        raise place.error(TOO_DEEP)
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
