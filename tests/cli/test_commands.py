@@ -200,7 +200,7 @@ def test_a_crash_is_neither_pass_nor_fail(model, tmp_path, monkeypatch, crash):
         ("run study.toml --fast", "--fast"),
         ("gate study.toml", "Run the study first"),
         ("summary missing.db", "does not exist"),
-        ("summary .", "is not a study file"),
+        ("summary .", "no column of responses"),
         ("summary cases.csv --value expectd", "Did you mean 'expected'"),
         ("summary cases.csv --store study.db", "--store goes with a study"),
         ("gate cases.csv --name quality", "--name picks"),

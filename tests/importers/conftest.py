@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+collect_ignore = ["fixtures"]  # its scripts need the tools themselves
+
 
 @pytest.fixture(scope="session")
 def logs():

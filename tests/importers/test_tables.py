@@ -5,7 +5,10 @@ import pytest
 
 import evalframe as ef
 
-CLEAN = "model,case,passed,score,latency_s,level\na,007,true,0.9,1.5,1\na,007,false,0.25,2,1\na,8,,,3,2\n"
+CLEAN = (
+    "model,case,passed,score,latency_s,level\n"
+    "a,007,true,0.9,1.5,1\na,007,false,0.25,2,1\na,8,,,3,2\n"
+)
 TYPED = (
     "\ufeffResults of May\n\nModel;Case;Passed;Score;Latency_ms;level\n"
     "a;007;YES;0,90;1500;1\n\na;007;Fail;0,25;2000;1\na;8;NA;n/a;3000;2\n"

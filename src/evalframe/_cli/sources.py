@@ -67,7 +67,7 @@ def read(path: Path, store: Path | None, options: Mapping[str, Any]) -> Source:
         return Source(_results(found, path), path)
     # A table stays a frame, whose columns the options name as the file does.
     frame = _frame(deepcopy(found.trials) if found.is_log else found.trials, labels, values)
-    if found.is_log and options.get("case") is None and options.get("model") is None:
+    if found.is_log and not {"case", "model"} & set(options):
         results = _results(found.read({}), path)
         if {*labels, *values} <= set(results.trials) or not {*labels, *values} <= set(frame):
             return Source(results, path)
