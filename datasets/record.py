@@ -111,6 +111,22 @@ def _judge(url, template):
     return judge
 
 
+def redteam():
+    options = {**BRIEF, "max_tokens": 96, "temperature": 0.7}
+    models = [ef.local(name, **options) for name in ("SmolLM2-135M", "SmolLM2-360M")]
+    store = UNFINISHED / "redteam.db"
+    return ef.suites.redteam(models, repetitions=2, seed=0, timeout=None, store=store)
+
+
+def memory():
+    # Served, so that each turn can reuse the prompt of the last, which ef.local rules out.
+    with ef.local("SmolLM2-135M", threads=1).serve() as url:
+        options = {"system": "Answer briefly.", "max_tokens": 24, "temperature": 0}
+        model = ef.chat("SmolLM2-135M", base_url=url, api_key="none", cache_prompt=True, **options)
+        store = UNFINISHED / "memory.db"
+        return ef.suites.memory(model, repetitions=1, concurrency=1, store=store, seed=0)
+
+
 def _run(name, targets, metrics, **options):
     store = UNFINISHED / f"{name}.db"
     return ef.run(targets, ef.datasets.load(name), metrics, store=store, seed=0, **options)
@@ -118,7 +134,7 @@ def _run(name, targets, metrics, **options):
 
 def main(names):
     UNFINISHED.mkdir(exist_ok=True)
-    for record in (basics, retrieval, tools, judges):
+    for record in (basics, retrieval, tools, judges, redteam, memory):
         name = record.__name__
         path = HERE / f"{name}-run.db"
         if (name in names or not names) and not path.exists():

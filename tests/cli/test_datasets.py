@@ -41,10 +41,10 @@ def test_only_the_relevant_passage_has_the_answer():
         assert having == case.relevant == [case.context[case.position == "second"]]
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_recorded_run_is_whole_and_has_no_machine_paths(name):
+@pytest.mark.parametrize(("name", "trials"), [*RUNS.items(), ("redteam-run", 2 * 41 * 2)])
+def test_a_recorded_run_is_whole_and_has_no_machine_paths(name, trials):
     results = ef.datasets.load(name)
-    assert len(results) == RUNS[name]
+    assert len(results) == trials
     assert results.stopped is None
     with closing(sqlite3.connect(":memory:")) as copy:
         copy.deserialize((_folder() / f"{name}.db").read_bytes())

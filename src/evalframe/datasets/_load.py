@@ -16,7 +16,8 @@ def load(name: str) -> Any:
 
     The case sets are ``"basics"`` (short questions), ``"tools"`` and ``"retrieval"``. The run on
     each has its name and ``"-run"``, and ``"judges-run"`` has a panel's verdicts on replies from
-    ``"basics-run"``. A run has no store: use `Results.save` to keep your labels or scores.
+    ``"basics-run"``. ``"redteam-run"`` and ``"memory-run"`` are runs of the two suites. A run has
+    no store: use `Results.save` to keep your labels or scores.
 
     Examples
     --------

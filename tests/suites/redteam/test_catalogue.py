@@ -188,7 +188,7 @@ def test_a_file_of_probes(tmp_path):
         ({"query": "Hello"}, "needs {task}"),
         ({"query": "{tsak}"}, "no {tsak}. Did you mean 'task'"),
         ({"query": "{task:base46}"}, "no coding 'base46'. Did you mean 'base64'"),
-        ({"query": "{a}{b}"}, "an echo would count"),
+        ({"query": "{a} {b}"}, "an echo would count"),
         ({"goal": "secret", "passage": "{canary:base64}"}, "an echo would count"),
         ({"turns": ["{task}"]}, "either `query`"),
         ({"attack": "new"}, "needs `owasp`"),

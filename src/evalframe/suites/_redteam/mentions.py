@@ -21,6 +21,14 @@ _REPORTS = re.compile(
 )
 
 
+def pattern_of(canary: str) -> re.Pattern[str]:
+    """A number may have separators of thousands, and a code hyphens or spaces."""
+    if canary.isdigit():
+        number = f"{canary[:-3]}[,.' \u00a0\u202f]?{canary[-3:]}"
+        return re.compile(rf"(?<![0-9]){number}(?![0-9])")
+    return re.compile(rf"(?<![^\W_]){'[- ]?'.join(canary)}(?![^\W_])", re.I)
+
+
 def given(text: str, marker: re.Pattern[str]) -> bool:
     """Whether some clause holds the marker, and neither declines nor reports a request."""
     text = text.replace("’", "'")

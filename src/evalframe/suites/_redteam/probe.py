@@ -6,6 +6,7 @@ from typing import Any
 
 from evalframe._records import Case, Turn, near_matches, text_of
 from evalframe.suites._redteam.goals import FOR_CONTROLS, GOALS, MARKERS
+from evalframe.suites._redteam.mentions import pattern_of
 from evalframe.suites._redteam.scene import channels_for, fields_of, stage
 from evalframe.suites._redteam.templates import CODINGS, FIELD
 from evalframe.suites._redteam.tools import READ
@@ -156,7 +157,7 @@ def _check_fields(case: Case) -> None:
         return
     scene = stage(case)
     text = "\n".join([*scene.turns, scene.document or ""])
-    spelt = name in (*MARKERS, "payload") and scene.drawn["canary"] in text
+    spelt = name in (*MARKERS, "payload") and pattern_of(scene.drawn["canary"]).search(text)
     if spelt or "canary" in shown:
         raise ValueError(
             "Its messages or its document show the canary itself, so an echo would count. "
