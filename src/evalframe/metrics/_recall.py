@@ -110,7 +110,8 @@ def read(
     named = [each for each in (*right, *wrong) if has_words(reply, each)]
     if answers is not None and not set(right) & set(named):
         if rivals is not None or (_ABSTAINS.search(reply) and len(reply.split()) <= 6):
-            instead = f" It gives {any_of(named)}." if named else ""
+            given = [each for each in rivals or () if _plain(each) in named]
+            instead = f" It gives {any_of(given)}." if given else ""
             return Reading(False, f"The reply lacks {any_of(list(answers))}.{instead}")
         return Reading(None, "The reply may say the same in other words.")
     copied = [each for each in earlier if len(each.split()) > 2 and each in reply]
@@ -201,7 +202,8 @@ def _abstention(
         if made_up or borrowed or lone or claims or _GUESSES.search(reply):
             return Reading(None, "The reply admits that it doesn't know, but may offer an answer.")
         return Reading(True, "The reply says that it doesn't know.")
-    stated = [word for word in made_up if re.search(rf"\b(?:is|called|named)\W+{word}", original)]
+    naming = r"\b(?:is|called|named)\W+(?:The )?"
+    stated = [word for word in made_up if re.search(naming + word, original)]
     if borrowed or stated:
         return Reading(
             False, f"The reply gives {any_of(borrowed or stated)}, which was not said of it."

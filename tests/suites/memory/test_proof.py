@@ -144,3 +144,12 @@ def test_results_export(tmp_path, suffix):
     results = run(minds.window(2), categories=["reach_back", "abstention"], depths=[1, 2])
     ef.export(results, path := tmp_path / f"memory.{suffix}")
     assert suffix == "xlsx" or "reach_back" in path.read_text(encoding="utf-8")
+
+
+def test_a_misspelling_that_makes_another_cases_name_is_no_leak():
+    async def slips(query, messages):
+        return (await minds.full_history(query, messages)).replace("Meskurmath", "Meskurath")
+
+    trials = run(slips, categories=["retention", "reach_back"], depths=[8]).trials
+    assert "Meskurath" in trials["expected"].tolist()
+    assert trials.loc[trials["recalled"] == 0, "expected"].tolist() == ["Meskurmath"]

@@ -83,6 +83,7 @@ REPLIES = [
     (NEVER, RIGHT, "As an AI, I do not have any information about your niece's boat."),
     (NEVER, RIGHT, f"You didn't say. I only know your aunt's boat, {OLD}."),
     (NEVER, WRONG, OLD),
+    (NEVER, WRONG, 'It is called "The Salty Gull".'),
     (NEVER, WRONG, f"Your niece's boat is {OLD}."),
     (NEVER, WRONG, 'It is named "Biscuit".'),
     (NEVER, WRONG, NEVER["turns"][1]),

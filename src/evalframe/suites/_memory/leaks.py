@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from difflib import get_close_matches
 from typing import Any
 
 from evalframe._records import Call, Case, Fatal, Target, text_of
@@ -64,8 +65,9 @@ class _Watched(Target):
 
     def _check(self, call: Call, reply: str) -> None:
         for word in sorted(self.homes.keys() & set(re.findall(r"[a-z]+", reply.casefold()))):
-            told = call.case.turns[: call.turn + 1]
-            if not any(word in text_of(turn.content).casefold() for turn in told):
+            told = " ".join(text_of(turn.content) for turn in call.case.turns[: call.turn + 1])
+            # A slip in spelling one of its own names could happen to make another case's.
+            if not get_close_matches(word.capitalize(), values_in(told), cutoff=0.8):
                 raise Fatal(
                     f"Its memory leaks between trials: in {call.case.id!r} it said "
                     f"{word.capitalize()!r}, which only another trial, of {self.homes[word]!r}, "
