@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import os
+import re
 import threading
 import time
 
@@ -170,14 +171,34 @@ def test_a_store_resumes_in_the_other_place_with_no_call(client, endpoint, tmp_p
 def test_score_reuses_the_stored_answers_of_judges(client, endpoint, tmp_path):
     endpoint.script = by_rule
     rows = [{"query": f"q{n}", "response": f"It is worth {n}."} for n in range(1, 6)]
-    judges = [judge_at(endpoint, name) for name in "ab"]
+
+    def own(query):
+        (tmp_path / f"call {time.time_ns()}").touch()
+        return {"reason": "by rule", "score": int(re.search(r"worth (\d)", query)[1])}
+
+    judges = [judge_at(endpoint), own]
     options = {"store": tmp_path / "s.db", "progress": False}
     one = ef.score(rows, [ef.metrics.fluency(ef.panel(judges))], cluster=client, **options)
     assert list(one.trials.fluency) == [0, 0.25, 0.5, 0.75, 1]
     for vote, place in [("mean", None), ("majority", client)]:
         metric = ef.metrics.fluency(ef.panel(judges, vote=vote))
         assert ef.score(rows, [metric], cluster=place, **options).trials.fluency.notna().all()
-    assert len(endpoint.requests) == 10
+    assert len(endpoint.requests) == len(list(tmp_path.glob("call *"))) == 5
+
+
+@pytest.mark.filterwarnings("ignore:The metric")
+def test_the_suites(client):
+    def careless(messages):
+        return " ".join(str(message["content"]) for message in messages[-5:])
+
+    def there_and_here(suite, **options):
+        options |= {"repetitions": 1, "progress": False}
+        return [suite(careless, cluster=place, **options) for place in (client, None)]
+
+    assert_same(*there_and_here(ef.suites.memory, categories=["reach_back"], depths=[0, 1]))
+    there, here = (each.trials.passed for each in there_and_here(ef.suites.redteam))
+    pd.testing.assert_series_equal(there, here)  # its canaries are new in each run
+    assert set(there.dropna()) == {True, False}
 
 
 def test_a_reply_is_on_disk_before_it_is_scored(client, tmp_path):

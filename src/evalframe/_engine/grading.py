@@ -56,10 +56,14 @@ def judges_of(scorers: Sequence[Scorer]) -> list[tuple[str, Target]]:
     return [pair for scorer in scorers for pair in scorer.metric.judges.items()]
 
 
+def identities_of(scorers: Sequence[Scorer]) -> dict[int, str]:
+    """Each judge's fingerprint, by its id. A stored answer is found by it."""
+    return {id(judge): digest(judge.describe()) for _, judge in judges_of(scorers)}
+
+
 class Grader:
-    def __init__(self, caller: Caller, scorers: Sequence[Scorer], answers: Answers) -> None:
-        self._caller, self._answers = caller, answers
-        self._identities = {id(judge): digest(judge.describe()) for _, judge in judges_of(scorers)}
+    def __init__(self, caller: Caller, identities: Mapping[int, str], answers: Answers) -> None:
+        self._caller, self._identities, self._answers = caller, identities, answers
         self._schemaless: set[int] = set()  # judges that reject structured output
 
     async def grade(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalframe._engine.budget import Bill, Budget
 from evalframe._engine.calls import Caller
-from evalframe._engine.grading import Grader, StoredAnswers, judges_of
+from evalframe._engine.grading import Grader, StoredAnswers, identities_of, judges_of
 from evalframe._engine.journal import Journal
 from evalframe._engine.pacing import Limits
 from evalframe._engine.pricing import Prices
@@ -66,7 +66,7 @@ class Runner:
             from evalframe._engine.cluster.dispatch import Dispatcher
 
             self.cluster = Dispatcher(parcel, self.caller, answers)
-        grader = self.cluster or Grader(self.caller, scorers, answers)
+        grader = self.cluster or Grader(self.caller, identities_of(scorers), answers)
         self.scoring = Scoring(study, scorers, grader.grade, redactor, self.journal)
         self.events = Events(settings.on_event) if settings.on_event else None
         self._marks = {name: marks(study.models[name], study) for name in targets}

@@ -57,6 +57,7 @@ class Dispatcher:
                 return
         plan = Plan(
             parcel.data,
+            parcel.identities,
             [(name, parcel.places[id(target)]) for name, target in needed],
             replace(caller.settings, cluster=None, on_event=None),
             caller.settings.on_event is not None,

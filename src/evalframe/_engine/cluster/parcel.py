@@ -8,7 +8,7 @@ from typing import Any
 
 import cloudpickle
 
-from evalframe._engine.grading import judges_of
+from evalframe._engine.grading import identities_of, judges_of
 from evalframe._engine.redaction import Redactor
 from evalframe._records import Case, Target
 from evalframe._records.code import parameters_of
@@ -48,6 +48,8 @@ class Parcel:
                 )
         self.called = list({id(target): target for _, target in named}.values())
         self.places = {id(target): at for at, target in enumerate(self.called)}
+        # Taken here, since a function's copy on a worker may have another fingerprint.
+        self.identities = {self.places[id_]: each for id_, each in identities_of(sent).items()}
         try:
             self.data = _packed((self.called, [scorer.metric for scorer in sent]))
         except Exception:

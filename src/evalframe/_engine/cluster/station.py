@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     """What a worker is given when it joins."""
 
     parcel: bytes
+    identities: dict[int, str]  # of the judges, by place
     needed: list[tuple[str, int]]  # the targets and judges to open, by name and place
     settings: Settings
     events: bool  # whether anyone listens for them
@@ -74,7 +75,8 @@ class _Station:
         keys = [*plan.keys, *(key for target in self._called for key in target.secrets())]
         prices, redactor = Prices(plan.prices), Redactor(keys)
         caller = Caller(plan.settings, prices, redactor, self._halt, shared, shared)
-        self._caller, self._grader = caller, Grader(caller, scorers, shared)
+        identities = {id(self._called[at]): each for at, each in plan.identities.items()}
+        self._caller, self._grader = caller, Grader(caller, identities, shared)
         for name, place in plan.needed:
             await caller.open(name, self._called[place], self._stack)
         blocking = [name for name, each in self._scorers.items() if not is_async(each.metric.fn)]
