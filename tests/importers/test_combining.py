@@ -104,3 +104,15 @@ def test_each_trial_keeps_the_context_that_it_had():
 
     both = ef.load({"x": table("a", context="one"), "y": table("a", context="three")})
     assert ef.score(both, [seen], progress=False).trials["seen"].tolist() == [3, 5]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # few labels
+def test_labels_and_an_early_stop_survive():
+    cases = [{"query": str(n), "expected": str(n)} for n in range(200)]
+    rule, metrics = ef.until(at_least=0.5), [ef.metrics.exact_match()]
+    first = ef.run(lambda query: query, cases, metrics, repetitions=1, stop=rule, progress=False)
+    draw = ef.sample(first, "exact_match", 3).assign(label=True)
+    renamed = ef.load({"new": first.with_labels(draw, "exact_match")})
+    assert (renamed.stopped, renamed.decisions[0].models) == ("decided", ("new",))
+    assert len(renamed) == len(first) < 200
+    assert ef.debias(renamed, "exact_match")["n_labels"].item() == 3

@@ -74,7 +74,8 @@ def ours():
         return None if response == "skip" else 1 / (response != "odd") and response == expected
 
     cases = [{"query": q, "expected": "-5"} for q in ("-5", "=1", "crash", "down", "odd", "skip")]
-    return ef.run(target, cases, [right], repetitions=2, retries=0, progress=False)
+    with pytest.warns(UserWarning, match="ZeroDivisionError"):
+        return ef.run(target, cases, [right], repetitions=2, retries=0, progress=False)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "json", "parquet"])
@@ -95,3 +96,9 @@ def test_an_export_comes_back(ours, tmp_path, suffix):
     if suffix in ("xlsx", "json"):  # these hold the scores too
         pd.testing.assert_frame_equal(back.scores, ours.scores)
         pd.testing.assert_frame_equal(ef.summary(back, "passed"), ef.summary(ours, "passed"))
+
+
+def test_a_crash_never_raises_a_score():
+    rows = {"case": [1, 2], "passed": True, "score": [0.8, 0.0], "error": [None, "KeyError"]}
+    means = ef.summary(ef.load(pd.DataFrame(rows)), ["passed", "outcome", "score"])
+    assert means["estimate"].tolist() == [0.5, 0.5, 0.4]

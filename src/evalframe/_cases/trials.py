@@ -121,7 +121,9 @@ def calls_made(messages: list[Message]) -> list[Span]:
     turn = 0
     for message in messages:
         turn = message.get("turn", turn)
-        for call in message.get("tool_calls", ()):
+        if not isinstance(made := message.get("tool_calls", []), list):
+            raise ValueError(f"a message's `tool_calls` must be a list, got {shown(made)}.")
+        for call in made:
             spans += _listed_calls([call], turn)
             waiting[str(call.get("id") if isinstance(call, dict) else None)].append(spans[-1])
         if message["role"] == "tool" and (calls := waiting[str(message.get("tool_call_id"))]):

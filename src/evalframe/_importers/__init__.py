@@ -14,6 +14,7 @@ from evalframe._importers.log import Log, NoLog
 from evalframe._importers.pydantic_reports import is_report, read_report
 from evalframe._importers.sources import Source, label, sources_of
 from evalframe._importers.stores import log_of, read_store
+from evalframe._records import StoreError
 from evalframe._results import Results
 from evalframe._store.file import is_store, store_path
 
@@ -80,7 +81,12 @@ def _read(source: Source, columns: Mapping[str, str], several: bool) -> Log | Re
         if is_store(store_path(data)) or (data.suffix == ".db" and not data.stat().st_size):
             return read_store(store_path(data))
         name = f"{data.parent.name}/{data.name}" if several else data.name
-        found = open_file(data, columns, name)
+        try:
+            found = open_file(data, columns, name)
+        except StoreError as error:  # in no known format, as is a README that a pattern caught
+            if source.found and data.suffix != ".eval":
+                raise NoLog(str(error)) from None
+            raise
     elif isinstance(data, pd.DataFrame):
         found = Tables(from_frame(data, name))
     else:

@@ -15,7 +15,7 @@ from evalframe._records.score import ScoreStatus
 
 _DISARMED = re.compile(r"'(\s*[=+\-@＝＋－＠]|\t)")
 _NUMBERS = ("turn", "judge_repetition", "score", "passed", "cost_usd")
-_STATUSES: tuple[ScoreStatus, ...] = ("ok", "error", "not_applicable")
+_STATUSES: dict[str, ScoreStatus] = {"ok": "ok", "not_applicable": "not_applicable"}
 
 
 def is_export(table: Table) -> bool:
@@ -65,12 +65,11 @@ def add_scores(log: Log, scores: Table) -> None:
 
 
 def _part(row: Row) -> Part:
-    status = next((each for each in _STATUSES if each == row.get("status")), "error")
     passed = f.finite(row.get("passed"))
     return Part(
         score=f.finite(row.get("score")),
         passed=None if passed is None else bool(passed),
-        status=status,
+        status=_STATUSES.get(str(row.get("status")), "error"),
         reason=f.spelt(row.get("reason")),
         cost_usd=f.amount(row, "cost_usd"),
         turn=f.count(row, "turn"),

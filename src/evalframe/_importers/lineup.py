@@ -49,7 +49,8 @@ def line_up(logs: list[Log], notes: list[str]) -> tuple[dict[str, Case], list[di
     by_id: defaultdict[str, dict[_Seen, None]] = defaultdict(dict)
     ids = []
     for log in logs:
-        own, found, claimed = _cases_of(log), {}, set[_Seen]()
+        own, claimed = _cases_of(log), set[_Seen]()
+        found: dict[str, _Seen] = {}
         for id_, seen in own.items():
             alike = [each for each in by_id[id_] if each not in claimed and each.agrees(seen)]
             alike = [each for each in alike if each.asked and seen.asked][:1] or alike
@@ -98,8 +99,8 @@ def _by_text(own: dict[str, _Seen], found: dict[str, _Seen], free: list[_Seen]) 
 def _cases_of(log: Log) -> dict[str, _Seen]:
     found: dict[str, _Seen] = {}
     last = None
-    for entry in log.entries:
-        if (case := entry.case) is not last:
+    for case in (*(entry.case for entry in log.entries), *log.untried):
+        if case is not last:
             last = case
             asked = None if case.id in log.improvised else _asked(case)
             seen = _Seen(case, log.task, asked, _expected(case))

@@ -29,6 +29,7 @@ class Log:
     metrics: dict[str, MetricInfo] = field(default_factory=dict)
     models: dict[str, ModelInfo] = field(default_factory=dict)  # of those that we ran ourselves
     runs: list[dict[str, Any]] = field(default_factory=list)
+    untried: list[Case] = field(default_factory=list)  # as after an early stop
     task: str | None = None  # the set of cases within which its ids mean something
     improvised: set[str] = field(default_factory=set)  # cases whose user says new things each time
     columns: set[str] = field(default_factory=set)  # the keys of `columns=` that it had

@@ -38,4 +38,6 @@ def log_of(results: Results) -> Log:
         if why != "decided":
             told = f"The run stopped before this trial ({why})."
             log.entries.append(unanswered(model, study.cases[id_], repetition, told))
+    tried = {entry.case.id for entry in log.entries}
+    log.untried = [case for id_, case in study.cases.items() if id_ not in tried]
     return log

@@ -69,8 +69,9 @@ def read_trials(table: Table, columns: Columns, scores: Table | None = None) -> 
             name = next(n for n in ("outcome", "recorded_outcome", "passed") if n not in before)
         log.metrics[name] = info
         for entry, cell in zip(log.entries, cells, strict=True):
-            status = entry.trial.status
-            if cell is not None and (status == "ok" or (exported and status != "unavailable")):
+            # A crash fails whatever its cell says. Its other scores stand, or it would raise them.
+            counts = ("ok",) if info is PASS_FAIL else ("ok", "error", "timeout")
+            if cell is not None and entry.trial.status in counts:
                 entry.verdicts[name] = scored(float(cell), info)
     if scores is not None:
         exports.add_scores(log, scores)
@@ -119,7 +120,7 @@ def _score_columns(table: Table) -> dict[str, Cells]:
 
 def _refuse_strays(table: Table, name: str, cells: Cells) -> None:
     """One odd cell must not quietly turn the scores into a column of text."""
-    values = [math.nan] * len(cells)
+    values: Cells = [math.nan] * len(cells)
     for at, cell in enumerate(cells):
         with suppress(ValueError):
             values[at] = _value(cell)
