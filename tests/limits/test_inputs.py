@@ -256,3 +256,20 @@ def test_a_dictionary_counts_once_for_each_use(tmp_path, monkeypatch):
     pd.DataFrame({"query": queries}).to_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(parquet, "MAX_BYTES", 200_000)
     assert len(ef.read_cases(tmp_path / "a.parquet")) == 1000
+
+
+def test_measuring_repeats_leaves_every_kind_of_parquet_column_readable(tmp_path):
+    kinds = {
+        "mapping": (pa.map_(pa.string(), pa.string()), {"a": "b"}),
+        "large": (pa.large_string(), "a"),
+        "data": (pa.binary(), b"a"),
+        "listed": (pa.large_list(pa.string()), ["a", "a"]),
+        "pair": (pa.list_(pa.string(), 2), ["a", "b"]),
+        "category": (pa.dictionary(pa.int8(), pa.string()), "a"),
+        "nested": (None, [{"n": 1, "a": {"b": ["c"], "d": "e"}}]),
+        "nothing": (pa.string(), None),
+    }
+    arrays = {name: pa.array([value] * 3, kind) for name, (kind, value) in kinds.items()}
+    pq.write_table(pa.table({"query": list("abc"), **arrays}), tmp_path / "a.parquet", 2)
+    last = ef.read_cases(tmp_path / "a.parquet").iloc[-1]
+    assert {name: last[name] for name in kinds} == {name: v for name, (_, v) in kinds.items()}

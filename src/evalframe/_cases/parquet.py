@@ -43,7 +43,8 @@ def _rows(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
         _within(sum(g.total_byte_size for g in groups), max(values, metadata.num_rows))
         _measure_repeats(path, file)
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
-        rows, size = [], 0
+        rows: list[dict[str, Any]] = []
+        size = 0
         # In small batches, since other encodings shorten values too, and totals can be false.
         for batch in file.iter_batches(64, columns=list(dict.fromkeys(names)), use_threads=False):
             whole = [column for column in batch.columns if not hasattr(column, "dictionary")]
@@ -86,7 +87,9 @@ def _measure_repeats(path: Path, file: Any) -> None:
 def _dictionary_in(array: Any) -> Any:
     """The one leaf of a column that may be nested, if it was read as a dictionary."""
     while not hasattr(array, "dictionary"):
-        if hasattr(array, "values"):
+        if hasattr(array, "storage"):  # an extension type
+            array = array.storage
+        elif hasattr(array, "values"):
             array = array.values
         elif array.type.num_fields:
             array = array.field(0)
