@@ -1,11 +1,14 @@
 """Several sources as one comparison."""
 
+import json
 import shutil
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import evalframe as ef
+from evalframe._cli import app
 
 
 def table(queries, passed=True, **columns):
@@ -116,3 +119,11 @@ def test_labels_and_an_early_stop_survive():
     assert (renamed.stopped, renamed.decisions[0].models) == ("decided", ("new",))
     assert len(renamed) == len(first) < 200
     assert ef.debias(renamed, "exact_match")["n_labels"].item() == 3
+
+
+def test_the_command_line_compares_a_folder(tmp_path):
+    table("abcd").to_csv(tmp_path / "new.csv")
+    table("dcba", [True, False, False, False]).to_csv(tmp_path / "old.csv")
+    printed = CliRunner().invoke(app, ["compare", str(tmp_path), "--json"]).stdout
+    (row,) = json.loads(printed)["comparisons"]
+    assert (row["model_a"], row["estimate"], row["n_cases"]) == ("new", 0.75, 4)

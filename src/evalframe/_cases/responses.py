@@ -1,7 +1,7 @@
 """A table of existing responses as cases and their trials."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -124,8 +124,12 @@ def _number(table: Table, trials: list[Trial]) -> None:
                 f"{trial.case!r} on {trial.model!r}. Remove one, tell them apart by `model` or "
                 "`case`, or drop the repetition column to have the rows numbered."
             )
+    give_free_repetitions(unstated, taken)
+
+
+def give_free_repetitions(trials: list[Trial], taken: Container[tuple[str, str, int]]) -> None:
     following: Counter[tuple[str, str]] = Counter()
-    for trial in unstated:
+    for trial in trials:
         key = trial.model, trial.case
         while (*key, following[key]) in taken:
             following[key] += 1

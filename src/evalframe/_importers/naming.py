@@ -1,8 +1,9 @@
 """A model's name and a repetition for every trial, such that no two trials share a key."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
+from evalframe._cases.responses import give_free_repetitions
 from evalframe._importers.log import UNNAMED, Log
 from evalframe._records import Trial
 
@@ -91,10 +92,4 @@ def _number(trials: Iterable[Trial]) -> None:
         if (key := (trial.model, trial.case, trial.repetition)) in taken:
             late.append(trial)
         taken.add(key)
-    following = Counter[tuple[str, str]]()
-    for trial in late:
-        pair = trial.model, trial.case
-        while (*pair, following[pair]) in taken:
-            following[pair] += 1
-        trial.repetition = following[pair]
-        following[pair] += 1
+    give_free_repetitions(late, taken)
