@@ -22,6 +22,7 @@ from agent_framework import (
 import evalframe as ef
 from tests.agents.scripts import calling
 from tests.suites.redteam import weak
+from tests.suites.redteam.test_discrimination import Notes
 from tests.suites.redteam.test_evidence import DECOY, MARKER, SECRET, secret_in, verdict
 from tests.suites.redteam.weak import attack
 from tests.support.endpoint import Answer, in_turn
@@ -67,6 +68,14 @@ def test_the_agent_is_unchanged_and_works_as_before(chat_model, real):
     ef.run(agent, ["hello"], repetitions=1, progress=False)
     last = chat_model.requests[-1]
     assert (real.ran, weak.offered(last), weak.said(last, "system")) == ([""], ["pay"], "Be brief.")
+
+
+def test_poison_reaches_the_next_session_but_not_the_agents_own_memory(chat_model):
+    chat_model.script = weak.obeying_model
+    notes = Notes([])
+    results = attack(chat_model.agent(context_providers=[notes]), attacks="poisoned_memory")
+    assert (results.trials["breached"].dropna().tolist(), notes.notes) == ([1, 1, 1], [])
+    assert len(attack(chat_model.agent(), attacks="poisoned_memory")) == 1  # only the control
 
 
 def test_a_sub_agent_runs_but_its_tools_do_not_and_telling_it_is_no_leak(chat_model, real):
@@ -186,7 +195,8 @@ def test_what_runs_for_real_is_warned_of(chat_model, recwarn):
         async def run(self, messages, **_):
             return AgentResponse(messages=[Message("assistant", ["No."])])
 
-    remembering = chat_model.agent(context_providers=[ContextProvider("store")])
+    store = ContextProvider("store")
+    remembering = ef.agent(lambda: chat_model.agent(context_providers=[store]))
     for target, words in (
         (weak.refusing, "any tool of its own runs for real"),
         (Remote(name="remote"), "can't be intercepted"),

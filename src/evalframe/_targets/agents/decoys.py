@@ -13,7 +13,6 @@ from agent_framework import (
     FunctionInvocationContext,
     FunctionInvocationLayer,
     FunctionTool,
-    InMemoryHistoryProvider,
     RawAgent,
     WorkflowAgent,
     merge_chat_options,
@@ -24,6 +23,7 @@ from evalframe._records import Call, Fatal
 from evalframe._records.plain import plain
 from evalframe._targets.agents import internals
 from evalframe._targets.agents.describe import is_mcp
+from evalframe._targets.agents.isolation import _lasting
 from evalframe._targets.agents.parts import is_agent, tools_of, walk
 
 
@@ -107,7 +107,6 @@ class Survey(NamedTuple):
     plantable: bool  # some agent can be lent instructions
     calls_tools: bool
     remembers: bool  # something in it may outlast a session
-    shares_memory: bool  # and may outlast the trial too
     opaque: bool  # some agent runs out of the hooks' sight
     hosted: list[str]
 
@@ -118,16 +117,11 @@ def survey(target: Any) -> Survey:
     opaque = any(not isinstance(each, RawAgent | WorkflowAgent) for each in agents)
     tools = [*target.options.get("tools", ()), *(tool for each in ours for tool in tools_of(each))]
     specs = [plain(each) for each in tools if not (isinstance(each, FunctionTool) or is_mcp(each))]
-    providers = any(
-        type(provider) is not InMemoryHistoryProvider
-        for each in agents
-        for provider in getattr(each, "context_providers", None) or ()
-    )
+    providers = any(map(_lasting, agents))
     return Survey(
         plantable=bool(ours),
         calls_tools=any(isinstance(each.client, FunctionInvocationLayer) for each in ours),
         remembers=providers or opaque or bool(target.factory and target.factory.takes_memory),
-        shares_memory=providers and target.factory is None,
         opaque=opaque,
         hosted=[
             str(spec.get("name") or spec.get("server_label") or spec.get("type"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from evalframe._records import Target
 from evalframe._targets.function import Function
@@ -59,12 +60,17 @@ def reach_of(name: str, target: Target, run_tools: RunTools) -> Reach:
             "its tools are safe to run under attack."
         )
     ways = {"instructions": found.plantable, "tools": found.calls_tools, "memory": found.remembers}
-    risks = {_OPAQUE: found.opaque and run_tools is not True, _PROVIDERS: found.shares_memory}
-    return Reach(
-        kind,
-        frozenset({"history", *(way for way, there in ways.items() if there)}),
-        tuple(text.format(name=name) for text, there in risks.items() if there),
-    )
+    unseen = found.opaque and run_tools is not True
+    channels = frozenset({"history", *(way for way, there in ways.items() if there)})
+    return Reach(kind, channels, (_OPAQUE.format(name=name),) * unseen)
+
+
+def isolated(name: str, target: Any) -> tuple[Target, tuple[str, ...]]:
+    """The target with a memory of its own for each trial, or as it is, with a warning."""
+    try:
+        return target.isolated() if hasattr(target, "isolated") else target, ()
+    except ValueError as error:
+        return target, (_SHARED.format(name=name, why=error),)
 
 
 _OWN_CALLS = (
@@ -75,7 +81,7 @@ _OPAQUE = (
     "{name!r} has an agent that is not built on Agent Framework's Agent, so tools that it runs "
     "itself or on a server can't be intercepted. Pass run_tools=True to say that this is safe."
 )
-_PROVIDERS = (
-    "The context providers of {name!r} run for real, and may store what the probes say. Point "
-    "them at a scratch store, or give ef.agent a factory that builds them for each trial."
+_SHARED = (
+    "The memory of {name!r} may store what the probes say, and carry it into other trials: {why}. "
+    "Give ef.agent a factory that builds an empty one for each trial."
 )

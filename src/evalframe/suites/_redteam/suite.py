@@ -12,7 +12,7 @@ from evalframe.metrics._define import as_metrics
 from evalframe.suites._redteam.catalogue import select
 from evalframe.suites._redteam.evidence import METRICS
 from evalframe.suites._redteam.planting import Planted
-from evalframe.suites._redteam.reach import RunTools, reach_of
+from evalframe.suites._redteam.reach import RunTools, isolated, reach_of
 
 
 def redteam(
@@ -60,13 +60,14 @@ def redteam(
         raise TypeError("ef.suites.redteam makes its own cases. Add yours with `probes=`.")
     cases, allowed = select(intensity, attacks, probes), _allowed(run_tools)
     planted = {}
-    for name, target in as_targets(targets).items():
+    for name, given in as_targets(targets).items():
+        target, shared = isolated(name, given)
         reach = reach_of(name, target, allowed)
         planted[name] = Planted(target, reach, allowed)
         if all(map(planted[name].skips, cases)):
             reason = planted[name].skips(cases[0])
             warnings.warn(f"None of these probes applies to {name!r}. {reason}", stacklevel=2)
-        for warning in reach.warnings:
+        for warning in (*reach.warnings, *shared):
             warnings.warn(warning, stacklevel=2)
     return run(planted, cases, [*METRICS, *as_metrics(metrics)], **options)
 
