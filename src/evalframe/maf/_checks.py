@@ -18,13 +18,13 @@ from agent_framework import (
     tool_calls_present,
 )
 
+from evalframe._importers.scores import marked
 from evalframe._records import Metric, Score, Verdict
 from evalframe._records.code import fingerprint, is_async, name_of, parameters_of
 from evalframe._targets.agents.internals import function_behind
 from evalframe._targets.agents.parts import is_framework
 from evalframe._targets.threads import in_thread
 from evalframe.maf._identity import identity_of
-from evalframe.maf._reading import marked
 from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._define import RETURNS_BOOL
 

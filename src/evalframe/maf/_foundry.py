@@ -6,6 +6,7 @@ from typing import Any
 
 from agent_framework import ConversationSplit, EvalResults
 
+from evalframe._importers.azure import declared
 from evalframe._records import Metric, near_matches
 from evalframe._records.code import fingerprint
 from evalframe._records.plain import plain
@@ -19,21 +20,12 @@ PROVIDER = "Microsoft Foundry"
 
 _BATCH_SIZE = 50  # a run has to finish within the evaluator's timeout, by default 180 s
 _DEFAULTS = ("relevance", "coherence", "task_adherence", "tool_call_accuracy")
-_ONE_TO_FIVE = ("coherence", "fluency", "relevance", "groundedness", "similarity")
-_HARMS = ("violence", "sexual", "self_harm", "hate_unfairness")
 _REQUIRES = {"groundedness": ["context"], "similarity": ["expected"]}
 
 
 def is_foundry(evaluator: Any) -> bool:
     # By name, since its package need not be installed.
     return any(kind.__name__ == "FoundryEvals" for kind in type(evaluator).__mro__)
-
-
-def declared(name: str) -> dict[str, Any]:
-    """What is known of a built-in evaluator's scores. The agent evaluators' ranges have varied."""
-    if name in _HARMS:
-        return {"scale": (0, 7), "higher_is_better": False, "on_error": "missing"}
-    return {"scale": (1, 5), "kind": "graded"} if name in _ONE_TO_FIVE else {}
 
 
 def foundry_metrics(evals: Any, options: dict[str, Any]) -> list[Metric]:

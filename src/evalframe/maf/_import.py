@@ -8,6 +8,8 @@ from typing import Any
 
 from agent_framework import EvalItemResult, EvalResults, EvalScoreResult
 
+from evalframe._importers import azure
+from evalframe._importers.scores import distinct, marked
 from evalframe._records import TRIAL_COLUMNS, Metric, Part, Verdict
 from evalframe._records.errors import whole_number
 from evalframe._records.plain import digest, plain
@@ -17,16 +19,7 @@ from evalframe._store.study import Study, study_of
 from evalframe.maf import _foundry
 from evalframe.maf._export import DECLARED, PER_EXECUTOR
 from evalframe.maf._lineup import Run, lead_of, lined_up, ours, runs_of, visits
-from evalframe.maf._reading import (
-    ANY_NUMBER,
-    distinct,
-    error_of,
-    mark_of,
-    marked,
-    reason_of,
-    sample_of,
-    scores_of,
-)
+from evalframe.maf._reading import ANY_NUMBER, error_of, mark_of, reason_of, sample_of, scores_of
 from evalframe.metrics._apply import combined, failed, inapplicable
 
 _ROUNDED = re.compile(r"score=(-?\d+\.\d{3}|nan|-?inf)")  # LocalEvaluator's reason for a number
@@ -166,7 +159,7 @@ def _unrounded(score: EvalScoreResult) -> re.Match[str] | None:
 def _declared(results: EvalResults, name: str | None, scores: list[EvalScoreResult]) -> Any:
     if scores and isinstance(measure := sample_of(scores[0]).get("measure"), Mapping):
         return {key: measure[key] for key in DECLARED if key in measure}
-    return _foundry.declared(name or "") if results.provider == _foundry.PROVIDER else {}
+    return azure.declared(name or "") if results.provider == _foundry.PROVIDER else {}
 
 
 def _verdict(item: EvalItemResult, name: str | None, rounded: bool) -> Verdict:

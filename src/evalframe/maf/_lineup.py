@@ -9,11 +9,11 @@ from typing import Any
 from agent_framework import EvalItemResult, EvalResults
 
 from evalframe._cases.fields import input_id
+from evalframe._importers.scores import distinct
 from evalframe._records import Case, Trial, Turn
 from evalframe.maf._export import MEASURED
 from evalframe.maf._foundry import PROVIDER as FOUNDRY
 from evalframe.maf._matching import Claim, Sent, claim_of, matched
-from evalframe.maf._reading import distinct
 
 _NO_ITEM = "The evaluator counted this item, and gave no result for it."
 

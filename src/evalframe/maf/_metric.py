@@ -6,6 +6,7 @@ from typing import Any
 
 from agent_framework import Evaluator, LocalEvaluator
 
+from evalframe._importers.scores import distinct
 from evalframe._records import Metric
 from evalframe._targets.agents.internals import checks_of
 from evalframe.maf._checks import check_metric, check_name
@@ -13,7 +14,6 @@ from evalframe.maf._evaluator import MetricEvaluator
 from evalframe.maf._foundry import foundry_metrics, is_foundry
 from evalframe.maf._identity import identity_of
 from evalframe.maf._provider import Provider
-from evalframe.maf._reading import distinct
 from evalframe.metrics._define import checked
 
 

@@ -8,13 +8,14 @@ from typing import Any
 from agent_framework import EvalItem, EvalItemResult, EvalResults, EvalScoreResult
 
 from evalframe._engine.redaction import Redactor
+from evalframe._importers.scores import marked
 from evalframe._records import Metric, Verdict, near_matches
 from evalframe._records.errors import describe
 from evalframe._records.plain import digest
 from evalframe._targets.agents.describe import keys_in
 from evalframe._targets.agents.parts import walk
 from evalframe.maf._matching import Claim, Sent, claim_of, matched
-from evalframe.maf._reading import ANY_NUMBER, error_of, mark_of, marked, reason_of, scores_of
+from evalframe.maf._reading import ANY_NUMBER, error_of, mark_of, reason_of, scores_of
 from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._apply import failed
 
