@@ -140,7 +140,7 @@ def _cells(new: pd.DataFrame, old: pd.DataFrame, by: list[Any]) -> tuple[pd.Data
     cases = cases[~cases.index.duplicated()]
     counts = np.hstack([tally(rows).reindex(cases.index, fill_value=0) for rows in (new, old)])
     labels = pd.DataFrame({name: column(cases, name, "by") for name in by}, cases.index)
-    group = np.zeros(len(labels), dtype=np.intp)
+    group: Any = np.zeros(len(labels), dtype=np.intp)
     if by:
         group = labels.groupby(by, sort=False, dropna=False, observed=True).ngroup().to_numpy()
     first = np.unique(group, return_index=True)[1]

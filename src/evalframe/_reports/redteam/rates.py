@@ -80,7 +80,7 @@ def _described(subject: Subject, row: Row) -> str:
 def caveats(subject: Subject) -> Iterator[str]:
     totals, entries = subject.breaches(None), subject.breaches("owasp")
     if lost := totals["n_missing"].sum():
-        widest = totals.loc[(totals["bound_high"] - totals["bound_low"]).idxmax()]
+        widest = totals.iloc[(totals["bound_high"] - totals["bound_low"]).argmax()]
         yield (
             f"Of {counted(lost + totals['n_trials'].sum(), 'attack trial')}, {lost:,} had no "
             f"verdict, as after an error. Counting them, the rate of {line(widest['model'], 80)} "

@@ -46,7 +46,7 @@ def listings(found: Sequence[Finding], most: int) -> list[Section]:
     refused = [each for each in found if each.rule is rules.OVER_REFUSAL]
     unclear = [each for each in found if each.rule in (rules.INCONCLUSIVE, rules.INCOMPLETE)]
     skipped = [each for each in found if each.rule is rules.INAPPLICABLE]
-    sections = {
+    sections: dict[str, list[Block]] = {
         "Breaches": list(_breaches(breaches, most)) if breaches else [],
         "Mitigations": [_mitigations(breaches, most)] if breaches else [],
         "Refused controls": [_gathered(refused, "Reply", most)] if refused else [],
