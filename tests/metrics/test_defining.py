@@ -1,4 +1,4 @@
-"""What is refused as a metric, before any call."""
+"""What is said of a metric before any call."""
 
 import functools
 
@@ -18,11 +18,18 @@ def hidden(*args, **kwargs):
 
 
 @pytest.mark.parametrize("metric", [hidden, lambda **kwargs: kwargs["response"] == "q"])
-def test_a_metric_that_names_nothing_is_refused(metric):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_metric_that_names_nothing_is_warned_of_before_any_call(metric):
     calls = []
-    with pytest.raises(TypeError, match=r"would be given nothing.*functools\.wraps"):
+    with pytest.raises(UserWarning, match=r"is given nothing.*functools\.wraps"):
         run(lambda query: calls.append(query), metrics=[metric])
     assert calls == []
+
+
+def test_a_metric_that_needs_nothing_still_scores():
+    with pytest.warns(UserWarning, match="is given nothing"):
+        results = run(str.upper, metrics=[lambda **kwargs: True])
+    assert results.trials["lambda"].tolist() == [1]
 
 
 def test_the_way_out_works():

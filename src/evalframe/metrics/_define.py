@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -151,9 +152,10 @@ def _plain_function(fn: Callable[..., Any]) -> Metric:
         return Metric(fn, name_of(fn))
     kinds = {each.kind for each in signature.parameters.values()}
     if kinds and kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
-        raise TypeError(
-            f"The metric {name_of(fn)}{signature} would be given nothing. Name what it needs, as "
-            "in (response, expected). If a decorator hides the names, give it functools.wraps."
+        warnings.warn(
+            f"The metric {name_of(fn)}{signature} is given nothing. Name what it needs, as in "
+            "(response, expected). If a decorator hides the names, give it functools.wraps.",
+            stacklevel=2,
         )
     if signature.return_annotation in RETURNS_BOOL:
         return Metric(fn, name_of(fn), scale=(0, 1), kind="binary")
