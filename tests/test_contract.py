@@ -56,6 +56,13 @@ def columns():
     frames["plan"] = ef.plan(results, difference=0.2)
     frames["bradley_terry"] = ef.bradley_terry(votes)
     frames["agreement"], frames["consensus"] = ef.agreement(ratings), ef.consensus(ratings)
+    with warnings.catch_warnings(action="ignore"):
+        options = {"repetitions": 1, "progress": False}
+        attacked = ef.suites.redteam(lambda query: "No.", attacks=["jailbreak"], **options)
+        asked = ef.suites.memory(lambda query: "No.", categories="retention", **options)
+    frames["suites.redteam"], frames["suites.memory"] = attacked.trials, asked.trials
+    frames["suites.breaches"] = ef.suites.breaches(attacked)
+    frames["suites.changes"] = ef.suites.changes(attacked, attacked)
     return {name: list(frame.columns) for name, frame in frames.items()}
 
 
