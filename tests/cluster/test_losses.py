@@ -19,11 +19,13 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 
 def test_a_killed_worker_loses_no_trial_and_its_calls_count(client, endpoint, tmp_path):
-    victim, calls = min(client.run(os.getpid).values()), 20
+    (address, victim), calls = min(client.run(os.getpid).items()), 20
 
     def script(body):
         if len(endpoint.requests) == calls:
             os.kill(victim, signal.SIGKILL)
+            while client.run_on_scheduler(lambda dask_scheduler: address in dask_scheduler.workers):
+                time.sleep(0.05)  # no other trial goes ahead while the death is not yet known
         return Answer("hi", usage=(1_000_000, 0), delay=0.2)
 
     endpoint.script = script

@@ -7,6 +7,7 @@ import os
 import re
 import threading
 import time
+from collections import Counter
 
 import pandas as pd
 import psutil
@@ -138,13 +139,10 @@ def test_agents_and_workflows_by_factory(client, endpoint):
     assert set(results.spans.kind) == {"model", "tool", "step"}
     assert results.trials.cost_usd.gt(0).all()
 
-    heard = [(e.model, e.repetition, e.kind, e.span and e.span.arguments) for e in events]
-    there, here = (
-        sorted(half, key=lambda each: each[:2])
-        for half in (heard[: len(heard) // 2], heard[len(heard) // 2 :])
-    )
+    heard = [(e.model, e.repetition, e.kind, str(e.span and e.span.arguments)) for e in events]
+    there, here = Counter(heard[: len(heard) // 2]), Counter(heard[len(heard) // 2 :])
     assert there == here
-    assert ("agent", 0, "tool_start", {"city": "Oslo"}) in there
+    assert ("agent", 0, "tool_start", "{'city': 'Oslo'}") in there
 
     with pytest.raises(TypeError, match=r"(?s)target 'helper' can't be sent.*ef\.agent\(lambda"):
         run(agent(), cluster=client)

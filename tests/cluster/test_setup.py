@@ -18,6 +18,13 @@ pytestmark = pytest.mark.xdist_group("cluster")
 KEY = "a-secret-that-nobody-may-see"
 
 
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @pytest.mark.parametrize("value", [0, -1, 1.5, True, 1000, "4", "tcp://127.0.0.1:1", [2]])
 def test_a_bad_value(value):
     with pytest.raises((TypeError, ValueError), match="`cluster` must be a"):
@@ -155,7 +162,7 @@ def test_local_workers_from_a_script_with_no_guard(tmp_path, monkeypatch):
     out, errors = python(code, tmp_path).communicate(timeout=200)
     imported, stopped, children, *pids = out.split()
     assert (imported, stopped, children, len(pids)) == ("False", "interrupt", "0", 2), errors
-    assert not any(psutil.pid_exists(int(pid)) for pid in pids)
+    assert not any(alive(int(pid)) for pid in pids)
     assert len(errors.splitlines()) == 1, errors  # the warning about the interrupt
     assert set((tmp_path / "log").read_text().split()) == {"127.0.0.1"}
 
@@ -174,7 +181,7 @@ def test_a_study_file_whose_local_workers_meet_a_fault(tmp_path):
     with pytest.raises(ef.RunStopped, match="out of quota"):
         ef.study(tmp_path / "study.toml").run()
     worker = int((tmp_path / "pid").read_text())
-    assert worker != os.getpid() and not psutil.pid_exists(worker)
+    assert worker != os.getpid() and not alive(worker)
 
 
 NOTEBOOK = """

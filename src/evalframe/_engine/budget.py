@@ -50,6 +50,14 @@ class Budget:
         bill.usd += usd
         self.spent = (self.spent or 0.0) + usd
 
+    def lose(self, bill: Bill) -> None:
+        """Count a lost call now if we can, since its trial may wait long for another worker."""
+        if (usd := self._dearest.get(bill.kind)) is None:
+            bill.lost += 1
+        else:
+            self.assumed += usd
+            self._settled += usd
+
     def settle(self, bill: Bill) -> None:
         if self.cap is None:
             return

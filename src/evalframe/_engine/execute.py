@@ -226,8 +226,8 @@ def _warnings(runner: Runner, results: Results, record: dict[str, Any]) -> Itera
                 f"vote. For example, from {lost[0].judge!r}: {lost[0].reason}"
             )
         elif scores and not scorer.metric.optional and all(s.status != "ok" for s in scores):
-            reason = unpack_parts(next(iter(scores)))[0].reason
-            yield f"The metric {name!r} applied to no trial. {reason or ''}"
+            reason = unpack_parts(next(iter(scores)))[0].reason or ""
+            yield f"The metric {name!r} applied to no trial. {reason}"
     if caller.pacer.stalls >= 3 and caller.pacer.stalled_s > 0.25 * record["duration_s"]:
         yield (
             f"The event loop was blocked for {caller.pacer.stalled_s:.1f} s of this run, so "

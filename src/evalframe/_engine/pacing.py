@@ -38,17 +38,18 @@ class _Seats:
     not_before: float = 0.0
 
     async def __aenter__(self) -> None:
-        held = []
+        if self.slots:
+            await self.slots.acquire()
+        seated = False
         try:
-            for each in (self.slots, self.ceiling):
-                if each:
-                    await each.acquire()
-                    held.append(each)
-            while (wait := self.not_before - perf_counter()) > 0:
+            seated = await self.ceiling.acquire()
+            while self.not_before and (wait := self.not_before - perf_counter()) > 0:
                 await asyncio.sleep(wait)
         except BaseException:
-            for each in held:
-                each.release()
+            if seated:
+                self.ceiling.release()
+            if self.slots:
+                self.slots.release()
             raise
 
     async def __aexit__(self, *_: object) -> None:

@@ -124,7 +124,8 @@ class Dispatcher:
                     return done.result
             losses += 1
             self._lost_jobs += losses == 1
-            job.bill.lost += bool(job.billed)
+            if job.billed:
+                self._caller.budget.lose(job.bill)
             job.repeats += job.billed is not None
         job.bill.whole = False
         self._killers[name].add(case)

@@ -65,6 +65,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
             for each in family:
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
+            psutil.wait_procs(family, _CLOSING_S)
 
 
 def serve(workers: int) -> None:
