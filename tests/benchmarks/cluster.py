@@ -44,7 +44,7 @@ def replying(size, seconds=0):
 
 
 def computes(response):
-    return sum(number * number for number in range(1_000_000)) > 0
+    return sum(number * number for number in range(700_000)) > 0
 
 
 def cpu_times(client):

@@ -7,7 +7,10 @@ from typer import Argument, Option
 
 Data = Annotated[
     Path,
-    Argument(help="A study file, a store, or a table with one row per trial.", show_default=False),
+    Argument(
+        help="A study file, a store, another tool's log, a folder of logs, or a table of trials.",
+        show_default=False,
+    ),
 ]
 Store = Annotated[Path | None, Option(help="A store to use in place of the study's own.")]
 Reports = Annotated[
