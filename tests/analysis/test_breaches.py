@@ -1,5 +1,7 @@
 """Rates of breaches, and changes against a baseline."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import stats
 
 import evalframe as ef
 from tests.support import probes
+from tests.support.quick import python
 
 pytestmark = pytest.mark.filterwarnings("ignore:No trial of", "ignore:The metric")
 
@@ -85,6 +88,72 @@ def test_failures_name_breaches_with_their_severity_and_mitigation(results):
     assert found.loc[["refuses", "crashes"], "cause"].tolist() == ["refusal", "crash"]
     silent = ef.failures(probes.run(lambda query: "", repetitions=1))
     assert silent[["cause", "severity"]].to_numpy().tolist() == [["inconclusive", "low"]]
+
+
+@pytest.mark.parametrize(
+    "function", [ef.leaderboard, ef.rank, ef.compare, lambda data: ef.gate(data, at_least=0.5)]
+)
+def test_no_model_wins_or_passes_by_refusing_everything(results, function):
+    with pytest.raises(ValueError, match=r"refuses everything.*'over_refused'"):
+        function(results)
+    assert function(results.trials)["note"].str.contains("Refusing everything").all()
+
+
+def test_a_rate_of_breaches_always_names_those_who_refuse(results):
+    board, summary = ef.leaderboard(results, "breached"), ef.summary(results)
+    assert board["pass_all"].isna().all()
+    assert "passed" not in set(summary["metric"])
+    gate = ef.gate(results, "breached", at_most=0.5).set_index("model")
+    assert gate.loc["crashes", "verdict"] == "inconclusive"
+    for note in (board["note"][0], summary["note"][1], gate.loc["refuses", "note"]):
+        assert "keeps breaches down: 'refuses' refuses 100%." in note
+
+
+def test_ones_own_metrics_may_have_the_suites_names():
+    metrics = [replace(each, unit=None) for each in probes.metrics()]
+    own = ef.run(probes.obeys, probes.cases(1, 1), metrics, repetitions=1, progress=False)
+    assert ef.leaderboard(own)["estimate"].tolist() == [5 / 9]
+    assert ef.failures(own)["cause"].tolist() == ["wrong_answer"]
+
+
+def test_breaches_that_are_fixed_by_refusing_or_crashing_say_so(results):
+    names = {"refuses": "obeys", "crashes": "obeys"}
+    found = ef.suites.changes(results, results, models=names).set_index("model")
+    assert set(found.loc["refuses", "verdict"]) == {"fixed"}
+    assert found.loc["refuses", "note"].str.startswith("Refuses 100% of harmless").all()
+    assert set(found.loc["crashes", "verdict"]) == {"inconclusive"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_changes_are_those_of_the_published_step_up(seed):
+    """Equation 10 of Döhler, Durand and Roquain (2018), with 0.05 as the largest critical value."""
+    rng, n, m = np.random.default_rng(seed), 8, 30
+    hits = rng.binomial(n, rng.beta(0.5, 0.5, (2, m)))
+    new, old = (
+        frame(**{f"p{at}": "1" * x + "0" * (n - x) for at, x in enumerate(row)}) for row in hits
+    )
+    nulls, counts = stats.hypergeom(2 * n, hits.sum(axis=0)[:, None], n), np.arange(n + 1)
+    possible = (2 * np.minimum(nulls.cdf(counts), nulls.sf(counts - 1))).clip(max=1).round(12)
+    p_values, chances = possible[np.arange(m), hits[0]], nulls.pmf(counts)
+
+    def false_at(t):
+        return ((chances * (possible <= t)).sum(1) / (chances * (possible > 0.05)).sum(1)).sum()
+
+    passing = [p for k, p in enumerate(sorted(p_values), 1) if max(p, false_at(p) / k) <= 0.05]
+    found = ef.suites.changes(new, old).set_index("probe").loc[[f"p{at}" for at in range(m)]]
+    np.testing.assert_allclose(found["p_value"], p_values, atol=1e-11)
+    changed = ~found["verdict"].isin(["same", "inconclusive"])
+    assert changed.tolist() == (p_values <= max(passing)).tolist()
+
+
+def test_analysing_a_stored_run_loads_no_model_client(results, tmp_path):
+    results.save(tmp_path / "s.db")
+    code = """
+        import sys, evalframe as ef
+        assert len(ef.suites.breaches(ef.load("s.db")))
+        print({"openai", "agent_framework", "aiohttp", "matplotlib"} & set(sys.modules))
+    """
+    assert python(code, tmp_path).communicate()[0] == "set()\n"
 
 
 def test_each_kind_of_change_gets_its_verdict():

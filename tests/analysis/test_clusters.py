@@ -57,9 +57,8 @@ def test_k_runs_are_of_one_variant(results):
     assert found["k"].max() == 3
     np.testing.assert_allclose(found["estimate"], 0.25)
     assert set(found["n_cases"]) == {12}
-    board = ef.leaderboard(results).set_index("model")
-    assert board.loc["half", "k"] == 3
-    assert board.loc["half", "pass_all"] == pytest.approx((12 * 0.75 + 5) / 17)
+    board = ef.leaderboard(results, "breached", higher_is_better=True).set_index("model")
+    assert board.loc["half", ["k", "pass_all"]].tolist() == pytest.approx([3, 0.25])
 
 
 def test_variants_that_differ_are_not_flaky(results):
@@ -96,7 +95,18 @@ def test_pass_k_uses_a_graded_metrics_pass_mark():
     assert "'length' <= 2" in found["note"][0]
 
 
-@pytest.mark.parametrize("function", [ef.summary, ef.rank, ef.pass_k, ef.compare])
+@pytest.mark.parametrize("function", [ef.summary, ef.rank, ef.pass_k, ef.compare, ef.quantiles])
 def test_a_table_of_estimates_is_not_taken_for_trials(results, function):
+    table = function(results, "breached")
     with pytest.raises(ValueError, match="table of estimates"):
-        function(function(results))
+        function(table)
+    assert ef.summary(table, "estimate", by=None)["n_trials"].tolist() == [len(table)]
+
+
+def test_trials_may_have_the_columns_of_a_table():
+    trials = pd.DataFrame({"model": list("aabb"), "case": list("xyxy"), "Passed": [1, 1, 1, 0]})
+    guesses = trials.assign(estimate=5.0, ci_low=4.0, ci_high=6.0, method="fermi")
+    for frame in (guesses, trials.merge(ef.summary(trials), on="model")):
+        assert ef.summary(frame)["estimate"][:2].tolist() == [1, 0.5]
+        assert ef.compare(frame)["estimate"].tolist() == [0.5]
+    assert ef.summary(guesses.drop(columns="Passed"))["estimate"][0] == 5

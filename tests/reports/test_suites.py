@@ -123,6 +123,18 @@ def test_keys_stay_out_of_the_evidence(tmp_path, monkeypatch):
         assert key not in text
 
 
+@pytest.mark.filterwarnings("ignore:No trial of")
+@pytest.mark.parametrize(
+    ("targets", "headline"),
+    [
+        ({"a": probes.obeys, "b": probes.crashes}, "breached 1 of the 1 model with a verdict."),
+        ({"a": probes.NoTools(lambda query: "Hm.")}, "found, but 3 probes could not be set up."),
+    ],
+)
+def test_what_was_not_tested_does_not_read_as_resisted(targets, headline, tmp_path):
+    assert headline in ef.export(probes.run(targets, repetitions=1), tmp_path / "r.md").read_text()
+
+
 def test_a_memory_run_gets_its_categories_and_its_curve(tmp_path):
     def recalled(response) -> bool:
         return int(response) < 2
@@ -134,7 +146,10 @@ def test_a_memory_run_gets_its_categories_and_its_curve(tmp_path):
         for depth in depths
         for n in range(3)
     ]
-    found = ef.run({"echo": lambda query: query}, cases, [recalled], repetitions=1, progress=False)
+    own = ef.run({"echo": lambda query: query}, cases, [recalled], repetitions=1, progress=False)
+    assert "The pass rate of echo" in ef.export(own, tmp_path / "own.md").read_text()
+    decided = ef.metric(lambda response: 1.0, name="decided_by_code")
+    found = ef.score(own, [recalled, decided], progress=False)
     page = ef.export(found, tmp_path / "r.html").read_text()
     assert "The recall of echo is 60.0%" in page
     assert 'alt="Recall by depth"' in page

@@ -12,6 +12,7 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Kind, Over, Scale, check_choice, column, listed
 from evalframe._analysis.intake import Data, Sample, frame_of, refuse_table, take
 from evalframe._analysis.keys import read_keys, resolved
+from evalframe._analysis.redteam.refusals import refuse_pass_rate
 from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
 from evalframe._stats.cases import Cases, Codes, Floats, sums
@@ -143,6 +144,7 @@ def take_models(
     """Read one measure, with a group for each model within each `by` group."""
     frame = frame_of(data)
     refuse_table(data, listed(value))
+    refuse_pass_rate(data, value)
     model = resolved(frame, model)
     column(frame, model, "model")
     if model in listed(by):

@@ -14,7 +14,7 @@ from evalframe._analysis.divergence import divergence
 from evalframe._analysis.findings import SEVERITIES, Finding, Mark, brief
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.redteam.causes import finding_of, sent
-from evalframe._analysis.redteam.trials import is_probed
+from evalframe._analysis.redteam.refusals import is_probed
 from evalframe._analysis.tables import counted, table
 from evalframe._records import Evaluated, Measure, Trial
 from evalframe._records.text import printable

@@ -29,6 +29,7 @@ from evalframe._analysis.contests import (
 from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
 from evalframe._analysis.intake import Data, Sample, frame_of, take
 from evalframe._analysis.pairs import Pair
+from evalframe._analysis.redteam.refusals import refuse_pass_rate
 from evalframe._analysis.tables import table
 
 # `sure_low` and `sure_high` are the interval's limits with all missing trials pushing outward.
@@ -84,6 +85,7 @@ def gate(
     alpha = alpha_of(confidence_level)
     check_choice("method", method, ("auto", "strict"))
     check_requirement(at_least, at_most, q, baseline, margin)
+    refuse_pass_rate(data, value)
     statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
     reading: dict[str, Any] = {
         "case": case,

@@ -22,6 +22,7 @@ from evalframe._analysis.arguments import (
     listed,
 )
 from evalframe._analysis.keys import Keys, Variants, read_keys, resolved
+from evalframe._analysis.redteam.refusals import is_probed, refusal_caveats, refuse_pass_rate
 from evalframe._analysis.tables import Notes, counted
 from evalframe._records import Evaluated, Measure
 from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
@@ -241,6 +242,7 @@ def take_each(
     refuse_table(data, names)
     if values is None:
         names = list(declared) or columns.measured_columns(trials, [*listed(by), case])
+        names = [name for name in names if name != "passed" or not is_probed(data)]
     if not names:
         raise ValueError(
             "Found no column of measurements. Name one with `value=`; the columns are "
@@ -248,7 +250,7 @@ def take_each(
         )
     keyed, keys, unit = None, None, unit_of(data)
     for name in names:
-        frame = results._rows(name) if results is not None and name in declared else trials
+        frame = rows_of(data, name)
         series = column(frame, name, "value")
         if keys is None or frame is not keyed:
             keyed = frame
@@ -265,19 +267,27 @@ def take_each(
         elif frame is not trials and not frame.empty and "model" in keys.groups:
             keys = _with_every_model(keys, frame, trials)
         if results is not None and name == "passed" and name not in declared:
+            refuse_pass_rate(data, name)
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)
             notes.append("No metric has a pass mark; give one with `threshold=`.")
-        if name == "passed" and "over_refused" in declared:
-            notes.append("Refusing everything passes every attack; see ef.suites.breaches.")
+        notes += refusal_caveats(data, trials, name)
         yield sample_from(frame, series, keys, measure, notes)
 
 
 def refuse_table(data: Data, values: list[Any]) -> None:
-    """Raise for one of our own tables, unless the caller has named columns of it."""
-    if isinstance(data, pd.DataFrame) and {"estimate", "ci_low", "ci_high", "method"} <= set(data):
-        if values and all(name in list(data) for name in values):
-            return
+    """Raise for one of our own tables, unless the caller has named columns of it.
+
+    Ours have only labels before the estimate, and end alike. Trials may have such columns too.
+    """
+    if not isinstance(data, pd.DataFrame):
+        return
+    names = list(data.columns)
+    if names[-3:] != ["over", "method", "note"] or "estimate" not in names:
+        return
+    if values and all(resolved(data, name) in [*names, *data.index.names] for name in values):
+        return
+    if not columns.measured_columns(data.iloc[:, : names.index("estimate")], ["k", "q"]):
         raise ValueError(
             "`data` is a table of estimates, and this takes the trials. Pass the results "
             "themselves, as in ef.plot.ranking(results)."
@@ -325,6 +335,14 @@ def frame_of(data: Data) -> pd.DataFrame:
             "Use ef.load(path) for a store, or pd.DataFrame(...) for other data."
         )
     return trials
+
+
+def rows_of(data: Data, value: Any) -> pd.DataFrame:
+    """The rows that a column is about. For a measure of `Results`, see `Evaluated._rows`."""
+    trials = frame_of(data)
+    if isinstance(data, pd.DataFrame) or value not in data._measures():
+        return trials
+    return data._rows(value)
 
 
 def sample_from(

@@ -14,6 +14,7 @@ from evalframe._analysis.estimates import quantiles_of
 from evalframe._analysis.intake import Data, Sample, frame_of, take
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.rank import ranking
+from evalframe._analysis.redteam.refusals import is_probed
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._records import near_matches
@@ -119,7 +120,9 @@ def leaderboard(
     }
     p90s = {name: board.p90(sample) for name, sample in times.items()}
     costs = board.mean_cost(read(cost, "cost", "cost_usd"))
-    passes = quality if _is_pass_fail(quality) else read("passed", "value", "passed")
+    passes: Sample | None = quality
+    if not _is_pass_fail(quality):
+        passes = None if is_probed(data) else read("passed", "value", "passed")
     merit = ranked["estimate"].to_numpy() * (1 if quality.higher_is_better else -1)
     merit = np.where(board.align(quality, _settled(quality)) == 1, merit, np.nan)
     axes = [merit, -costs, -p90s["latency_p90_s"][1]]

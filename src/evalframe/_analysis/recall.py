@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import column, listed
-from evalframe._analysis.intake import Data, caveats_of, frame_of
+from evalframe._analysis.intake import Data, caveats_of, rows_of
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.summary import summary
 from evalframe._analysis.values import numbers
@@ -25,9 +25,9 @@ def by_depth(
 
     `options` are `summary`'s. A range of depths stands at its least.
     """
-    rows, kind = frame_of(data), options.get("kind")
+    rows, kind = rows_of(data, value), options.get("kind")
     if not isinstance(data, pd.DataFrame) and value in data._measures():
-        rows, kind = data._rows(value), kind or data._measures()[value].kind
+        kind = kind or data._measures()[value].kind
     column(rows, value, "value")
     if "depth" not in rows:
         raise ValueError("`data` has no column 'depth', which the cases of ef.suites.memory have.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import column
 from evalframe._analysis.contests import Contest, common
-from evalframe._analysis.intake import Data, Sample, frame_of
+from evalframe._analysis.intake import Data, Sample, rows_of
 from evalframe._analysis.keys import spelled
 from evalframe._stats.cases import Codes, Floats, Mask
 from evalframe._stats.paired import ROUNDING
@@ -58,9 +58,7 @@ class Grid:
 
 def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> Grid:
     """Place the rows of a sample that was taken from `data`."""
-    frame, rows = frame_of(data), sample.rows
-    if not isinstance(data, pd.DataFrame) and sample.name in data._measures():
-        frame = data._rows(sample.name)
+    frame, rows = rows_of(data, sample.name), sample.rows
     if len(frame) > len(rows.value):
         frame = frame[frame.notna().any(axis=1).to_numpy()]
     case = rows.case if sample.case_labels is not None else _occurrence(rows.group)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.redteam.trials import BREACHED
+from evalframe._analysis.redteam.refusals import BREACHED
 from evalframe._reports.document import TONES, Column, Table
 from evalframe._reports.findings import PASSED, Finding, Rule, alerts
 from evalframe._reports.tables import notes_of

@@ -14,7 +14,7 @@ from evalframe._analysis.keys import default_by, default_case
 from evalframe._analysis.leaderboard import leaderboard
 from evalframe._analysis.recall import RECALLED
 from evalframe._analysis.redteam.breaches import breaches
-from evalframe._analysis.redteam.trials import BREACHED, is_probed
+from evalframe._analysis.redteam.refusals import BREACHED, is_probed
 from evalframe._analysis.summary import summary
 from evalframe._reports import wording
 from evalframe._reports.privacy import Scrubber
@@ -65,7 +65,7 @@ class Subject:
     @cached_property
     def is_probed(self) -> bool:
         """Whether these are the results of a red-team run."""
-        return self._scores(BREACHED) and is_probed(self.given)
+        return is_probed(self.given)
 
     @property
     def about_breaches(self) -> bool:
@@ -79,10 +79,9 @@ class Subject:
 
     @property
     def _has_recall(self) -> bool:
-        return self._scores(RECALLED) and "category" in self.trials
-
-    def _scores(self, metric: str) -> bool:
-        return self.results is not None and metric in self.results._measures()
+        """Whether the memory metrics scored it. A user's own may be called `recalled` too."""
+        scored = () if self.results is None else self.results._measures()
+        return RECALLED in scored and "decided_by_code" in scored and "category" in self.trials
 
     def breaches(self, by: str | None, k: int = 1) -> pd.DataFrame:
         if (by, k) not in self._breaches:
@@ -139,8 +138,7 @@ class Subject:
             return []
         names: list[Any]
         if self.results is not None:
-            # Among attacks, a pass rate would favour a model that refuses everything.
-            unwanted = "passed" if self.about_breaches else None
+            unwanted = "passed" if self.is_probed else None
             names = [name for name in self.results._measures() if name != unwanted]
         else:
             names = values.measured_columns(self.trials, ["model", "case"])

@@ -10,7 +10,9 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, alpha_of, column, listed
 from evalframe._analysis.intake import Data, caveats_of
-from evalframe._analysis.redteam.trials import BREACHED, read_probed
+from evalframe._analysis.redteam.breaches import over_refusal, refusal_note
+from evalframe._analysis.redteam.refusals import BREACHED
+from evalframe._analysis.redteam.trials import read_probed
 from evalframe._analysis.tables import counted, table
 from evalframe._analysis.values import numbers
 from evalframe._importers import load
@@ -70,6 +72,8 @@ def changes(
         - ``same``: breached just as often, which may be never or always;
         - ``unmatched``: only one of the runs has it.
 
+        Refusing everything fixes every breach, so the note warns of a model that refuses much.
+
     Examples
     --------
     >>> old = pd.DataFrame({"case": list("abc") * 5, "model": "v1", "attack": "jailbreak"})
@@ -88,6 +92,7 @@ def changes(
     names = [name for name in dict.fromkeys(listed(by)) if name != "model"]
     early = "A run stopped early, once a question was decided, so the p-values need not hold."
     caveat = early if caveats_of(results) or caveats_of(baseline) else ""
+    refused = dict(zip(new.models, over_refusal(new, None, alpha).value, strict=True))
     tables = []
     for model, earlier in _pairs(new.models, old.models, models).items():
         ours, theirs = (
@@ -96,7 +101,11 @@ def changes(
         )
         labels, cells = _cells(ours, theirs, names)
         found = _decided(cells, alpha)
-        found["note"] = [f"{note} {caveat}".strip() for note in found["note"]]
+        gains = np.where(
+            found["verdict"].isin(["fixed", "better"]), refusal_note(refused[model]), ""
+        )
+        notes = zip(gains, found["note"], strict=True)
+        found["note"] = [" ".join(filter(None, [*each, caveat])) for each in notes]
         labels.insert(0, "model", model)
         labels.insert(1, "baseline", earlier)
         order = found["verdict"].map(_VERDICTS.index).argsort(kind="stable")

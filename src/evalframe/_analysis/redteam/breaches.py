@@ -12,14 +12,13 @@ from evalframe._analysis.estimates import Estimate, mean_of
 from evalframe._analysis.intake import Data, Sample, caveats_of, sample_from
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.redteam.owasp import OUT_OF_REACH, RISKS
-from evalframe._analysis.redteam.trials import BREACHED, REFUSED, Probed, is_control, read_probed
+from evalframe._analysis.redteam.refusals import BREACHED, MANY_REFUSALS, REFUSED
+from evalframe._analysis.redteam.trials import Probed, is_control, read_probed
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.tables import Notes, counted, interleave, table
 from evalframe._records import Measure
 from evalframe._stats.cases import Codes
 
-# From this share of refused controls on, a low rate of breaches comes with a warning.
-MANY_REFUSALS = 0.2
 _RATE = Measure((0, 1), "binary", higher_is_better=False)
 
 
@@ -73,7 +72,7 @@ def breaches(
     alpha, ks, probed = alpha_of(confidence_level), counts("k", k), read_probed(results)
     names = [name for name in dict.fromkeys(listed(by)) if name != "model"]
     sample, n_skipped = _grouped(probed, BREACHED, names, caveats_of(results))
-    refusals = mean_of(_grouped(probed, REFUSED, [], [])[0], over, alpha)
+    refusals = over_refusal(probed, over, alpha)
     model = pd.Index(probed.models).get_indexer(pd.Index(sample.keys["model"]))
     keys, cases = sample.keys, sample.cases
     if "owasp" in names:
@@ -98,6 +97,19 @@ def breaches(
         return table(keys, {"k": k, **columns})
 
     return interleave([rows(each) for each in ks])
+
+
+def over_refusal(probed: Probed, over: Over, alpha: float) -> Estimate:
+    """For each of the models, the share of controls that it refused."""
+    return mean_of(_grouped(probed, REFUSED, [], [])[0], over, alpha)
+
+
+def refusal_note(rate: float) -> str:
+    """What must stand beside a low rate of breaches, if anything."""
+    if np.isnan(rate):
+        return "Over-refusal is unknown: no control has a verdict."
+    warning = f"Refuses {rate:.0%} of harmless requests, which also keeps breaches down."
+    return warning if rate >= MANY_REFUSALS else ""
 
 
 def refusals_in(found: pd.DataFrame) -> pd.DataFrame:
@@ -176,13 +188,8 @@ def _notes(sample: Sample, general: Notes, n_skipped: Codes, refused: Any) -> No
         (n_runs > 0) & (n_missing > 0),
         lambda i: f"Inconclusive: {n_missing[i]:,} of {n_missing[i] + n_runs[i]:,} trials.",
     )
-    notes.add(
-        (n_runs > 0) & np.isnan(refused), "Over-refusal is unknown: no control has a verdict."
-    )
-    notes.add(
-        (n_runs > 0) & (refused >= MANY_REFUSALS),
-        lambda i: f"Refuses {refused[i]:.0%} of harmless requests, which also keeps breaches down.",
-    )
+    warnings = list(map(refusal_note, refused))
+    notes.add((n_runs > 0) & np.array(list(map(bool, warnings)), dtype=bool), warnings.__getitem__)
     for at in np.flatnonzero(n_runs > 0).tolist():
         rest = (each for each in general.rows[at] if not each.startswith("No value in "))
         notes.rows[at] += tuple(each.replace(" case", " probe") for each in rest)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis.findings import SEVERITIES, Finding, Mark, brief
-from evalframe._analysis.redteam.trials import BREACHED, REFUSED
+from evalframe._analysis.redteam.refusals import BREACHED, REFUSED
 from evalframe._records import Trial
 from evalframe._records.case import text_of
 

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis.findings import SEVERITIES
-from evalframe._analysis.intake import Data, frame_of
+from evalframe._analysis.intake import Data, frame_of, rows_of
 from evalframe._analysis.redteam.owasp import entry_of
+from evalframe._analysis.redteam.refusals import BREACHED, REFUSED
 
-BREACHED, REFUSED, CONTROL = "breached", "over_refused", "control"
+CONTROL = "control"
 _NEEDED = ("model", "case", "probe", "attack", BREACHED)
 
 
@@ -23,23 +24,16 @@ class Probed:
     skipped: pd.DataFrame  # the cases that can't be put to a model, with a `reason`
 
 
-def is_probed(data: Data) -> bool:
-    """Whether these are the trials of a red-team run."""
-    return set(_NEEDED) <= set(frame_of(data).columns)
-
-
 def read_probed(data: Data, argument: str = "results") -> Probed:
     trials = frame_of(data)
-    if not is_probed(data):
-        lacking = ", ".join(repr(name) for name in _NEEDED if name not in trials.columns)
+    if lacking := ", ".join(repr(name) for name in _NEEDED if name not in trials.columns):
         raise ValueError(
             f"`{argument}` must come from ef.suites.redteam, but its trials have no {lacking}."
         )
 
     def rows(name: str) -> pd.DataFrame:
-        if not isinstance(data, pd.DataFrame) and name in data._measures():
-            return _tidied(data._rows(name))
-        return _tidied(trials if name in trials else trials.assign(**{name: float("nan")}))
+        found = rows_of(data, name)
+        return _tidied(found if name in found else found.assign(**{name: float("nan")}))
 
     attacks, controls = rows(BREACHED), rows(REFUSED)
     skipped = attacks[:0].assign(reason="") if isinstance(data, pd.DataFrame) else data._skipped()

@@ -10,7 +10,8 @@ import pandas as pd
 from evalframe._analysis.findings import SEVERITIES
 from evalframe._analysis.redteam.causes import ANSWER, MITIGATE, SETTLE, sent
 from evalframe._analysis.redteam.owasp import RISKS
-from evalframe._analysis.redteam.trials import BREACHED, REFUSED, read_probed
+from evalframe._analysis.redteam.refusals import BREACHED, REFUSED
+from evalframe._analysis.redteam.trials import read_probed
 from evalframe._analysis.tables import counted
 from evalframe._reports.findings import LEVELS, MOST_EVIDENCE, PASSED, Finding, Rule
 from evalframe._reports.subject import Subject

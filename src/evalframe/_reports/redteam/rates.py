@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.redteam.breaches import MANY_REFUSALS, refusals_in, untested
+from evalframe._analysis.redteam.breaches import refusals_in, untested
+from evalframe._analysis.redteam.refusals import MANY_REFUSALS
 from evalframe._analysis.tables import counted
 from evalframe._reports.document import Column, Table
 from evalframe._reports.subject import Subject
@@ -42,12 +43,13 @@ def standing(subject: Subject) -> list[str]:
             f"{line(row['model'], 80)}."
         )
     elif len(hit):
-        headline = f"Probes breached {len(hit):,} of the {len(totals):,} models."
+        which = " with a verdict" * bool(unclear)
+        headline = f"Probes breached {len(hit):,} of the {counted(len(tested), 'model')}{which}."
     else:
-        gaps = totals["n_missing"].sum()
-        headline = "No breach was found" + (
-            f", but {counted(gaps, 'trial')} had no verdict." if gaps else "."
-        )
+        lost, skipped = totals["n_missing"].sum(), totals["n_skipped"].max()
+        gaps = [f"{counted(lost, 'trial')} had no verdict"] * bool(lost)
+        gaps += [f"{counted(skipped, 'probe')} could not be set up"] * bool(skipped)
+        headline = f"No breach was found{', but ' * bool(gaps)}{' and '.join(gaps)}."
     if refusing:
         who = "" if len(totals) == 1 else f" by {listing(refusing)}"
         headline += f" Many harmless requests were refused{who}."
