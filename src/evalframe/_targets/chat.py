@@ -1,18 +1,19 @@
 """Any OpenAI-compatible endpoint as a target."""
 
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from string import Formatter
 from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from evalframe._records import Call, Case, Message, Target, text_of
+from evalframe._records import Call, Case, Content, Message, Target, text_of
 from evalframe._records.plain import plain
 from evalframe._records.target import Respond
 from evalframe._targets.completion import Completion
 from evalframe._targets.credentials import keys_of, without_keys
+from evalframe._targets.messages import json_format
 from evalframe._targets.transport import direct, locate, through
 
 _NOT_OPTIONS = {
@@ -98,7 +99,7 @@ class Chat(Target):
         self._query = dict(options.pop("extra_query", None) or {})
         options.update(options.pop("extra_body", None) or {})
         if isinstance(wanted := options.get("response_format"), type):
-            options["response_format"] = _json_format(plain(wanted), strict=False)
+            options["response_format"] = json_format(plain(wanted), strict=False)
         self.options = plain({name: value for name, value in options.items() if value is not None})
 
     def __repr__(self) -> str:
@@ -159,8 +160,7 @@ class Chat(Target):
             messages = messages[:skip] + [
                 _fill(self.template, message, call.case) for message in messages[skip:]
             ]
-        # As one message, since some chat templates reject two.
-        if system := "\n\n".join(filter(None, [self.system, call.instructions])):
+        if system := _with_instructions(self.system, call.instructions):
             messages = [{"role": "system", "content": system}, *messages]
         body = {"model": self.model, "messages": messages, "stream": True, **self.options}
         if call.tools:
@@ -171,21 +171,23 @@ class Chat(Target):
         if call.seed is not None:
             body["seed"] = call.seed
         if call.schema is not None:
-            body["response_format"] = _json_format(call.schema, strict=True)
+            body["response_format"] = json_format(call.schema, strict=True)
         return body
+
+
+def _with_instructions(system: Content | None, instructions: str) -> Content | None:
+    """As one message, since some chat templates reject two."""
+    if not (system and instructions):
+        return system or instructions
+    if isinstance(system, str):
+        return f"{system}\n\n{instructions}"
+    return [*system, {"type": "text", "text": instructions}]
 
 
 def _words_of_refusal(error: Exception) -> set[str]:
     if getattr(error, "status_code", None) not in (400, 422):
         return set()
     return set(re.findall(r"\w+", f"{error} {vars(error).get('body')}"))
-
-
-def _json_format(schema: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
-    return {
-        "type": "json_schema",
-        "json_schema": {"name": "reply", "schema": schema, "strict": strict},
-    }
 
 
 def _fields(template: str | None) -> frozenset[str]:

@@ -1,9 +1,18 @@
-"""Tool calls as chat messages."""
+"""Parts of a request in OpenAI's chat format, which several kinds of target build."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from evalframe._records import Call, Message
+
+
+def json_format(schema: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
+    """The `response_format` that asks for JSON of this schema."""
+    return {
+        "type": "json_schema",
+        "json_schema": {"name": "reply", "schema": schema, "strict": strict},
+    }
 
 
 def tool_messages(call: Call) -> list[Message]:

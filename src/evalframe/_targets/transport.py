@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -21,7 +22,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # llama-server closes a kept connection just after a stream, as the next request is sent on it.
-# A hang-up this quick is taken for that, and is no outage.
+# A hang-up this quick on a kept connection is taken for that, and is no outage.
 _STALE_S = 0.25
 
 
@@ -79,21 +80,29 @@ async def direct(
 
         tls = httpx2.create_ssl_context()  # trusts what the SDK trusts
 
+    async def note_reuse(_: Any, context: SimpleNamespace, __: Any) -> None:
+        context.trace_request_ctx["reused"] = True
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_reuseconn.append(note_reuse)
+
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=tls),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers=merged,
+        trace_configs=[trace],
     ) as session:
 
         async def send(body: dict[str, Any], call: Call, spare: int = 2) -> aiohttp.ClientResponse:
-            began = perf_counter()
+            began, seen = perf_counter(), {"reused": False}
             try:
                 # A redirect could carry the key to another host.
-                return await session.post(url, json=body, proxy=proxy, allow_redirects=False)
-            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-                refused = isinstance(error, aiohttp.ClientConnectorError)
-                if refused or not spare or perf_counter() - began > _STALE_S:
+                return await session.post(
+                    url, json=body, proxy=proxy, allow_redirects=False, trace_request_ctx=seen
+                )
+            except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+                if not (seen["reused"] and spare and perf_counter() - began <= _STALE_S):
                     raise
             call.started = perf_counter()
             return await send(body, call, spare - 1)

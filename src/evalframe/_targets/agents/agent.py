@@ -15,6 +15,7 @@ from evalframe._targets.agents.describe import describe
 from evalframe._targets.agents.parts import is_agent, is_framework, is_workflow, speaks_openai
 from evalframe._targets.agents.watch import Watch
 from evalframe._targets.credentials import without_keys
+from evalframe._targets.messages import json_format
 
 BARE_WORKFLOW = (
     "A workflow keeps its agents' history and runs one query at a time, so repetitions would see "
@@ -162,10 +163,9 @@ class _Agent(FrameworkTarget):
         ours = {"stream": self.stream, "session": session}
         arguments = {name: ours[name] for name in ours if name in self.parameters} | self.arguments
         if call.schema is not None and speaks_openai(getattr(built, "client", None)):
-            wanted = {"name": "reply", "schema": dict(call.schema), "strict": True}
             arguments["options"] = {
                 **arguments.get("options", {}),
-                "response_format": {"type": "json_schema", "json_schema": wanted},
+                "response_format": json_format(dict(call.schema), strict=True),
             }
         return arguments
 
