@@ -382,3 +382,36 @@ def test_an_outage_takes_a_retry_after_header_as_it_comes(header):
 
     trial = only(run(target).trials)
     assert (trial.status, trial.attempts) == ("ok", 2)
+
+
+def test_a_function_of_keywords_alone_gets_the_query():
+    def echo(**given):
+        return repr(given)
+
+    trials = run({"open": echo, "set": partial(echo, query="fixed")}).trials
+    assert trials["response"].tolist() == ["{'query': 'q'}", "{'query': 'fixed'}"]
+
+
+def test_an_async_generator_that_blocks_is_not_timed_with_other_trials():
+    order = []
+
+    async def blocking(query):
+        await asyncio.sleep(0.05)  # by now all are under way
+        for _ in range(3):
+            time.sleep(0.02)
+            order.append(query)
+            yield "."
+
+    run(blocking, "abc")
+    assert order == sorted(order, key=order.index)
+
+
+def test_a_targets_own_decoding_error_is_no_outage():
+    class DecodingError(Exception):
+        pass
+
+    def failing(query):
+        raise DecodingError("no token fits the grammar")
+
+    trial = only(run(failing).trials)
+    assert (trial.status, trial.attempts) == ("error", 1)

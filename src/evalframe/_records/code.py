@@ -43,6 +43,17 @@ def parameters_of(fn: Callable[..., Any]) -> list[inspect.Parameter]:
     return [each for each in found if each.kind not in variadic and each.name not in bound]
 
 
+def accepts(fn: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `fn` can be called with just these arguments."""
+    try:
+        inspect.signature(fn).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in with no signature
+        pass
+    return True
+
+
 def is_async(fn: Any) -> bool:
     """Whether calling `fn` only makes a coroutine or an async generator, and so can't block."""
     while isinstance(fn, partial):

@@ -14,6 +14,11 @@ EventKind = Literal["first_token", "tool_start", "tool_end", "trial_end"]
 MAX_REPLY_CHARS = 10_000_000
 
 
+def check_reply_length(chars: int) -> None:
+    if chars > MAX_REPLY_CHARS:
+        raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """Something that just happened in a trial, as given to `on_event=`."""

@@ -6,8 +6,8 @@ from time import perf_counter
 from typing import Any
 
 from evalframe._records import Call, Rejected, Span, Unavailable, tool_call
-from evalframe._records.target import MAX_REPLY_CHARS
-from evalframe._targets.bodies import Meter, TooLong
+from evalframe._records.target import check_reply_length
+from evalframe._targets.bodies import Meter
 from evalframe._targets.messages import tool_messages
 
 _TOOL_CHARS = 100  # what a tool call counts for besides its text, so that empty ones add up too
@@ -84,8 +84,7 @@ class Completion:
                 self.span.finish_reason = str(reason) if reason else self.span.finish_reason
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise Unavailable(f"The reply is malformed: {bytes(payload[:200])!r}") from error
-        if self._size > MAX_REPLY_CHARS:
-            raise TooLong(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
+        check_reply_length(self._size)
 
     def _usage(self, usage: dict[str, Any]) -> None:
         read, written, total = (

@@ -24,7 +24,6 @@ _LOST_CONNECTION = {
     "ConnectTimeout",
     "ChunkedEncodingError",  # requests
     "ConnectionError",  # requests and the standard library
-    "DecodingError",  # httpx, on a compressed body that is damaged
     "IncompleteRead",
     "gaierror",
 }
@@ -58,7 +57,8 @@ def classify(error: BaseException) -> tuple[Fault, float | None]:
         return "fatal", None
     if "ReadTimeout" in names:  # a client's own limit: retrying would hide a slow model
         return "timeout", None
-    return "unavailable" if names & _LOST_CONNECTION else "error", None
+    lost = names & _LOST_CONNECTION or any(map(_is_damaged_body, chain))
+    return "unavailable" if lost else "error", None
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -72,6 +72,12 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             behind = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
             pending += [behind] if behind else []
             pending += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+
+
+def _is_damaged_body(error: BaseException) -> bool:
+    """Not by name alone: a target's own DecodingError is about the model's output."""
+    kind = type(error)
+    return kind.__name__ == "DecodingError" and kind.__module__.startswith("httpx")
 
 
 def _by_status(error: BaseException) -> Fault | None:

@@ -8,14 +8,15 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import date
 from enum import Enum
+from functools import partial
 from numbers import Integral, Number
 from time import perf_counter
 from typing import Any
 
 from evalframe._records import Call, Reply, Span, Target, text_of, tool_call
-from evalframe._records.code import fingerprint, is_async, name_of, parameters_of
+from evalframe._records.code import accepts, fingerprint, is_async, name_of, parameters_of
 from evalframe._records.plain import plain, unshared
-from evalframe._records.target import MAX_REPLY_CHARS, Respond
+from evalframe._records.target import Respond, check_reply_length
 from evalframe._targets.messages import tool_messages
 from evalframe._targets.threads import in_thread
 
@@ -29,6 +30,7 @@ _FROM_CALL: dict[str, Callable[[Call], Any]] = {
     "schema": lambda call: call.schema,
 }
 _ANSWERS = ("expected", "expected_tools")
+_CHUNKS_AT_ONCE = 10_000
 
 
 class Function(Target):
@@ -46,8 +48,10 @@ class Function(Target):
         # Without a `query`, the first parameter takes it, unless it names something else.
         named = "query" in names or not names or names[0] in (*_FROM_CALL, "context")
         by_name = all(each.kind == each.KEYWORD_ONLY for each in self.parameters)
-        self.unnamed = by_name and "query" not in names and _takes(fn, "query")  # as `*args`
-        self.by_keyword = not names and not self.unnamed and _takes(fn, query="")  # as `**kwargs`
+        # `*args` takes it too, and so does a lone `**kwargs`, unless a partial has set it.
+        self.unnamed = by_name and "query" not in names and accepts(fn, "", **dict.fromkeys(names))
+        taken = self.unnamed or (isinstance(fn, partial) and "query" in fn.keywords)
+        self.by_keyword = not names and not taken and accepts(fn, query="")
         self.lead = None if named or self.unnamed else names[0]
         columns = [each for each in self.parameters if each.name not in _FROM_CALL]
         self.needs = frozenset(each.name for each in columns)
@@ -74,13 +78,7 @@ class Function(Target):
             if isinstance(result, Iterator):
                 result = await in_thread(_drain, call, result)
             elif hasattr(result, "__aiter__"):
-                chunks, breathed = _Chunks(call), perf_counter()
-                async for chunk in result:
-                    chunks.add(chunk)
-                    if perf_counter() - breathed > 0.01:  # one that never waits would block timers
-                        await asyncio.sleep(0)
-                        breathed = perf_counter()
-                result = chunks.reply()
+                result = await _drain_async(call, result)
         return _record(call, result)
 
     def _blocking(self, call: Call, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -111,16 +109,6 @@ class Function(Target):
         return args, kwargs
 
 
-def _takes(fn: Callable[..., Any], *args: str, **kwargs: str) -> bool:
-    try:
-        inspect.signature(fn).bind_partial(*args, **kwargs)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in with no signature
-        pass
-    return True
-
-
 class _Chunks:
     """Joins streamed text. A `Reply` among the chunks adds its text and gives the rest."""
 
@@ -140,8 +128,7 @@ class _Chunks:
         if self.call.chunks is not None:
             self.call.chunks.append(chunk)
         self.size += len(chunk)
-        if self.size > MAX_REPLY_CHARS:
-            raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
+        check_reply_length(self.size)
 
     def reply(self) -> Reply:
         return replace(self.last, text="".join(self.texts))
@@ -153,6 +140,17 @@ def _drain(call: Call, stream: Iterator[Any]) -> Reply:
         if call.abandoned:
             break
         chunks.add(chunk)
+    return chunks.reply()
+
+
+async def _drain_async(call: Call, stream: AsyncIterator[Any]) -> Reply:
+    chunks, count = _Chunks(call), 0
+    async for chunk in stream:
+        chunks.add(chunk)
+        # One that never waits would block its timer. Not by the clock: one that blocks between
+        # chunks would then let other trials in, and their time would count as its latency.
+        if (count := count + 1) % _CHUNKS_AT_ONCE == 0:
+            await asyncio.sleep(0)
     return chunks.reply()
 
 

@@ -1,13 +1,12 @@
 """The checks of `ef.expect` on tool calls."""
 
-import inspect
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evalframe._records import Span
-from evalframe._records.code import is_async
+from evalframe._records.code import accepts, is_async
 from evalframe._records.plain import plain, unshared
 from evalframe.metrics._builtin import quoted
 from evalframe.metrics._expect_checks import (
@@ -36,7 +35,7 @@ def matcher(argument: str, wanted: Any) -> Any:
                 "for the whole value."
             )
         return plain(wanted)
-    if isinstance(wanted, type) or is_async(wanted) or not _takes_one(wanted):
+    if isinstance(wanted, type) or is_async(wanted) or not accepts(wanted, None):
         raise TypeError(
             f"A function for `{argument}` is sync, takes one value and returns a bool, as in "
             f"lambda value: value > 0. Got {wanted!r}."
@@ -224,13 +223,3 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from _leaves(item, f"{path}[{at}]")
     else:
         yield path, value
-
-
-def _takes_one(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in with no signature
-        pass
-    return True

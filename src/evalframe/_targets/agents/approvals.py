@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import Content
 
-from evalframe._records.code import fingerprint, is_async
+from evalframe._records.code import accepts, fingerprint, is_async
 from evalframe._records.plain import unshared
 from evalframe._targets.agents import contents
 from evalframe._targets.agents.watch import DENIED, Watch
@@ -24,7 +24,8 @@ class Policy:
         if isinstance(self.rule, list | tuple | set | frozenset):
             valid = all(isinstance(name, str) for name in self.rule)
         else:
-            valid = isinstance(approve, bool) or _takes_two(approve)
+            decides = accepts(approve, "name", {}) and not isinstance(approve, Collection)
+            valid = isinstance(approve, bool) or decides
         if not valid:
             raise TypeError(
                 "`approve` is True, False, the names of the tools to approve, or a function of "
@@ -66,11 +67,3 @@ class Policy:
 
 def needs_approval(request: Any) -> bool:
     return isinstance(request, Content) and request.type == "function_approval_request"
-
-
-def _takes_two(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind("name", {})
-    except (TypeError, ValueError):
-        return False
-    return not isinstance(function, Collection)

@@ -14,7 +14,7 @@ from agent_framework import Content, FunctionTool, Message
 
 from evalframe._records import Call, Span
 from evalframe._records.errors import describe
-from evalframe._records.target import MAX_REPLY_CHARS
+from evalframe._records.target import check_reply_length
 from evalframe._targets.agents import contents, decoys
 from evalframe._targets.agents.outages import clarified
 from evalframe._targets.completion import token_count
@@ -69,8 +69,7 @@ class Watch:
                 if call.chunks is not None:
                     call.chunks.append(content.text)
                 self._size += len(content.text)
-                if self._size > MAX_REPLY_CHARS:
-                    raise ValueError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters.")
+                check_reply_length(self._size)
         if call.ttft_s is None and _has_content(update):
             call.first_token()
 
