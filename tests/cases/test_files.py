@@ -235,6 +235,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
     [
         ("a.csv", "", "holds no cases"),
         ("a.csv", "query,expected\n\na,1\n,2\n", "a.csv, row 4: the query is empty"),
+        ("a.csv", "id,query,n\n1,a,2\nTotal,,2\n", "row 3: the query is empty.* is 'Total'"),
         ("a.csv", "id,query\n1,a\n2,b\n1,c\n", "rows 2 and 4: the id '1' is used twice"),
         ("a.csv", "query,expected\none, two,3\n", "row 2: '3' stands in a column that has no"),
         ("a.csv", 'query,expected\n"a,1\nb,2\n', "row 2: a double quote is not closed"),
@@ -287,3 +288,17 @@ def test_parquet_names_its_extra(saved, monkeypatch):
     monkeypatch.setattr("evalframe._records.errors.find_spec", lambda module: None)
     with pytest.raises(ImportError, match=r"evalframe\[parquet\]"):
         ef.read_cases(saved("a.parquet", ""))
+
+
+@pytest.mark.parametrize("table", ["query,expected\na,1\nb,2\n", "id;query\n1;a\n2;b\n"])
+def test_a_markdown_fence_is_no_case(table, tmp_path):
+    (tmp_path / "clean.csv").write_text(table)
+    (tmp_path / "fenced.csv").write_text(f"```csv\n{table}```\n")
+    assert ef.read_cases(tmp_path / "fenced.csv").equals(ef.read_cases(tmp_path / "clean.csv"))
+
+
+def test_responses_to_longmemeval_keep_their_question_and_columns(tmp_path):
+    row = {"question": "Who?", "haystack_sessions": [], "response": "Me"}
+    (tmp_path / "a.json").write_text(json.dumps([row]))
+    trials = ef.score(tmp_path / "a.json", [], progress=False).trials
+    assert trials[["query", "haystack_sessions"]].to_numpy().tolist() == [["Who?", []]]

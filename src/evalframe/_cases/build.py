@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 
 from evalframe._cases.cells import restore_types
+from evalframe._cases.chat import EMPTY_QUERY
 from evalframe._cases.fields import case_of, context_of, input_id, script_of
-from evalframe._cases.files import read_table
+from evalframe._cases.files import read_case_table
 from evalframe._cases.names import ANSWER_NAMES, CASE_NAMES, CHAT_NAMES, rename, way_out
 from evalframe._cases.sources import table_of
-from evalframe._cases.table import Table, as_text, is_blank, unpacked
+from evalframe._cases.table import Row, Table, as_text, is_blank, shown, unpacked
 from evalframe._records import TRIAL_COLUMNS, Case
 from evalframe._records.plain import digest
 
@@ -43,7 +44,7 @@ def read_cases(
             f"`path` is the name of a file, got a {type(path).__name__}. "
             "A list or a DataFrame can go to ef.run as it is."
         )
-    table = read_table(path, columns)
+    table = read_case_table(path, columns)
     cases = _cases(table, columns)
     for row, case in zip(table.rows, cases, strict=True):
         tidy = {name: getattr(case, name) for name in ("expected", "context", "expected_tools")}
@@ -122,9 +123,16 @@ def _cases(table: Table, columns: Mapping[str, str] | None) -> list[Case]:
             default = input_id(script, context_of(row.get("context"))) if unnamed else ""
             cases.append(case_of(row, script, own, default))
         except ValueError as error:
-            raise ValueError(f"{table.place(position)}: {error}") from None
+            hint = _contents(row) if str(error) == EMPTY_QUERY else ""
+            raise ValueError(f"{table.place(position)}: {error}{hint}") from None
     _settle_ids(table, cases)
     return cases
+
+
+def _contents(row: Row) -> str:
+    """So that a row of totals or a footnote is known for what it is."""
+    first = next((cell for cell in row.values() if not is_blank(cell)), None)
+    return "" if first is None else f" Its first value is {shown(first)}."
 
 
 def _settle_ids(table: Table, cases: list[Case]) -> None:

@@ -31,6 +31,9 @@ def read_delimited(text: str, known: Container[str], source: str) -> Table:
             grid = _grid(text, separator, quoted=False)
     finally:
         csv.field_size_limit(limit)
+    # A table that was copied from a chat, with its Markdown fence.
+    if len(grid) > 2 and grid[0][1][0].startswith("```") and grid[-1][1] == ["```"]:
+        grid = grid[1:-1]
     return from_grid(grid, known, source)
 
 

@@ -1,7 +1,7 @@
 """Opening a file by its suffix, within stated limits."""
 
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from evalframe._cases.delimited import read_delimited
@@ -32,24 +32,16 @@ _KNOWN = set(spellings(CASE_NAMES, CHAT_NAMES, ANSWER_NAMES, {"response": TRIAL_
 
 def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Table:
     path = Path(name).expanduser()
-    _check(path, path.suffix.lower())
-    return with_sessions(_read(path, _KNOWN | {folded(str(name)) for name in columns or ()}))
-
-
-def _read(path: Path, known: Container[str]) -> Table:
     suffix, source = path.suffix.lower(), path.name
+    _check(path, suffix)
+    known = _KNOWN | {folded(str(name)) for name in columns or ()}
     if suffix == ".parquet":
         return with_attachments(read_parquet(path, source), path)
     if suffix in _EXCEL:
         from evalframe._cases.excel import read_excel  # openpyxl is slow to import
 
         return read_excel(path, known, source)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f'{source} is not UTF-8 text ({error}). Save it as UTF-8; in Excel, as "CSV UTF-8".'
-        ) from None
+    text = read_text(path, source)
     if suffix in _YAML:
         from evalframe._cases.yaml import read_yaml
 
@@ -57,6 +49,20 @@ def _read(path: Path, known: Container[str]) -> Table:
     if suffix in _JSON:
         return with_attachments(read_json(text, known, source), path)
     return read_delimited(text, known, source)
+
+
+def read_case_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Table:
+    """Only for cases: a response that exists was given to the question as the file has it."""
+    return with_sessions(read_table(name, columns))
+
+
+def read_text(path: Path, source: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f'{source} is not UTF-8 text ({error}). Save it as UTF-8; in Excel, as "CSV UTF-8".'
+        ) from None
 
 
 def _check(path: Path, suffix: str) -> None:

@@ -22,9 +22,9 @@ _EXPECTED = spellings({name: CASE_NAMES[name] for name in ("expected", "expected
 
 
 def read_yaml(text: str, known: Container[str], source: str) -> Table:
-    builder = Builder(YAML(typ="safe", pure=True).parse(text))
+    builder = Builder(text)
     try:
-        documents = [document for document in builder.documents() if document is not None]
+        documents = builder.documents()
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise ValueError(
@@ -41,20 +41,21 @@ def read_yaml(text: str, known: Container[str], source: str) -> Table:
 
 
 class Builder:
-    def __init__(self, stream: Iterator[Any]) -> None:
-        self.stream = stream
+    def __init__(self, text: str) -> None:
+        self.stream: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self.line = 1
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # a value, and its two sizes
         self.values = self.chars = 0  # so far, with aliases written out
         self.aliased_values = 0
 
-    def documents(self) -> Iterator[Any]:
+    def documents(self) -> list[Any]:
+        """Those that are not empty."""
         try:
-            for event in self.stream:
-                if isinstance(event, events.DocumentStartEvent):
-                    yield self.build(next(self.stream), 0)
+            starts = (each for each in self.stream if isinstance(each, events.DocumentStartEvent))
+            found = [self.build(next(self.stream), 0) for _ in starts]
         except (AssertionError, OverflowError) as error:  # the parser's, on %YAML 1.3 or \UFFFFFFFF
             raise YAMLError(str(error)) from None
+        return [each for each in found if each is not None]
 
     def build(self, event: Any, depth: int, expected: bool = False, data: bool = False) -> Any:
         """One value. In `data`, an expected object or a tool's arguments, 1.10 is a number."""

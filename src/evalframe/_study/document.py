@@ -4,7 +4,6 @@ import re
 import tomllib
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from evalframe._cases.files import MAX_YAML_BYTES
@@ -54,9 +53,9 @@ class _Settings(Builder):
 
 
 def _yaml(text: str, kind: type[Builder], place: Place) -> Any:
-    builder = kind(YAML(typ="safe", pure=True).parse(text))
+    builder = kind(text)
     try:
-        documents = [each for each in builder.documents() if each is not None]
+        documents = builder.documents()
     except (YAMLError, ValueError) as error:
         # The parser's own message quotes the line, which could hold a key.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
