@@ -100,5 +100,6 @@ def test_an_export_comes_back(ours, tmp_path, suffix):
 
 def test_a_crash_never_raises_a_score():
     rows = {"case": [1, 2], "passed": True, "score": [0.8, 0.0], "error": [None, "KeyError"]}
-    means = ef.summary(ef.load(pd.DataFrame(rows)), ["passed", "outcome", "score"])
+    with pytest.warns(UserWarning, match="have an error"):
+        means = ef.summary(ef.load(pd.DataFrame(rows)), ["passed", "outcome", "score"])
     assert means["estimate"].tolist() == [0.5, 0.5, 0.4]

@@ -108,9 +108,10 @@ def test_promptfoo_providers_of_one_name_stay_apart(logs, tmp_path):
     assert trials["model"].value_counts().to_dict() == {"atlas": 14, "atlas_2": 14}
 
 
-def test_azure_evaluate(logs):
+def test_azure_evaluate(logs, tmp_path):
     returned = json.loads((logs / "azure-evaluate.json").read_text())
-    for given in (logs / "azure-evaluate.json", returned):
+    pd.DataFrame(returned["rows"]).to_csv(tmp_path / "rows.csv")
+    for given in (logs / "azure-evaluate.json", returned, tmp_path / "rows.csv"):
         results = ef.load(given)
         for theirs in ("relevance.relevance", "f1.f1_score", "mine.characters"):
             mean = ef.summary(results, theirs.partition(".")[2])["estimate"].item()

@@ -84,7 +84,8 @@ def _no_response(table: Table, own: list[str]) -> str:
     return (
         f"{table.source} has no column for the response among "
         f"{', '.join(map(repr, table.names()))}.{doubt} Say which it is, as in "
-        f"columns={{{answer or 'its name'!r}: 'response'}}."
+        f"columns={{{answer or 'its name'!r}: 'response'}}. For another tool's log, pass "
+        "ef.load(path)."
     )
 
 

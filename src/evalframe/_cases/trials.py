@@ -16,6 +16,7 @@ from evalframe._records import Message, Span, Status, Trial, Turn, text_of
 NO_QUERY: Script = ((), (Turn(""),))
 _STATUSES = {status: status for status in get_args(Status)} | {"success": "ok"}
 _NOT_KNOWN = ("na", "n/a", "nan", "#n/a", "<na>", "none", "null", "-")
+_NO_ERROR = ("false", "0", "0.0", "no", "ok", "success", "no error", "{}", "[]")
 DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # 1,234 could be either
 
 
@@ -85,7 +86,8 @@ def trial_of(row: Row, conversation: list[Message], case: str) -> Trial:
 
 
 def error_in(cell: Any) -> str | None:
-    return None if is_unknown(cell) or as_text(cell).casefold() in ("false", "0") else as_text(cell)
+    fine = is_unknown(cell) or as_text(cell).strip().casefold() in _NO_ERROR
+    return None if fine else as_text(cell)
 
 
 def _status(value: Any, error: str | None, *, answered: bool) -> Status:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
 from glob import has_magic
 from pathlib import Path
@@ -14,10 +13,10 @@ import evalframe as ef
 from evalframe._analysis.arguments import listed
 from evalframe._analysis.values import numbers
 from evalframe._cases.cells import restore_types
+from evalframe._cases.files import read_table
 from evalframe._cases.table import Table
-from evalframe._importers.combine import combined
+from evalframe._importers import load_opened
 from evalframe._importers.files import Tables, open_file
-from evalframe._importers.log import Log
 from evalframe._records import StoreError
 from evalframe._store.file import is_store, store_path
 from evalframe._study import document
@@ -63,22 +62,22 @@ def read(path: Path, store: Path | None, options: Mapping[str, Any]) -> Source:
             f"{str(path)!r} is not a study file ({', '.join(document.SUFFIXES)}), a store, "
             "another tool's log, or a table such as a CSV file."
         ) from None
-    if not isinstance(found, Tables):
-        return Source(_results(found, path), path)
     # A table stays a frame, whose columns the options name as the file does.
-    frame = _frame(deepcopy(found.trials) if found.is_log else found.trials, labels, values)
-    if found.is_log and not {"case", "model"} & set(options):
-        results = _results(found.read({}), path)
-        if {*labels, *values} <= set(results.trials) or not {*labels, *values} <= set(frame):
-            return Source(results, path)
-    return Source(frame, path)
-
-
-def _results(log: Log, path: Path) -> ef.Results:
-    if not log.entries:
-        raise ValueError(f"{path.name} holds no trials.")
-    log.label = path.stem
-    return ef.Results(combined([log], [None], []))
+    if isinstance(found, Tables) and (not found.is_log or {"case", "model"} & set(options)):
+        return Source(_frame(found.trials, labels, values), path)
+    try:
+        results = load_opened(found, path)
+    except ValueError:
+        if not isinstance(found, Tables):
+            raise
+        # Rows that we can't take for trials still have columns to summarise.
+        return Source(_frame(read_table(path, None), labels, values), path)
+    if not {*labels, *values} <= set(results.trials):
+        with suppress(ValueError):  # they may also name the fields of a log's records
+            frame = _frame(read_table(path, None), labels, values)
+            if {*labels, *values} <= set(frame):
+                return Source(frame, path)
+    return Source(results, path)
 
 
 def _frame(table: Table, labels: Collection[str], values: Collection[str]) -> pd.DataFrame:

@@ -10,13 +10,16 @@ import pandas as pd
 from evalframe._cases.table import from_frame
 from evalframe._importers.combine import combined
 from evalframe._importers.files import Tables, open_document, open_file
+from evalframe._importers.keys import strike_keys
 from evalframe._importers.log import Log, NoLog
 from evalframe._importers.pydantic_reports import is_report, read_report
-from evalframe._importers.sources import Source, label, sources_of
+from evalframe._importers.sources import SUFFIXES_OF_STORES, Source, label, sources_of
 from evalframe._importers.stores import log_of, read_store
 from evalframe._records import StoreError
 from evalframe._results import Results
 from evalframe._store.file import is_store, store_path
+
+Opened = list[tuple[Source, Log | Results]]
 
 
 def load(path: Any, *, columns: Mapping[str, str] | None = None) -> Results:
@@ -49,7 +52,7 @@ def load(path: Any, *, columns: Mapping[str, str] | None = None) -> Results:
         )
     sources = sources_of(path)
     notes: list[str] = []
-    opened: list[tuple[Source, Log | Results]] = []
+    opened: Opened = []
     for source in sources:
         try:
             opened.append((source, _read(source, columns, len(sources) > 1)))
@@ -57,6 +60,7 @@ def load(path: Any, *, columns: Mapping[str, str] | None = None) -> Results:
             if not source.found or len(sources) == 1:
                 raise
             notes.append(f"Left out: {error}")
+    opened = _without_summaries(opened, notes)
     if not opened:
         raise ValueError(f"None of these files holds trials. {' '.join(notes[:3])}")
     used = {name for _, each in opened if isinstance(each, Log) for name in each.columns}
@@ -66,10 +70,12 @@ def load(path: Any, *, columns: Mapping[str, str] | None = None) -> Results:
                 f"`columns` names {name!r}, which is a column of no table here. The table's name "
                 "comes first, as in columns={'task': 'case'}."
             )
-    results = _results(opened, notes)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return results
+    return _results(opened, notes)
+
+
+def load_opened(found: Log | Tables, path: Path) -> Results:
+    """`load` for a file that `open_file` has read already."""
+    return _results([(Source(path), _understood(found, {}, path.name))], [])
 
 
 def _read(source: Source, columns: Mapping[str, str], several: bool) -> Log | Results:
@@ -78,7 +84,8 @@ def _read(source: Source, columns: Mapping[str, str], several: bool) -> Log | Re
     if isinstance(data, Results):
         return data
     if isinstance(data, Path):
-        if is_store(store_path(data)) or (data.suffix == ".db" and not data.stat().st_size):
+        meant = data.suffix.lower() in SUFFIXES_OF_STORES and not source.found
+        if meant or is_store(store_path(data)):
             return read_store(store_path(data))
         name = f"{data.parent.name}/{data.name}" if several else data.name
         try:
@@ -91,18 +98,42 @@ def _read(source: Source, columns: Mapping[str, str], several: bool) -> Log | Re
         found = Tables(from_frame(data, name))
     else:
         found = read_report(data, name) if is_report(data) else open_document(data, name)
+    return _understood(found, columns, name)
+
+
+def _understood(found: Log | Tables, columns: Mapping[str, str], name: str) -> Log:
     log = found.read(columns) if isinstance(found, Tables) else found
     if not log.entries:
         raise NoLog(f"{name} holds no trials.")
+    strike_keys(log)
     return log
 
 
-def _results(opened: list[tuple[Source, Log | Results]], notes: list[str]) -> Results:
-    (source, first), *others = opened
-    if isinstance(first, Results) and not others and source.name is None:
-        return first
-    label([source for source, _ in opened])
-    logs = [log_of(each) if isinstance(each, Results) else each for _, each in opened]
-    for log, (source, _) in zip(logs, opened, strict=True):
-        log.label = source.label
-    return Results(combined(logs, [source.name for source, _ in opened], notes))
+def _without_summaries(opened: Opened, notes: list[str]) -> Opened:
+    """A folder's settings and totals look like trials, but name no cases as the logs there do."""
+    bare = [isinstance(each, Log) and each.is_anonymous for _, each in opened]
+    kept = []
+    for (source, each), anonymous in zip(opened, bare, strict=True):
+        if isinstance(each, Log) and anonymous and source.found and len(opened) > 1:
+            one_each = len({entry.trial.model for entry in each.entries}) == len(each.entries)
+            if one_each or not all(bare):
+                notes.append(
+                    f"Left out: {source.data.name} names no cases, and may be a summary. If it "
+                    "holds trials, name it in a list."
+                )
+                continue
+        kept.append((source, each))
+    return kept
+
+
+def _results(opened: Opened, notes: list[str]) -> Results:
+    (source, results), *others = opened
+    if not isinstance(results, Results) or others or source.name is not None:
+        label([source for source, _ in opened])
+        logs = [log_of(each) if isinstance(each, Results) else each for _, each in opened]
+        for log, (source, _) in zip(logs, opened, strict=True):
+            log.label = source.label
+        results = Results(combined(logs, [source.name for source, _ in opened], notes))
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return results

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evalframe._cases.table import Row, Table, from_records, refuse_gaps
+from evalframe._cases.cells import typed
+from evalframe._cases.table import Row, Table, refuse_gaps
 from evalframe._importers import fields as f
 from evalframe._importers.log import Log
 from evalframe._importers.rows import Columns, read_rows, with_our_names
@@ -44,7 +45,8 @@ def is_evaluation(names: list[str]) -> bool:
 
 
 def is_rag_sample(names: list[str]) -> bool:
-    return {"question", "truth", "answer", "context", "latency"} <= set(names)
+    scores = any(name.startswith("gpt_") or name in _SAMPLE_SCORES for name in names)
+    return scores and {"question", "truth", "answer", "context", "latency"} <= set(names)
 
 
 def read_evaluation(table: Table, columns: Columns) -> Log:
@@ -52,12 +54,16 @@ def read_evaluation(table: Table, columns: Columns) -> Log:
     names = table.names()
     refuse_gaps(len(table.rows), len(names), sum(map(len, table.rows)), table.source)
     outputs = [name for name in names if name.startswith("outputs.") and name.count(".") > 1]
+    for row in table.rows if table.untyped else ():  # its rows, saved as a sheet
+        row.update({name: typed(row[name]) for name in outputs if row[name] is not None})
     # The target's output replaces an input of its name.
-    ordered = sorted(set(names) - set(outputs), key=lambda n: (n[0] == "o", names.index(n)))
-    short = {name: name.partition(".")[2] for name in ordered if "." in name}
+    ordered = sorted(
+        set(names) - set(outputs), key=lambda n: (n.startswith("outputs."), names.index(n))
+    )
+    short = {name: name.partition(".")[2] or name for name in ordered}
     short = {old: new for old, new in short.items() if new != "line_number"}
     rows = [{new: row.get(old) for old, new in short.items()} for row in table.rows]
-    plain = from_records(rows, table.source, table.unit, table.numbers)
+    plain = replace(table, rows=rows)
     wanted = {short.get(old, old): new for old, new in columns.items()}
     had = with_our_names(plain, wanted, {} if "response" in rows[0] else {"answer": "response"})
     keys = list(_score_keys(table, outputs))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
-from evalframe._cases.table import refuse_gaps, refuse_rows
+from evalframe._cases.table import as_text, refuse_gaps, refuse_rows
 from evalframe._importers.lineup import line_up
 from evalframe._importers.log import Entry, Log
 from evalframe._importers.naming import Names, name_models
@@ -21,11 +21,13 @@ def combined(logs: list[Log], given: list[str | None], notes: list[str]) -> Stud
     """`given` has the user's name for each log. `notes` gets what the user should be told."""
     entries = [entry for log in logs for entry in log.entries]
     refuse_rows(len(entries), "`path`")
+    notes += [note for log in logs for note in log.notes]
     cases, ids = line_up(logs, notes)
     for log, new in zip(logs, ids, strict=True):
         for entry in log.entries:
             entry.trial.case = new[entry.case.id]
     names = name_models(logs, given, notes)
+    _settle_levels(logs)
     metrics = _metrics(logs, notes)
     _place_columns(cases, entries, {*_OURS, *metrics})
     _place_context(cases, entries)
@@ -54,14 +56,42 @@ def _free(name: str, taken: Any, prefix: str) -> str:
     return name
 
 
+def _settle_levels(logs: list[Log]) -> None:
+    """Whole numbers that are the same in a case's every row describe it. Others are scores."""
+    for name in {name for log in logs for name in log.unsettled}:
+        having = [log for log in logs if name in log.unsettled]
+        entries = [entry for log in having for entry in log.entries]
+        values = [entry.trial.columns.get(name, entry.case.columns.get(name)) for entry in entries]
+        seen = defaultdict(list)
+        for entry, value in zip(entries, values, strict=True):
+            seen[entry.trial.case].append(as_text(value))
+        is_level = (
+            all(name in log.unsettled for log in logs if name in log.metrics)
+            and all(len(set(each)) == 1 for each in seen.values())
+            and 2 * sum(len(each) > 1 for each in seen.values()) >= len(seen)
+        )
+        for entry, value in zip(entries, values, strict=True):
+            if not is_level:
+                entry.case.columns.pop(name, None)
+                entry.trial.columns.pop(name, None)
+                continue
+            entry.verdicts.pop(name, None)
+            if len(having) < len(logs):  # it may yet be a score, which no other source may inherit
+                entry.trial.columns[name] = value
+        for log in having if is_level else ():
+            del log.metrics[name]
+
+
 def _metrics(logs: list[Log], notes: list[str]) -> dict[str, MetricInfo]:
     """One column for each name, unless its scores are on different scales."""
     groups: dict[str, list[MetricInfo]] = {}
     for log in logs:
         renamed: dict[str, str] = {}
+        spelt = {name.casefold(): name for name in groups if name not in log.metrics}
         for name, info in log.metrics.items():
             others = {*TRIAL_COLUMNS, *renamed.values()}
-            new = _free(name, others if name in others else (), "score")
+            new = name if name in groups else spelt.pop(name.casefold(), name)
+            new = _free(new, others if new in others else (), "score")
             if not all(_comparable(info, other) for other in groups.get(new, ())):
                 new = _free(f"{name} ({log.label})", {*groups, *log.metrics}, "score")
                 notes.append(f"{name!r} has another scale in {log.label}, so there it is {new!r}.")

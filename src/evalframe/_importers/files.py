@@ -7,6 +7,7 @@ from typing import Any
 from evalframe._cases.cells import from_grid
 from evalframe._cases.delimited import read_delimited
 from evalframe._cases.documents import from_document
+from evalframe._cases.files import read_text
 from evalframe._cases.names import ANSWER_NAMES, CHAT_NAMES, folded, spellings
 from evalframe._cases.parquet import read_parquet
 from evalframe._cases.responses import NAMES
@@ -15,7 +16,7 @@ from evalframe._importers import azure, inspect_logs, promptfoo, pydantic_report
 from evalframe._importers import fields as f
 from evalframe._importers.archive import open_archive
 from evalframe._importers.log import Log, NoLog
-from evalframe._importers.rows import Columns
+from evalframe._importers.rows import Columns, holds_messages
 from evalframe._importers.tables import read_trials
 from evalframe._records import StoreError
 
@@ -41,13 +42,13 @@ class Tables:
     @property
     def is_azure(self) -> bool:
         names = self.trials.names()
-        typed = not self.trials.untyped
-        return typed and (azure.is_evaluation(names) or azure.is_rag_sample(names))
+        is_sample = azure.is_rag_sample(names) and not self.trials.untyped
+        return "passed" not in names and (azure.is_evaluation(names) or is_sample)
 
     @property
     def is_log(self) -> bool:
         """Whether these are a tool's records, as against a table of the user's own design."""
-        return self.is_azure or "messages" in self.trials.names()
+        return self.is_azure or holds_messages(self.trials, "messages")
 
     def read(self, columns: Columns) -> Log:
         if not self.is_azure:
@@ -82,12 +83,7 @@ def open_file(path: Path, columns: Columns, source: str) -> Log | Tables:
         )
     if is_parquet:
         return Tables(read_parquet(path, source))
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f'{source} is not UTF-8 text ({error}). Save it as UTF-8; in Excel, as "CSV UTF-8".'
-        ) from None
+    text = read_text(path, source)
     if not is_json and suffix in _DELIMITED:
         return Tables(read_delimited(text, known, source))
     values, lines = f.values_in(text, source)
@@ -113,7 +109,7 @@ def _open_archive(path: Path, known: set[str], source: str) -> Log | Tables:
 
 
 def open_document(document: Any, source: str, known: set[str] = _KNOWN) -> Log | Tables:
-    if isinstance(document, list):
+    if isinstance(document, list) and any(isinstance(each, dict) for each in document):
         return _open_records(document, source) or Tables(from_document(document, known, source))
     if not isinstance(document, dict):
         raise NoLog(f"{source} holds no trials.")
@@ -132,11 +128,14 @@ def open_document(document: Any, source: str, known: set[str] = _KNOWN) -> Log |
             return Tables(from_records(trials, source, "row"), details)
     if isinstance(document.get("messages"), list):
         return Tables(from_records([document], source, "line", [1]))
-    if all(isinstance(each, dict) for each in document.values()) and not any(
-        folded(name) in known for name in document
-    ):
+    if all(
+        isinstance(each, dict) and "passed" not in each for each in document.values()
+    ) and not any(folded(name) in known for name in document):
         raise NoLog(f"{source} holds no list of trials.")  # a summary, or a folder's index
-    return Tables(from_document(document, known, source))
+    try:
+        return Tables(from_document(document, known, source))
+    except ValueError as error:  # in no shape that a table has, as with a file of settings
+        raise NoLog(str(error)) from None
 
 
 def _open_records(records: list[Any], source: str) -> Log | None:

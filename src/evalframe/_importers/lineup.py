@@ -5,16 +5,13 @@ if they ask the same and their expected answers agree. Where a log does not show
 the id is all there is.
 """
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from evalframe._cases.table import as_text
-from evalframe._importers.log import Log
+from evalframe._importers.log import POSITION, Log
 from evalframe._records import Case
 from evalframe._records.plain import digest
-
-_POSITION = re.compile(r"row-\d+")  # the id of a row that has neither an id nor a query
 
 
 @dataclass(eq=False)
@@ -29,7 +26,7 @@ class _Seen:
             same = self.asked == other.asked
         else:
             same = None in (self.task, other.task) or self.task == other.task
-            same = same and not _POSITION.fullmatch(other.case.id)
+            same = same and not POSITION.fullmatch(other.case.id)
         return same and (None in (self.expected, other.expected) or self.expected == other.expected)
 
     def learn(self, other: "_Seen") -> None:
@@ -66,7 +63,7 @@ def line_up(logs: list[Log], notes: list[str]) -> tuple[dict[str, Case], list[di
                 other_task = bool(rival and log.task and rival.task not in (None, log.task))
                 while name in known:
                     name = f"{name} ({log.task if other_task else log.label})"
-                if rival and not other_task and not _POSITION.fullmatch(id_):
+                if rival and not other_task and not POSITION.fullmatch(id_):
                     parted.append(id_)
                 found[id_] = known[name] = replace(seen, case=replace(seen.case, id=name))
             by_id[id_][found[id_]] = None

@@ -1,5 +1,6 @@
 """What every reader returns: one source's trials, before they are lined up with any others."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,7 @@ from evalframe._records import Case, Trial, Turn, Verdict
 from evalframe._store.rows import MetricInfo, ModelInfo
 
 UNNAMED = ""  # the model of a source that names none
+POSITION = re.compile(r"row-\d+")  # the id of a row that has neither an id nor a query
 
 
 class NoLog(ValueError):
@@ -34,6 +36,12 @@ class Log:
     improvised: set[str] = field(default_factory=set)  # cases whose user says new things each time
     columns: set[str] = field(default_factory=set)  # the keys of `columns=` that it had
     label: str = ""  # tells it from the other sources
+    unsettled: set[str] = field(default_factory=set)  # kept as a metric and as a column, for now
+    notes: list[str] = field(default_factory=list)  # what the user should be told
+
+    @property
+    def is_anonymous(self) -> bool:
+        return all(POSITION.fullmatch(entry.case.id) for entry in self.entries)
 
     def fill(self, verdict: Verdict) -> None:
         """Give each answered trial this verdict for the metrics that have none of it."""

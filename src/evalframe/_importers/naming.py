@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from evalframe._cases.responses import give_free_repetitions
-from evalframe._importers.log import UNNAMED, Log
+from evalframe._importers.log import UNNAMED, Entry, Log
 from evalframe._records import Trial
 
 Names = dict[str, str]  # a log's own name for each model, and the new one
@@ -42,7 +42,7 @@ def name_models(logs: list[Log], given: list[str | None], notes: list[str]) -> l
     for log, renamed in zip(logs, names, strict=True):
         for entry in log.entries:
             entry.trial.model = renamed[entry.trial.model]
-    _refuse_copies(logs)
+    _refuse_copies(logs, notes)
     _number(entry.trial for log in logs for entry in log.entries)
     return names
 
@@ -70,10 +70,16 @@ def _rivals(
     return {new: sorted(rivals) for new, rivals in found.items()}
 
 
-def _refuse_copies(logs: list[Log]) -> None:
+def _refuse_copies(logs: list[Log], notes: list[str]) -> None:
     """A converted or retried log holds trials that another log has too."""
     first: dict[object, Log] = {}
-    for log in logs:
+    for log in logs if len(logs) > 1 else ():
+        whole = frozenset(map(_content, log.entries))
+        if (other := first.setdefault(whole, log)) is not log:
+            told = f"{other.label} and {log.label} hold the very same trials"
+            if any(entry.trial.latency_s for entry in log.entries):
+                raise ValueError(f"{told}, which would count twice. Leave one out.")
+            notes.append(f"{told}, which count twice. If one is a copy, leave it out.")
         for t in (entry.trial for entry in log.entries):
             if t.started_at is not None and t.latency_s is not None:
                 key = t.model, t.case, t.repetition, t.started_at, t.latency_s
@@ -83,6 +89,11 @@ def _refuse_copies(logs: list[Log]) -> None:
                         f"{t.case!r}, which would count twice for {t.model!r}. Leave one out, or "
                         "give them different names."
                     )
+
+
+def _content(entry: Entry) -> tuple[object, ...]:
+    t, scores = entry.trial, (verdict.value for verdict in entry.verdicts.values())
+    return t.model, t.case, t.repetition, t.status, t.response, t.started_at, t.latency_s, *scores
 
 
 def _number(trials: Iterable[Trial]) -> None:

@@ -10,6 +10,7 @@ from evalframe._cases.fields import context_of
 from evalframe._cases.names import CASE_NAMES, folded, spellings
 from evalframe._cases.table import clean, refuse_gaps
 from evalframe._cases.trials import calls_made
+from evalframe._engine.redaction import Redactor
 from evalframe._importers import fields as f
 from evalframe._importers.faults import status_of
 from evalframe._importers.fields import Json
@@ -92,10 +93,11 @@ def _test(result: Json) -> Json:
 
 def _models(results: list[Json], summary: Json) -> list[str]:
     """A name for each result's pair of provider and prompt."""
-    keys = []
+    keys, redactor = [], Redactor(())
     for result in results:
         provider, prompt = f.mapping(result, "provider"), f.mapping(result, "prompt")
         name = f.text(provider, "label") or f.text(provider, "id") or ""
+        name = redactor.error(name) if "://" in name else name  # an address may hold a key
         label = f.text(prompt, "label") or f.text(prompt, "display") or ""
         keys.append((f.count(result, "promptIdx") or 0, name, label))
     head = f.mappings(f.mapping(summary, "table", "head"), "prompts")

@@ -1,12 +1,13 @@
 """A table's rows as trials, apart from their scores. `_cases` does most of that."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
 from evalframe._cases.cells import restore_types
 from evalframe._cases.names import CHAT_NAMES, folded, rename
 from evalframe._cases.responses import NAMES, responses_in
-from evalframe._cases.table import Row, Table, as_text, is_blank
+from evalframe._cases.table import Row, Table, as_text, is_blank, shown
 from evalframe._cases.trials import error_in, is_unknown, number_in
 from evalframe._importers import fields as f
 from evalframe._importers.faults import status_of
@@ -23,6 +24,12 @@ _WEAK = {
     "latency_s": ("end_to_end_latency_s", "latency_seconds"),
     "input_tokens": ("number_input_tokens",),
     "output_tokens": ("number_output_tokens",),
+}
+# Other programs' words for our statuses. After an error, its text says whose fault it was.
+_STATES = {
+    **dict.fromkeys(("completed", "complete", "done", "finished", "succeeded"), "ok"),
+    **dict.fromkeys(("failed", "failure", "errored"), "error"),
+    **dict.fromkeys(("skipped", "cancelled", "canceled", "pending"), "unavailable"),
 }
 _TIMES, _TOKENS = ("latency_s", "ttft_s"), ("input_tokens", "output_tokens")
 _USAGE = ("prompt_tokens", "completion_tokens", *_TOKENS)
@@ -47,22 +54,32 @@ def with_our_names(table: Table, columns: Columns, defaults: Columns | None = No
     for row in table.rows:
         if isinstance(usage := row.get("usage"), dict):  # as OpenAI's API reports it
             row |= {name: usage[name] for name in usage if name in _USAGE and name not in row}
-    rename(table, wanted, _NAMES, _WEAK)
+    weak = dict(_WEAK)
+    chats = [present[name] for name in weak["query"] if name in present]
+    if not any(holds_messages(table, name) for name in chats):
+        del weak["query"]  # `messages` may be a count
+    rename(table, wanted, _NAMES, weak)
     return set(had)
+
+
+def holds_messages(table: Table, name: str) -> bool:
+    cells = (row.get(name) for row in table.rows)
+    return any(isinstance(c, list | dict) or (isinstance(c, str) and "role" in c) for c in cells)
 
 
 def own_columns(table: Table) -> list[str]:
     return [name for name in table.names() if name not in _NAMES]
 
 
-def read_rows(table: Table, scored: list[bool]) -> Log:
+def read_rows(table: Table, scored: list[bool], exported: bool = False) -> Log:
     """One entry for each row. A row that is `scored` was answered, though it shows no response."""
     names, own = set(table.names()), own_columns(table)
     restore_types(table, own)
     replies = "response" in names or any(_is_chat(row.get("query")) for row in table.rows)
     for position, row in enumerate(table.rows):
-        with f.at(table.place(position)):
-            _settle(row, answered=scored[position] or not replies)
+        if not exported:
+            with f.at(table.place(position)):
+                _settle(row, answered=scored[position] or not replies)
     cases, trials = responses_in(table, own)
     known, log = {case.id: case for case in cases}, Log()
     for row, trial in zip(table.rows, trials, strict=True):
@@ -94,15 +111,19 @@ def _settle(row: Row, *, answered: bool) -> None:
     code = code and code.removesuffix(".0")
     with suppress(ValueError):
         code = None if code and (200 <= int(code) < 300 or not int(code)) else code
-    stated = not is_unknown(row.get("status"))
+    if re.fullmatch(r"-?\d*\.\d*[1-9]\d*", error_in(row.get("error")) or ""):
+        raise ValueError(
+            f"`error` says why a trial failed, got {shown(row['error'])}. If it is a score, give "
+            "the column another name in `columns`."
+        )
     if error := ": ".join(filter(None, [code, error_in(row.get("error"))])):
         row["error"] = error
-    if stated:
-        return
-    if error:
-        row["status"] = status_of(error) if is_blank(row.get("response")) else "error"
+    status = None if is_unknown(row.get("status")) else as_text(row["status"]).strip()
+    status = status and _STATES.get(status.casefold(), status)
+    if error and (status or "error").casefold() == "error":
+        status = status_of(error)
+    row["status"] = status = status or ("ok" if answered else None)
+    if (state := (status or "").casefold()) in ("error", "timeout", "unavailable"):
         for name in (*_TIMES, *_TOKENS):
-            if row["status"] == "unavailable" or as_text(row.get(name)) in ("0", "0.0"):
+            if state == "unavailable" or as_text(row.get(name)) in ("0", "0.0", "-1"):
                 row[name] = None
-    else:
-        row["status"] = "ok" if answered else None

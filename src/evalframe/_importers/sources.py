@@ -16,13 +16,13 @@ from evalframe._records import near_matches
 from evalframe._results import Results
 
 _SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".parquet")
-_SUFFIXES_OF_STORES = (".db", ".sqlite", ".sqlite3")
+SUFFIXES_OF_STORES = (".db", ".sqlite", ".sqlite3")
 _BESIDE_A_STORE = ("-wal", "-shm", "-journal", ".lock")
 
 
 @dataclass
 class Source:
-    data: Any  # a resolved path, Results, a frame, a report, or the dict that a tool returned
+    data: Any  # an absolute path, Results, a frame, a report, or the dict that a tool returned
     name: str | None = None  # the model's, from a mapping
     found: bool = False  # in a folder or by a pattern, and so perhaps no log
     label: str = ""
@@ -37,7 +37,10 @@ def sources_of(given: Any) -> list[Source]:
         raise ValueError(f"`path` names nothing to load, got {shown(given)}.")
     seen = set()
     for source in sources:
-        key = source.name, source.data if isinstance(source.data, Path) else id(source.data)
+        key = (
+            source.name,
+            source.data.resolve() if isinstance(source.data, Path) else id(source.data),
+        )
         if key in seen:
             raise ValueError(
                 f"`path` has {_named(source.data)} twice, which would count its trials twice."
@@ -54,7 +57,7 @@ def label(sources: list[Source]) -> None:
         if len(set(map(part, paths))) == len(paths):
             break
     labels = [
-        part(source.data) if isinstance(source.data, Path) else f"source {at}"
+        part(source.data) if isinstance(source.data, Path) else source.name or f"source {at}"
         for at, source in enumerate(sources, start=1)
     ]
     if len(sources) == 1 and not paths:
@@ -113,7 +116,7 @@ def _files(path: Path, name: str | None) -> Iterator[Source]:
         yield Source(Path(os.path.abspath(path)), name)  # noqa: PTH100  a link keeps its name
         return
     if path.is_dir():
-        suffixes = (*_SUFFIXES, *_SUFFIXES_OF_STORES)
+        suffixes = (*_SUFFIXES, *SUFFIXES_OF_STORES)
         found = [each for each in path.iterdir() if each.suffix.lower() in suffixes]
     elif path.exists():
         raise ValueError(f"{str(path)!r} is a device or a pipe. Name a file.")

@@ -1,9 +1,6 @@
 """A plain table with one row per trial, which may be a log of messages or an export of ours."""
 
-import math
 import re
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +11,7 @@ from evalframe._cases.names import folded
 from evalframe._cases.table import Table, as_text, refuse_gaps, shown
 from evalframe._cases.trials import DECIMAL_COMMA, is_unknown
 from evalframe._importers import exports
+from evalframe._importers.doubts import doubts, refuse_totals
 from evalframe._importers.log import Log, NoLog
 from evalframe._importers.rows import Columns, own_columns, read_rows, with_our_names
 from evalframe._importers.scores import NUMBER, PASS_FAIL, UNSCORED, scored
@@ -22,8 +20,9 @@ from evalframe._store.rows import MetricInfo
 Cells = list[Any]
 
 # Without `passed`, the first of these that holds nothing but passes and fails stands for it.
+# `success` comes late, since it may only say that the request went through.
 _MARKS = (
-    *("pass", "success", "correct", "iscorrect", "resolved", "solved"),
+    *("pass", "correct", "iscorrect", "resolved", "solved", "success"),
     *("outcome", "verdict", "result", "reward", "score"),
 )
 _SCORES = ("score", "reward", "rating")
@@ -32,6 +31,9 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect", "failure"), False),
 }
 _OF_TRIALS = {"response", "status", "error", "latency_s", "latency_ms", "ttft_s", "ttft_ms"}
+_VERDICT = "true or false, yes or no, pass or fail, or 1 or 0"
+_NUMBER = "a number with a decimal point and no unit or thousands separator"
+_PERCENT = re.compile(r"(-?\d+(?:[.,]\d+)?)\s*%")
 _WHOLE = re.compile(r"[-+]?\d+")
 
 
@@ -45,22 +47,41 @@ def read_trials(table: Table, columns: Columns, scores: Table | None = None) -> 
     if exported:
         exports.restore(table)
     had = with_our_names(table, columns)
-    found = _score_columns(table)
-    names, mark = set(table.names()), _mark(found)
+    if not exported:
+        refuse_totals(table)
+        _spread(table)
+    notes: list[str] = []
+    measures = measured_columns(pd.DataFrame(columns=own_columns(table), dtype=float), ())
+    if scores is not None:
+        listed = {row.get("metric") for row in scores.rows}
+        measures = [name for name in own_columns(table) if name in listed]
+    found = _score_columns(table, measures, notes)
+    names, mark = set(table.names()), _mark(found, table.source, notes)
+    unsettled = set() if scores else {n for n, cells in found.items() if _may_be_a_level(n, cells)}
+    sure = {name: cells for name, cells in found.items() if name not in unsettled}
     for row in table.rows:
-        for name in found:
+        for name in sure:
             row.pop(name, None)
-    answered = [any(c[at] is not None for c in found.values()) for at in range(len(table.rows))]
+    telltale = (sure or found).values()
+    answered = [any(c[at] is not None for c in telltale) for at in range(len(table.rows))]
     telling = mark or names & _OF_TRIALS or any(folded(name) in _SCORES for name in found)
     silent = not (telling or (found and names & {"model", "repetition"}))
-    log = Log() if silent and "query" not in names else read_rows(table, answered)
+    log = Log() if silent and "query" not in names else read_rows(table, answered, exported)
     if silent and not any(entry.trial.response or entry.trial.spans for entry in log.entries):
         raise NoLog(
             f"{table.source} has no column of responses, scores or times among "
             f"{', '.join(map(repr, before[:30]))}. Say which is which, as in columns={{'its name': "
             "'passed'}. A file of cases is read by ef.read_cases."
         )
-    log.columns = had
+    log.columns, log.unsettled = had, unsettled
+    log.notes = [*notes, *doubts(table, log, [name for name in measures if name not in found])]
+    if mark and not exported:
+        pairs = zip(log.entries, found[mark], strict=True)
+        if count := sum(bool(cell) and entry.trial.status != "ok" for entry, cell in pairs):
+            log.notes.append(
+                f"{count:,} of the rows of {table.source} pass by {mark!r} but have an error, so "
+                "they don't count as passes. If they should, rename `error` in `columns`."
+            )
     for name, cells in found.items():
         if name == "passed" and exported and not exports.has_marks(log, cells):
             continue
@@ -79,6 +100,19 @@ def read_trials(table: Table, columns: Columns, scores: Table | None = None) -> 
     return log
 
 
+def _spread(table: Table) -> None:
+    """Scores in an object, and verdicts under `status`, as columns of their own."""
+    states = [as_text(row.get("status")).strip().casefold() for row in table.rows]
+    graded = bool({"pass", "passed", "fail"} & set(states))
+    for row, state in zip(table.rows, states, strict=True):
+        if graded and state in _WORDS:
+            row.setdefault("passed", _WORDS[state])
+            row["status"] = None
+        for holder in ("scores", "metrics"):
+            if isinstance(inner := row.get(holder), dict) and not inner.keys() & row.keys():
+                row |= {str(name): value for name, value in row.pop(holder).items()}
+
+
 def _declared(name: str) -> MetricInfo:
     if is_spent(pd.Series(name=name, dtype=float)):
         return replace(NUMBER, higher_is_better=False)
@@ -91,6 +125,8 @@ def _value(cell: Any) -> Any:
         return None
     if isinstance(cell, str):
         text = cell.strip()
+        if share := _PERCENT.fullmatch(text):  # as a spreadsheet saves 0.5
+            text = f"{share[1].replace(',', '.')}e-2"
         if text.casefold() in _WORDS:
             return _WORDS[text.casefold()]
         if not re.match(r"0\d", text) and "_" not in text:  # 007 is a name
@@ -101,58 +137,53 @@ def _value(cell: Any) -> Any:
     return cell
 
 
-def _score_columns(table: Table) -> dict[str, Cells]:
-    """The columns that measure a trial, as against those that describe its case."""
-    own, found = own_columns(table), {}
-    measures = measured_columns(pd.DataFrame(columns=own, dtype=float), ())
+def _score_columns(table: Table, measures: list[str], notes: list[str]) -> dict[str, Cells]:
+    """The columns of numbers or verdicts. One odd cell must not quietly turn them into text."""
+    found = {}
     for name in [*measures, *(["passed"] if "passed" in table.names() else [])]:
-        cells = [row.get(name) for row in table.rows]
-        try:
-            values = list(map(_value, cells))
-        except ValueError:
-            values = []
-        if name == "passed" or (folded(name) in _SCORES and not values):
-            _refuse_strays(table, name, cells)
-        if name == "passed" or any(value is not None for value in values):
-            found[name] = values
-    return {name: v for name, v in found.items() if not _describes_the_case(table, name, v)}
+        values, strays = [], []
+        for at, row in enumerate(table.rows):
+            try:
+                values.append(_value(row.get(name)))
+            except ValueError:
+                strays.append(at)
+            else:
+                if name == "passed" and values[-1] not in (0, 1, None):
+                    strays.append(at)
+        known = [value for value in values if value is not None]
+        if not strays:
+            if known or name == "passed":
+                found[name] = values
+            continue
+        mostly = len(known) > len(strays)
+        is_score = folded(name) in _SCORES
+        is_mark = folded(name) in _MARKS and not is_score and mostly and set(known) <= {0, 1}
+        need = _VERDICT if name == "passed" or is_mark else _NUMBER
+        cell = shown(table.rows[strays[0]][name])
+        told = f"{table.place(strays[0])}: `{name}` is {need}, got {cell}."
+        if need is _VERDICT or (is_score and known):
+            raise ValueError(
+                f"{told} Correct or empty the cell, or give the column another name in `columns`."
+            )
+        if mostly and any(isinstance(value, float) for value in known):
+            notes.append(f"{told} So the column is text, and no metric.")
+    return found
 
 
-def _refuse_strays(table: Table, name: str, cells: Cells) -> None:
-    """One odd cell must not quietly turn the scores into a column of text."""
-    values: Cells = [math.nan] * len(cells)
-    for at, cell in enumerate(cells):
-        with suppress(ValueError):
-            values[at] = _value(cell)
-    if name == "passed":
-        strays = [at for at, value in enumerate(values) if value not in (0, 1, None)]
-        need = "true or false, yes or no, pass or fail, or 1 or 0"
-    else:
-        strays = [at for at, value in enumerate(values) if value is math.nan]
-        need = "a number with a decimal point and no unit or thousands separator"
-        if len(strays) + values.count(None) == len(cells):
-            return
-    for at in strays:
-        raise ValueError(
-            f"{table.place(at)}: `{name}` is {need}, got {shown(cells[at])}. Correct or empty "
-            "the cell, or give the column another name in `columns`."
-        )
+def _may_be_a_level(name: str, values: Cells) -> bool:
+    """Whole numbers may describe the case. Only all the sources together can tell."""
+    is_score = folded(name) in ("passed", *_MARKS, *_SCORES)
+    return not is_score and not any(isinstance(value, float) for value in values)
 
 
-def _describes_the_case(table: Table, name: str, values: Cells) -> bool:
-    """Whether these are whole numbers, such as a level, that are the same in a case's every row."""
-    if name == "passed" or folded(name) in (*_MARKS, *_SCORES):
-        return False
-    if any(isinstance(value, float) for value in values):
-        return False
-    seen: defaultdict[str, list[Any]] = defaultdict(list)
-    for row, value in zip(table.rows, values, strict=True):
-        if (case := row.get("case", row.get("query"))) is not None:
-            seen[as_text(case)].append(value)
-    groups = seen.values()
-    return any(len(each) > 1 for each in groups) and all(len(set(each)) == 1 for each in groups)
-
-
-def _mark(found: dict[str, Cells]) -> str | None:
+def _mark(found: dict[str, Cells], source: str, notes: list[str]) -> str | None:
     binary = {folded(name): name for name, values in found.items() if set(values) <= {0, 1, None}}
-    return next((binary[name] for name in ("passed", *_MARKS) if name in binary), None)
+    if "passed" in binary:
+        return binary["passed"]
+    first, *others = [binary[name] for name in _MARKS if name in binary] or [""]
+    for other in [name for name in others if found[name] != found[first]][:1]:
+        notes.append(
+            f"In {source}, {first!r} decides `passed`, and {other!r} disagrees with it. To "
+            f"choose, pass columns={{{other!r}: 'passed'}}, or the same for {first!r}."
+        )
+    return first or None
