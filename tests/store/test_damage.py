@@ -45,11 +45,11 @@ HARM = {
     "not UTF-8": "UPDATE trials SET response = CAST(x'c328' AS TEXT)",
     "half a repetition": "UPDATE trials SET repetition = repetition + 0.5",
     "unknown status": "UPDATE trials SET status = 'fine'",
-    "no such time": "UPDATE trials SET started_at = 1e300",
     "text for a score": "UPDATE scores SET value = 'high'",
     "unknown kind": "UPDATE definitions SET kind = 'plugin'",
     "no turns": edited("definitions", "turns", "[]", "kind = 'case'"),
     "short scale": edited("definitions", "scale", "[1]", "kind = 'metric'"),
+    "text for a threshold": edited("definitions", "threshold", '"1/0"', "kind = 'metric'"),
     "nested case": edited("definitions", "columns.topic", NESTED, "kind = 'case'"),
     "10^12 repetitions": edited("runs", "repetitions", 10**12),
     "text for repetitions": edited("runs", "repetitions", '"many"'),
@@ -71,6 +71,8 @@ HARM = {
 ODD = {
     "own view": f"CREATE VIEW pragma_user_version AS {ENDLESS}",
     "own index": "CREATE INDEX by_status ON trials (status, model); ANALYZE",
+    "quoted index": "CREATE INDEX [a-b] ON `trials` ([status] DESC); VACUUM",
+    "no such time": "UPDATE trials SET started_at = 1e300",
     "interrupted early": edited("runs", "repetitions", 3_000_000),
     "many definitions": """
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
@@ -140,6 +142,11 @@ def test_a_page_that_is_reached_twice_is_not_read_twice(tmp_path):
     path.write_bytes(data)
     with pytest.raises(StoreError, match="damaged"):
         ef.load(path)
+
+
+def test_a_schema_that_is_not_text_is_refused():
+    with pytest.raises(StoreError, match="damaged"):
+        used(SOUND.read_bytes().replace(b"CREATE TABLE runs", b"CREATE T\x9eBLE runs"))
 
 
 def used(data, script=""):

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import pickle
 import sqlite3
 import tempfile
@@ -124,6 +125,36 @@ def test_results_can_be_passed_on(passed_on):
     results = passed_on(results)
     gc.collect()
     check(results)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_reads_the_text_and_leaves_it():
+    results = study()
+    if not (child := os.fork()):
+        try:
+            check(results)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    check(results)
+
+
+def test_a_disk_that_fills_and_clears_mixes_up_no_text(monkeypatch):
+    append, calls = shelf._File.append, []
+
+    def at_times(file, data):
+        calls.append(data)
+        if len(calls) % 2:
+            return append(file, data)
+        file._file.write(data[:100])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(shelf, "_BATCH", 1)
+    monkeypatch.setattr(shelf._File, "append", at_times)
+    check(study())
+    assert len(calls) == 8
 
 
 def test_kept_repriced_and_rescored_trials_keep_their_text(tmp_path):

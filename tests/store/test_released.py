@@ -4,7 +4,10 @@
 """
 
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -67,6 +70,31 @@ def test_a_released_store_opens_whole_and_resumes(fixture, endpoint, tmp_path):
 
     assert study(endpoint, store).stopped is None
     assert not endpoint.requests
+
+
+def test_an_ordinary_study_is_defined_as_the_first_release_would_read_it(endpoint, tmp_path):
+    def fields(path):
+        query = "SELECT DISTINCT kind, json_each.key FROM definitions, json_each(body)"
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
+            return set(db.execute(query))
+
+    study(endpoint, tmp_path / "s.db")
+    assert fields(tmp_path / "s.db") == fields(FIXTURES / "format-1.db")
+
+
+def test_a_pass_mark_that_was_a_fraction_opens_and_is_not_scored_again(tmp_path):
+    scored = []
+
+    def share(response):
+        scored.append(response)
+        return len(response) / 4
+
+    metric = ef.metric(share, threshold=Fraction(2, 3), scale=(Fraction(0), Fraction(3, 2)))
+    for _ in range(2):
+        run(str.upper, ["ab", "abc"], [metric], store=tmp_path / "s.db")
+    assert len(scored) == 2
+    table = ef.summary(ef.load(tmp_path / "s.db"), ["passed", "share"])
+    assert table["estimate"].tolist() == [0.5, 0.625]
 
 
 if __name__ == "__main__":

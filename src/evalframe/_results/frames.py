@@ -97,8 +97,9 @@ def trials_frame(
     columns["passed"] = _column([each.passed for each in found["passed"]], "boolean")
     timing = {"latency_s": "float64", "ttft_s": "float64", **_USAGE, "attempts": "Int64"}
     columns |= {name: own(name, dtype) for name, dtype in timing.items()}
-    micro = (own("started_at", "float64") * 1e6).round().astype("Int64")
-    columns["started_at"] = pd.to_datetime(micro, unit="us", utc=True)
+    started = own("started_at", "float64")  # a log may give a number that is no time at all
+    micro = (started.where(started.abs() < 9e12) * 1e6).round().astype("Int64")
+    columns["started_at"] = pd.to_datetime(micro, unit="us", utc=True, errors="coerce")
     for name in study.metrics:
         columns[name] = _column([each.value for each in found[name]], "float64")
     for name in dict.fromkeys(name for case in cases for name in case.columns):

@@ -31,6 +31,8 @@ def is_store(path: Path) -> bool:
             return bool(connection.execute("PRAGMA page_count").fetchone()[0])
     except sqlite3.DatabaseError as error:
         return error.sqlite_errorname != "SQLITE_NOTADB"
+    except UnicodeDecodeError:  # SQLite's message quotes a damaged schema
+        return True
 
 
 def store_path(path: str | os.PathLike[str]) -> Path:
@@ -225,10 +227,15 @@ class Store:
 def definition_rows(study: Study, stored: Study) -> list[tuple[str, str, str]]:
     """The rows that make the study's definitions the current ones."""
 
+    def text(definition: Any) -> str:
+        fields = plain(definition)
+        # Releases that know no `unit` can then read any study that has none.
+        return to_json({k: v for k, v in fields.items() if k != "unit" or v is not None})
+
     def differing(kind: str, new: Mapping[str, Any], old: Mapping[str, Any]) -> Iterable[Any]:
         for name, value in new.items():
-            body = to_json(plain(value))
-            if name not in old or body != to_json(plain(old[name])):
+            body = text(value)
+            if name not in old or body != text(old[name]):
                 yield kind, name, body
 
     return [

@@ -39,14 +39,13 @@ SOUND_TRIAL = f"""
     AND {_typed("real null", "latency_s", "ttft_s", "cost_usd", "started_at")}
     AND {_typed("integer null", "input_tokens", "output_tokens", "attempts")}
     AND {_typed("integer", "repetition")}
-    AND status IN ('ok', 'error', 'timeout', 'unavailable')
-    AND ifnull(started_at, 0) BETWEEN -9e12 AND 9e12"""
+    AND status IN ('ok', 'error', 'timeout', 'unavailable')"""
 SOUND_SCORE = f"""
     {_typed("integer", "trial")} AND {_typed("text", "metric", "fingerprint", "parts")}
     AND {_typed("real null", "value")} AND ifnull(passed, 0) IN (0, 1)
     AND status IN ('ok', 'not_applicable', 'error')"""
 
-_PLAIN_INDEX = re.compile(r'CREATE INDEX [\w" ]+\([\w", ]+\)')
+_PLAIN_INDEX = re.compile(r'CREATE INDEX [\w"`\[\] -]+\([\w"`\[\], ]+\)')
 
 
 def check_schema(connection: sqlite3.Connection) -> None:

@@ -4,10 +4,14 @@ Each function raises one of `MALFORMED`. Whatever users and models may fill free
 """
 
 import json
+import re
 from collections.abc import Iterable
 from datetime import datetime
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
+
+from evalframe._records.plain import too_deep
 
 MAX_TRIALS = 20_000_000  # that one run may ask for
 MAX_DEPTH = 200  # of a definition, a run's record or a label
@@ -16,6 +20,7 @@ MALFORMED = (ValueError, TypeError, LookupError, RecursionError, OverflowError)
 _NONE = type(None)
 _TEXT, _WHOLE, _NUMBER = (str, _NONE), (int, _NONE), (int, float, _NONE)
 _COUNTS = ("turn", "parent", "input_tokens", "output_tokens")
+_FRACTION = re.compile(r"-?\d{1,99}(/[1-9]\d{0,99})?")
 _STOPS = (None, "decided", "interrupt", "cost_cap", "fault")
 
 
@@ -58,7 +63,7 @@ _METRIC = _Shape(
     identity=str,
     needs=list,
     requires=list,
-    threshold=_NUMBER,
+    threshold=(*_NUMBER, str),
     scale=(list, _NONE),
     kind=_TEXT,
     on_error=str,
@@ -109,10 +114,22 @@ def definition(kind: str, name: str, text: str) -> dict[str, Any]:
                 _names([part["text"]] if part.get("type") == "text" else ())
         _each(_MESSAGE, body["history"])
         _each(_CALL, body.get("expected_tools") or ())
-    elif (scale := body.get("scale")) is not None:
-        ends = [end for end in scale if isinstance(end, int | float)]
-        _hold(len(scale) == len(ends) == 2, "a scale is not two numbers")
+    elif kind == "metric":
+        if body.get("threshold") is not None:
+            body["threshold"] = _mark(body["threshold"])
+        if body.get("scale") is not None:
+            _hold(len(body["scale"]) == 2, "a scale is not two numbers")
+            body["scale"] = list(map(_mark, body["scale"]))
     return body
+
+
+def _mark(value: Any) -> float:
+    """A threshold, or an end of a scale. One that was a `Fraction` is stored as its text."""
+    if isinstance(value, str) and _FRACTION.fullmatch(value):
+        return float(Fraction(value))
+    if not isinstance(value, int | float):
+        raise TypeError("a threshold or a scale is not a number")
+    return value
 
 
 def run(text: str) -> dict[str, Any]:
@@ -159,13 +176,8 @@ def parts(text: str) -> list[dict[str, Any]]:
 def _shallow(text: str) -> Any:
     """Parse JSON that is later hashed and copied by functions that recurse."""
     body = json.loads(text)
-    level = [body] if text.count("[") + text.count("{") > MAX_DEPTH else []
-    for _ in range(MAX_DEPTH):
-        if not level:
-            break
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
-    _hold(not level, f"its JSON is nested more than {MAX_DEPTH} deep")
+    deep = text.count("[") + text.count("{") > MAX_DEPTH and too_deep(body, MAX_DEPTH)
+    _hold(not deep, f"its JSON is nested more than {MAX_DEPTH} deep")
     return body
 
 
