@@ -1,12 +1,14 @@
 """The live estimates, with a stand-in for the kernel's output. test_browser has the real one."""
 
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 import evalframe as ef
-from evalframe._widgets import live, markup, tally
+from evalframe._results import wording
+from evalframe._widgets import live, tally
 from tests.support.quick import run
 
 CASES = [str(number) for number in range(20)]
@@ -72,11 +74,30 @@ def test_the_estimates_are_those_of_the_trials_so_far(shown, monkeypatch):
     for model, rows in table.groupby("model"):
         line = next(line for line in state.splitlines() if line.startswith(model))
         expected = [
-            markup.estimate(row) + f", {row['n_missing']} missing" * bool(row["n_missing"])
+            wording.estimate(row) + f", {row['n_missing']} missing" * bool(row["n_missing"])
             for row in rows.to_dict("records")
         ]
         assert " ".join([model, "20", *expected]) in " ".join(line.split())
     assert shown[-1] is None
+
+
+def test_a_failure_that_was_seen_before_a_crash_counts(shown):
+    waiting = pausing(shown, "after 20")
+
+    async def crashing(query, repetition):
+        if int(await waiting(query, repetition)) < 5:
+            raise RuntimeError("crash")
+        return query
+
+    def leaked(trial):
+        return trial.status != "ok"
+
+    metric = ef.metric(leaked, scale=(0, 1), on_error="missing", higher_is_better=False)
+    run(crashing, CASES, [replace(metric, reads_failures=True)], repetitions=2, progress=True)
+    header, row = next(state for state in shown if "after 20" in state).splitlines()[1:3]
+    cell = row[header.index("leaked (lower is better)") : header.index("latency")]
+    assert cell.startswith("0.25 [")
+    assert "missing" not in cell
 
 
 def test_a_resumed_run_counts_the_stored_trials(shown, tmp_path):

@@ -2,16 +2,20 @@
 
 import html
 import math
+import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evalframe._analysis.quantiles import quantiles
+from evalframe._analysis.redteam.refusals import is_probed
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import counted
 from evalframe._records.text import printable
+from evalframe._results import wording
 from evalframe._results.outcomes import COSTS
+from evalframe._results.style import inert
 
 if TYPE_CHECKING:
     from evalframe._results.results import Results
@@ -34,15 +38,17 @@ def as_text(results: "Results") -> str:
     # Whichever of models and measures is fewer runs across, so that it fits a terminal.
     table = table.T if len(table) <= 4 else table
     shown = table.rename(index=printable, columns=printable).to_string()
-    return "\n".join([*map(printable, lines), "", shown, "", caption])
+    return "\n".join(
+        [*map(printable, lines), "", shown, "", textwrap.fill(printable(caption), 100)]
+    )
 
 
 def as_html(results: "Results") -> str:
     lines, table, caption = _overview(results)
     head = "<br>".join(map(html.escape, lines))
-    body = "" if table.empty else f"{table.to_html(border=0)}<p><small>{caption}</small></p>"
-    # The classes keep MathJax from reading dollar signs as formulas.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}</p>{body}</div>'
+    below = f"<p><small>{html.escape(caption)}</small></p>"
+    body = "" if table.empty else table.to_html(border=0) + below
+    return inert(f"<p>{head}</p>{body}")
 
 
 def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
@@ -57,6 +63,9 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
         n = len(results._unrun)
         left = f"{counted(n, 'trial')} not run" if n else "scores or retries may be missing"
         lines.append(_STOPPED[results.stopped].format(left=left))
+    if skipped := Counter(model for model, _, _ in study.skipped()):
+        listed = ", ".join(f"{n:,} for {model}" for model, n in skipped.items())
+        lines.append(f"Cases that don't apply, and were skipped: {listed}.")
     for each in results.decisions:
         against = " against ".join(each.models)
         mark = "" if each.at_least is None else f" at least {each.at_least:g}"
@@ -67,16 +76,20 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
 
     results = results._figures([])
     columns: dict[str, dict[Any, str]] = {}
-    for name in results._measures():
+    measures, red_team = results._measures(), is_probed(results)
+    over, unit = "repetitions" if len(study.cases) == 1 else "cases", measures[COSTS[0]].unit
+    for name, measure in measures.items():
         if name not in COSTS and not results._rows(name).empty:
             rows = summary(results, name).to_dict("records")
-            columns[name] = {row["model"]: _estimate(row) for row in rows}
+            columns[wording.directed(name, measure)] = {
+                row["model"]: wording.estimate(row) + wording.missing(row) for row in rows
+            }
     for name, label in (("latency_s", "latency"), ("ttft_s", "first token")):
         if trials[name].notna().any():
             timeouts = set(trials.loc[trials["status"] == "timeout", "model"])
             found = quantiles(results, name, q=(0.5, 0.9))
             columns[f"{label} P50 / P90"] = {
-                model: " / ".join(_seconds(x) for x in group["estimate"])
+                model: " / ".join(map(_seconds, group["estimate"]))
                 + (" (with timeouts)" if model in timeouts else "")
                 for model, group in found.groupby("model", observed=True)
             }
@@ -92,21 +105,9 @@ def _overview(results: "Results") -> tuple[list[str], pd.DataFrame, str]:
             for model, group in trials.groupby("model")["status"]
         }
     table = pd.DataFrame(columns, index=list(study.models), dtype=object).fillna(_UNKNOWN)
-    about = "this case run again" if len(study.cases) == 1 else "new cases like these"
-    return lines, table, f"Means with 95% intervals for {about}. See ef.summary for more."
-
-
-def _estimate(row: dict[Any, Any]) -> str:
-    def number(value: float) -> str:
-        return f"{value:,.2f}" if 0.1 <= abs(value) < 1e9 or value == 0 else f"{value:.2g}"
-
-    text = _UNKNOWN if math.isnan(row["estimate"]) else number(row["estimate"])
-    if not math.isnan(row["ci_low"]):
-        text += f" [{number(row['ci_low'])}, {number(row['ci_high'])}]"
-    return text + (f", {row['n_missing']:,} missing" if row["n_missing"] else "")
+    more = f"{wording.TWO_RATES} See ef.suites.breaches" if red_team else "See ef.summary"
+    return lines, table, f"{wording.basis(over, unit)} {more} for more."
 
 
 def _seconds(value: float) -> str:
-    if math.isnan(value):
-        return _UNKNOWN
-    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
+    return _UNKNOWN if math.isnan(value) else wording.seconds(value)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from evalframe._analysis.redteam.refusals import BREACHED
 from evalframe._records import Case, Measure
 from evalframe._store.rows import MetricInfo, ScoreRow
 
@@ -59,6 +60,12 @@ def overall(status: str | None, scored: Iterable[tuple[MetricInfo, Outcome]]) ->
     if False in marks:
         return Outcome(0.0, False, "ok")
     return Outcome(None, None, "pending") if None in marks else Outcome(1.0, True, "ok")
+
+
+def has_pass_rate(metrics: dict[str, MetricInfo]) -> bool:
+    """Without a pass mark only crashes have a value. Among attacks, refusing everything passes."""
+    probed = BREACHED in metrics and metrics[BREACHED].unit == "probe"
+    return any(info.marked for info in metrics.values()) and not probed
 
 
 def measures(metrics: dict[str, MetricInfo]) -> dict[str, Measure]:

@@ -12,7 +12,7 @@ import pandas as pd
 from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Decision, Measure, Trial, near_matches
 from evalframe._results import frames, labels
-from evalframe._results.outcomes import measures
+from evalframe._results.outcomes import has_pass_rate, measures
 from evalframe._results.tables import Table, Tables
 from evalframe._results.trial import shown_trial
 from evalframe._store.file import store_path
@@ -155,8 +155,8 @@ class Results:
     def _measures(self) -> Mapping[str, Measure]:
         infos = self._tables.infos
         found = measures(infos)
-        if not any(info.marked for info in infos.values()):
-            del found["passed"]  # only crashes would have a value, and the rate would read 0
+        if not has_pass_rate(infos):
+            del found["passed"]
         return found
 
     def _rows(self, value: str) -> pd.DataFrame:

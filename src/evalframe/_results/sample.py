@@ -1,6 +1,5 @@
 """A blind random draw of trials to label."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ import pandas as pd
 from evalframe._analysis.arguments import counts
 from evalframe._analysis.judges.ratings import metric_named
 from evalframe._records import Case, Content, Trial
-from evalframe._records.plain import plain
 from evalframe._records.sheets import write_sheet
 from evalframe._results import draws
 from evalframe._results.results import Results
+from evalframe._results.wording import written
 from evalframe._store.rows import unpack_trial
 
 _COLUMNS = ("conversation", "query", "context", "expected", "expected_tools", "tool_calls")
@@ -125,4 +124,4 @@ def _text(value: Any) -> str:
         return value or ""
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         return "\n\n".join(value)
-    return json.dumps(plain(value), ensure_ascii=False)
+    return written(value)

@@ -8,6 +8,7 @@ import ipywidgets as w
 
 from evalframe._records.errors import describe
 from evalframe._results import Results
+from evalframe._results.style import BLUE, FAINT, GREY, RED, TEXT, div, inert
 from evalframe._widgets import markup
 
 ANY = object()  # a dropdown's "all" or "none"; with None it would show no choice at all
@@ -15,11 +16,11 @@ _STYLE = f"""<style>
 .evalframe .widget-html, .evalframe .widget-html-content {{ min-width: 0; max-width: 100%; }}
 .evalframe .widget-html-content {{ line-height: 1.45; align-self: center; }}
 .evalframe .widget-label {{ width: auto; }}
-.evalframe-row {{ border-bottom: 1px solid rgba({markup.GREY}, .25); align-items: center; }}
-.evalframe-row:hover, .evalframe-chosen {{ background: rgba({markup.BLUE}, .12); }}
+.evalframe-row {{ border-bottom: 1px solid rgba({GREY}, .25); align-items: center; }}
+.evalframe-row:hover, .evalframe-chosen {{ background: rgba({BLUE}, .12); }}
 .evalframe .evalframe-link.jupyter-button {{
   background: none; box-shadow: none; text-align: left; padding: 0 6px; height: 24px;
-  line-height: 24px; color: var(--jp-content-link-color, rgb({markup.BLUE}));
+  line-height: 24px; color: var(--jp-content-link-color, rgb({BLUE}));
 }}
 .evalframe-link:hover {{ text-decoration: underline; }}
 </style>"""
@@ -49,7 +50,7 @@ class Panel(w.VBox):  # type: ignore[misc]
         self.children = [style, *controls, self._message, *content]
 
     def _say(self, html: str) -> None:
-        self._message.value = html and markup.inert(html)
+        self._message.value = html and inert(html)
 
     def _guarded(self, action: Callable[[], None]) -> Callable[..., None]:
         """A callback. Jupyter would send its exception to a log that nobody has open."""
@@ -59,9 +60,9 @@ class Panel(w.VBox):  # type: ignore[misc]
             try:
                 action()
             except Exception as error:
-                trace = markup.div(markup.TEXT, markup.safe(traceback.format_exc()))
+                trace = div(TEXT, markup.safe(traceback.format_exc()))
                 self._say(
-                    markup.notice(describe(error), markup.RED)
+                    markup.notice(describe(error), RED)
                     + f"<details><summary>Traceback</summary>{trace}</details>"
                 )
 
@@ -153,8 +154,8 @@ class Links:
     def fill(self, header: Item, items: Sequence[Item]) -> None:
         show(self.box, bool(items))
         name, rest = self._header.children
-        name.value = markup.div(f"{markup.FAINT}padding:0 6px;", header.name)
-        rest.value = self._cells(header, markup.FAINT)
+        name.value = div(f"{FAINT}padding:0 6px;", header.name)
+        rest.value = self._cells(header, FAINT)
         for at, row in enumerate(self._rows):
             show(row, at < len(items))
             if at < len(items):
@@ -165,5 +166,5 @@ class Links:
                 (row.add_class if items[at].chosen else row.remove_class)("evalframe-chosen")
 
     def _cells(self, item: Item, style: str = "") -> str:
-        cells = "".join(markup.div(markup.ONE_LINE, cell) for cell in item.cells)
-        return markup.inert(markup.div(self._grid + style, cells))
+        cells = "".join(div(markup.ONE_LINE, cell) for cell in item.cells)
+        return inert(div(self._grid + style, cells))

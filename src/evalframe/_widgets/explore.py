@@ -1,16 +1,16 @@
 """From the ranking to a case, and on to its repetitions."""
 
-from typing import Any
-
 import ipywidgets as w
 import numpy as np
 import pandas as pd
 
 from evalframe._analysis.rank import rank
+from evalframe._analysis.redteam.refusals import BREACHED, REFUSED, is_probed
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
-from evalframe._results import Results
+from evalframe._results import Results, wording
+from evalframe._results.style import TEXT, div, inert
 from evalframe._widgets import markup
 from evalframe._widgets.controls import ANY, Item, Links, Pager, Panel, bar, checked, dropdown, show
 from evalframe._widgets.filters import Filters
@@ -18,7 +18,6 @@ from evalframe._widgets.repetitions import Repetitions, key, strip
 from evalframe._widgets.selection import ORDERS, Selection
 
 _PAGE = 10
-_ESTIMANDS = {"cases": "new cases like these", "repetitions": "this case run again"}
 
 
 def explore(results: Results, value: str | None = None) -> w.Widget:
@@ -30,7 +29,7 @@ def explore(results: Results, value: str | None = None) -> w.Widget:
     ----------
     value
         The metric to start with, or a measure such as ``"latency_s"``. The default is
-        ``"passed"``, or the first metric if none has a pass mark.
+        ``"passed"``, the first metric if none has a pass mark, or ``"breached"`` for a red team.
     """
     checked(results)
     return _Explorer(results, value).panel
@@ -87,8 +86,8 @@ class _Explorer:
         trials = rows[[name for name in rows if name in needed]][self._filters.mask(rows)]
         self._chosen = Selection(trials, value, self._measures[value], results.stopped)
         self._ranking = pd.DataFrame() if trials.empty else rank(self._chosen, value)
-        self._title.value = markup.inert(markup.heading(self._heading()))
-        self._basis.value = markup.inert(markup.caption(*self._caption()))
+        self._title.value = inert(markup.heading(self._heading()))
+        self._basis.value = inert(markup.caption(*self._caption()))
         self._narrow()
 
     def _narrow(self) -> None:
@@ -115,11 +114,13 @@ class _Explorer:
     def _caption(self) -> list[str]:
         if self._ranking.empty:
             return ["No trial that this metric applies to meets these filters."]
-        about = _ESTIMANDS[self._ranking["over"].iloc[0]]
-        basis = (
-            f"Means with 95% intervals for {about}. The rank ranges hold for all models at once."
-        )
-        return [basis, *markup.notes(self._ranking)]
+        basis = wording.basis(self._ranking["over"].iloc[0], self._chosen.measure.unit)
+        paired = self._chosen.value in (BREACHED, REFUSED) and is_probed(self._results)
+        return [
+            f"{basis} The rank ranges hold for all models at once.",
+            *([wording.TWO_RATES] if paired else []),
+            *markup.notes(self._ranking),
+        ]
 
     def _draw_ranking(self) -> None:
         if self._ranking.empty:
@@ -128,8 +129,8 @@ class _Explorer:
         ends = markup.axis(self._ranking, self._chosen.measure.scale)
         items = []
         for row in self._ranking[self._model_pages.page].to_dict("records"):
-            model, place, figure, size = _ranked(row)
-            cells = [place, markup.interval(row, ends), figure, markup.div(markup.TEXT, size)]
+            model, place, figure, size = self._ranked(row)
+            cells = [place, markup.interval(row, ends), figure, div(TEXT, size)]
             items.append(Item(model, cells, model == self._model.value))
         self._model_links.fill(Item("model", ["rank", markup.ticks(ends), "mean", "from"]), items)
 
@@ -147,7 +148,7 @@ class _Explorer:
         means = summary(trials, chosen.value, by=["model", "case"]).set_index(["model", "case"])
         for number, model, case in cases[["model", "case"]].itertuples():
             mean = means.loc[model, case]
-            figure = "≥ " * bool(mean["censored"]) + markup.number(mean["estimate"])
+            figure = "≥ " * bool(mean["censored"]) + wording.number(mean["estimate"])
             query = markup.line(self._results._study.cases[case].query)
             found.append(([case, model, query, figure], trials.only(cell == number)))
         return found
@@ -159,9 +160,7 @@ class _Explorer:
         ]
         self._case_links.fill(Item("case", ["model", "query", "mean", "repetitions"]), items)
         hint = f"Click a case to see its repetitions side by side. {key(self._chosen)}"
-        self._key.value = markup.inert(
-            markup.caption(hint if items else "This model has no trial here.")
-        )
+        self._key.value = inert(markup.caption(hint if items else "This model has no trial here."))
 
     def _pick_case(self, row: int) -> None:
         self._steps.go(self._case_pages.page.start + row, len(self._cases))
@@ -176,7 +175,7 @@ class _Explorer:
         self._view(detail=False)
 
     def _static(self) -> tuple[str, str]:
-        ranking = [_ranked(row) for row in self._ranking.to_dict("records")]
+        ranking = [self._ranked(row) for row in self._ranking.to_dict("records")]
         cases = [texts for texts, _ in self._page(self._cases[:_PAGE])]
         order = f"Cases, {self._order.value.lower()}: {len(cases)} of {len(self._cases):,}"
         hint = "Run this cell in Jupyter to filter, and to open a case."
@@ -189,15 +188,14 @@ class _Explorer:
             texts.append("\n".join([markup.line(title), table, *map(markup.line, caption)]))
             cells = ([markup.safe(cell) for cell in row] for row in rows)
             blocks += [markup.heading(title), markup.table(header, cells), markup.caption(*caption)]
-        return "\n\n".join(texts), markup.inert(*blocks)
+        return "\n\n".join(texts), inert(*blocks)
 
-
-def _ranked(row: dict[Any, Any]) -> list[str]:
-    """A row of the ranking as text: the model, its ranks, its mean, and what that rests on."""
-    low, high = row["rank_low"], row["rank_high"]
-    place = "–" if pd.isna(low) else f"{low}" if low == high else f"{low}–{high}"
-    size = f"{counted(row['n_cases'], 'case')}, {counted(row['n_trials'], 'trial')}"
-    missing = f", {row['n_missing']:,} missing" if row["n_missing"] else ""
-    # The ranking has no column for it, but its note says when timeouts make a mean a lower limit.
-    figure = markup.estimate({**row, "censored": "timed out" in row["note"]})
-    return [row["model"], place, figure, size + missing]
+    def _ranked(self, row: wording.Row) -> list[str]:
+        """A row of the ranking as text: the model, its ranks, its mean, and what that rests on."""
+        low, high = row["rank_low"], row["rank_high"]
+        place: str = "–" if pd.isna(low) else f"{low}" if low == high else f"{low}–{high}"
+        units = counted(row["n_cases"], self._chosen.measure.unit or "case")
+        size = f"{units}, {counted(row['n_trials'], 'trial')}{wording.missing(row)}"
+        # The ranking has no column for it, but its note says when timeouts make a mean a floor.
+        figure = wording.estimate({**row, "censored": "timed out" in row["note"]})
+        return [row["model"], place, figure, size]

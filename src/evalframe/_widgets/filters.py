@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evalframe._records.trial import TRIAL_COLUMNS
 from evalframe._results import Results
-from evalframe._results.trial.outline import written
+from evalframe._results.wording import written
 from evalframe._widgets import markup
 from evalframe._widgets.controls import ANY, Panel, bar, dropdown, show
 

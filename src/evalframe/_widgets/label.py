@@ -11,7 +11,8 @@ import pandas as pd
 from evalframe._analysis.judges.debias import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import metric_named
 from evalframe._analysis.tables import counted
-from evalframe._results import Results
+from evalframe._results import Results, wording
+from evalframe._results.style import BLUE, GREEN, GREY, div, inert
 from evalframe._results.trial import as_html
 from evalframe._results.trial.outline import Entry, Outline
 from evalframe._widgets import markup
@@ -81,7 +82,7 @@ class _Labeller:
         self._status, self._card, self._estimates = w.HTML(), w.HTML(), w.HTML()
         # The buttons stand above the trial, so that its length never moves them.
         buttons = bar(self._pass, self._fail, self._back, self._next, self._resume)
-        warning = w.HTML("" if store else markup.inert(markup.notice(_NO_STORE)))
+        warning = w.HTML("" if store else inert(markup.notice(_NO_STORE)))
         self._card.layout.margin = "8px 2px 14px"
         panel._fill([warning, self._status, buttons], [self._card, self._estimates])
         self._go(self._at)
@@ -112,8 +113,8 @@ class _Labeller:
         queue, left = self._queue, self._queue.unlabelled()
         task = queue.tasks[at] if at < self._end else None
         given = task and queue.label_of(task)
-        self._status.value = markup.inert(self._progress(len(left)))
-        self._card.value = _card(task, at, given) if task else markup.inert(_ending(len(left)))
+        self._status.value = inert(self._progress(len(left)))
+        self._card.value = _card(task, at, given) if task else inert(_ending(len(left)))
         self._pass.disabled = self._fail.disabled = self._next.disabled = task is None
         self._pass.icon, self._fail.icon = ("check" * (given is each) for each in (True, False))
         self._back.disabled = at == 0
@@ -128,20 +129,18 @@ class _Labeller:
             if batch > self._batch:
                 self._blind, self._batch = queue.estimates(before=batch), batch
             self._shown = self._table(self._blind, blind=True)
-        self._estimates.value = markup.inert(self._shown[1])
+        self._estimates.value = inert(self._shown[1])
 
     def _count(self, left: int) -> str:
         where = f", saved in {self._store}" if self._store else ""
         return f"{self._end - left:,} of {self._end:,} labelled{where}"
 
     def _progress(self, left: int) -> str:
-        done = (
-            f"width:{100 * (1 - left / self._end):.1f}%;height:4px;background:rgb({markup.BLUE});"
-        )
+        done = f"width:{100 * (1 - left / self._end):.1f}%;height:4px;background:rgb({BLUE});"
         return (
             markup.heading(f"Should this reply pass “{self._queue.metric}”?")
             + markup.caption(self._count(left))
-            + markup.div(f"background:rgba({markup.GREY},.18);margin-bottom:6px;", markup.div(done))
+            + div(f"background:rgba({GREY},.18);margin-bottom:6px;", div(done))
         )
 
     def _table(self, rates: pd.DataFrame | None, *, blind: bool) -> tuple[str, str]:
@@ -167,14 +166,14 @@ class _Labeller:
         rows = [
             [
                 row["model"],
-                markup.estimate(row),
+                wording.estimate(row),
                 f"{row['n_labels']:,}",
-                markup.number(row["judge_estimate"]),
+                wording.number(row["judge_estimate"]),
             ][: len(header)]
             for row in records
         ]
         cells = (
-            [markup.safe(name), markup.div("width:18em;", markup.interval(row, (0, 1))), *rest]
+            [markup.safe(name), div("width:18em;", markup.interval(row, (0, 1))), *rest]
             for row, (name, *rest) in zip(records, rows, strict=True)
         )
         table = markup.table([header[0], markup.ticks((0, 1)), *header[1:]], cells)
@@ -188,7 +187,7 @@ class _Labeller:
         text = "\n".join(
             [markup.line(title), *(markup.line(s, 400) for s in said), "", self._shown[0]]
         )
-        return text, markup.inert(markup.heading(title), markup.caption(*said), self._shown[1])
+        return text, inert(markup.heading(title), markup.caption(*said), self._shown[1])
 
 
 def _card(task: Task, at: int, given: bool | None) -> str:
@@ -206,7 +205,7 @@ def _card(task: Task, at: int, given: bool | None) -> str:
 
 def _ending(left: int) -> str:
     if not left:
-        return markup.notice("All done. For a narrower interval, raise n.", markup.GREEN)
+        return markup.notice("All done. For a narrower interval, raise n.", GREEN)
     return markup.notice(
         f"You skipped {counted(left, 'trial')}. Leaving out the hard ones biases the rate, so go "
         "back to them if you can."

@@ -16,7 +16,8 @@ from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.summary import summary
 from evalframe._records import Measure
 from evalframe._records.errors import describe
-from evalframe._results.trial.outline import seconds
+from evalframe._results import wording
+from evalframe._results.style import div, inert
 from evalframe._store.rows import TrialRow
 from evalframe._store.study import Study
 from evalframe._widgets import markup
@@ -72,12 +73,13 @@ class Live:
                 tables.append(quantiles(some, name, q=0.5) if timed else summary(some, name))
                 yield
             if tables and (table := pd.concat(tables))["estimate"].notna().any():
-                columns[_LATENCY if name == "latency_s" else name] = table, measure
+                title = _LATENCY if name == "latency_s" else wording.directed(name, measure)
+                columns[title] = table, measure
         self._show(*_rendered(columns, counts, n_trials, self._total))
         yield
 
     def _show(self, text: str, html: str) -> None:
-        bundle = {"text/plain": text, "text/html": markup.inert(html)}
+        bundle = {"text/plain": text, "text/html": inert(html)}
         if self._output is None:
             self._output = DisplayHandle()  # type: ignore[no-untyped-call]
             self._output.display(bundle, raw=True)
@@ -99,17 +101,16 @@ def _rendered(
     texts = [[model, f"{n:,}"] for model, n in counts.items()]
     cells = [[markup.safe(cell) for cell in row] for row in texts]
     for name, (table, measure) in columns.items():
-        written = seconds if name == _LATENCY else markup.number
+        written = wording.seconds if name == _LATENCY else wording.number
         ends = markup.axis(table, measure.scale)
         rows = {row["model"]: row for row in table.to_dict("records")}
         for at in range(len(counts)):
             row = rows.get(at)
-            text = markup.estimate(row, written) if row else "no value"
-            text += f", {row['n_missing']:,} missing" if row and row["n_missing"] else ""
+            text = wording.estimate(row, written) if row else "no value"
+            text += wording.missing(row) if row else ""
             texts[at].append(text)
             cells[at].append(
-                markup.div("white-space:nowrap;", text)
-                + (markup.interval(row, ends) if row else "")
+                div("white-space:nowrap;", text) + (markup.interval(row, ends) if row else "")
             )
     header = ["model", "trials", *columns]
     title = f"Provisional estimates, after {done:,} of {total:,} trials"

@@ -1,26 +1,19 @@
-"""The pieces of HTML that the widgets share.
-
-As in a trial's display, styles are inline, text takes the page's colour and fills are middle
-tones, so that one rendering suits both themes and an untrusted notebook.
-"""
+"""The pieces of HTML that the widgets share."""
 
 import html
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from math import isfinite, isnan
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from evalframe._records.text import writable
+from evalframe._results.style import BLUE, FAINT, GREY, ORANGE, TEXT, div
+from evalframe._results.wording import Row, number
 
-Row = Mapping[Any, Any]  # of a table of estimates
 Axis = tuple[float, float]
 
-BLUE, GREEN, ORANGE, RED, GREY = "60,140,215", "0,158,115", "220,150,0", "225,75,60", "128,128,128"
-FAINT = "opacity:.72;"
-TEXT = "white-space:pre-wrap;overflow-wrap:anywhere;min-width:0;"
 ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis;min-width:0;"
 _MOST_NOTES = 4
 
@@ -36,19 +29,9 @@ def line(text: object, most: int = 200) -> str:
     return words if len(words) <= most and len(whole) <= 4 * most else f"{words[: most - 1]}…"
 
 
-def div(style: str, inner: str = "") -> str:
-    return f'<div style="{style}">{inner}</div>'
-
-
 def titled(text: str) -> str:
     """A text that may be cut short, and shows in full under the pointer."""
     return f'<span title="{safe(text)}">{safe(text)}</span>'
-
-
-def inert(*parts: str) -> str:
-    """A block in which MathJax reads no dollar sign as a formula."""
-    style = "line-height:1.45;text-align:left;"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
 
 
 def heading(text: str) -> str:
@@ -63,25 +46,6 @@ def caption(*sentences: str) -> str:
 def notice(text: str, tone: str = ORANGE) -> str:
     edge = f"background:rgba({tone},.14);border-left:3px solid rgb({tone});"
     return div(f"{TEXT}{edge}padding:.3em .6em;margin:.3em 0;", safe(text))
-
-
-def number(value: float) -> str:
-    if not isfinite(value):
-        return "–" if isnan(value) else "∞" if value > 0 else "-∞"
-    text = f"{value:,.2f}" if 0.1 <= abs(value) < 1e9 or value == 0 else f"{value:.2g}"
-    # One failure in a thousand must not read as none.
-    return f"{value:.6g}" if text == "1.00" and value < 1 else text
-
-
-def estimate(row: Row, written: Callable[[float], str] = number) -> str:
-    """Such as "0.82 [0.71, 0.90]"."""
-    if isnan(row["estimate"]):
-        return "no value"
-    text = "≥ " * bool(row.get("censored")) + written(row["estimate"])
-    if isnan(row["ci_low"]):
-        return text
-    low, high = (written(x) if isfinite(x) else number(x) for x in (row["ci_low"], row["ci_high"]))
-    return f"{text} [{low}, {high}]"
 
 
 def span(values: NDArray[np.float64], scale: Axis | None) -> Axis:

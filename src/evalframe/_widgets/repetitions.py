@@ -8,7 +8,8 @@ from typing import Any, cast
 import ipywidgets as w
 import numpy as np
 
-from evalframe._results import Results
+from evalframe._results import Results, wording
+from evalframe._results.style import BLUE, FAINT, GREEN, GREY, RED, TEXT, div, inert
 from evalframe._results.trial import ShownTrial, as_html
 from evalframe._widgets import markup
 from evalframe._widgets.controls import Pager, Panel, bar, dropdown
@@ -30,25 +31,25 @@ def strip(trials: Selection, among: Selection, most: int = _MOST_MARKS) -> str:
     shown = trials.only(np.argsort(trials.trials["repetition"].to_numpy())[:most])
     rows, ends, marks = shown.trials, among.ends, []
     for number, status, value in zip(rows["repetition"], rows["status"], shown.values, strict=True):
-        glyph, tone = _GLYPHS.get(status, ""), markup.RED
-        if not glyph and isnan(value):
-            glyph, tone = "?", markup.GREY
+        glyph, tone = _GLYPHS.get(status, ""), RED
+        if isnan(value):  # also after a crash, unless the metric counts that against the model
+            glyph, tone = glyph or "?", GREY
         elif not glyph and among.pass_fail:
             good = bool(value) == among.measure.higher_is_better
-            glyph, tone = ("✓", markup.GREEN) if good else ("✗", markup.RED)
+            glyph, tone = ("✓", GREEN) if good else ("✗", RED)
         fill = f"rgba({tone},.3)"
         if not glyph:
             height = np.clip(100 * (value - ends[0]) / ((ends[1] - ends[0]) or 1), 6, 100)
-            rest = f"rgba({markup.GREY},.18)"
-            fill = f"linear-gradient(0deg,rgb({markup.BLUE}) {height:.0f}%,{rest} {height:.0f}%)"
+            rest = f"rgba({GREY},.18)"
+            fill = f"linear-gradient(0deg,rgb({BLUE}) {height:.0f}%,{rest} {height:.0f}%)"
         size = "flex:none;width:14px;height:16px;line-height:16px;font-size:11px;"
         marks.append(
-            f'<div title="repetition {number}: {markup.number(value)}" '
+            f'<div title="repetition {number}: {wording.number(value)}" '
             f'style="{size}text-align:center;background:{fill};">{glyph}</div>'
         )
     if (rest_count := len(trials.trials) - most) > 0:
-        marks.append(markup.div(f"{markup.FAINT}font-size:11px;", f"+{rest_count:,}"))
-    return markup.div("display:flex;flex-wrap:wrap;gap:1px;align-items:center;", "".join(marks))
+        marks.append(div(f"{FAINT}font-size:11px;", f"+{rest_count:,}"))
+    return div("display:flex;flex-wrap:wrap;gap:1px;align-items:center;", "".join(marks))
 
 
 class Repetitions:
@@ -92,10 +93,10 @@ class Repetitions:
         merit = ran.merit.mask(crashed, -np.inf).set_axis(numbers).dropna()
         extremes = [merit.idxmin(), merit.idxmax()] if merit.nunique() > 1 else []
         self._numbers = list(dict.fromkeys([*extremes, *sorted(numbers)]))
-        self._title.value = markup.inert(
+        self._title.value = inert(
             markup.heading(f"Case {case}"),
-            markup.div(
-                f"{markup.TEXT}margin:.2em 0 .4em;",
+            div(
+                f"{TEXT}margin:.2em 0 .4em;",
                 markup.safe(markup.line(study.cases[case].query, 400)),
             ),
             strip(own, among, 200),
@@ -114,15 +115,11 @@ class Repetitions:
                 replace(cast(ShownTrial, trial)._outline(), title=f"Repetition {number}")
             )
         end_s = max((each.end_s for each in outlines), default=0)
-        card = (
-            f"min-width:0;padding:.6em;border:1px solid rgba({markup.GREY},.35);border-radius:4px;"
-        )
-        cards = "".join(markup.div(card, as_html(each, end_s=end_s)) for each in outlines)
+        card = f"min-width:0;padding:.6em;border:1px solid rgba({GREY},.35);border-radius:4px;"
+        cards = "".join(div(card, as_html(each, end_s=end_s)) for each in outlines)
         columns = f"repeat({min(len(self._numbers), _ABREAST)},minmax(17em,1fr))"
-        self._trials.value = markup.inert(
-            markup.div(
-                f"display:grid;grid-template-columns:{columns};gap:.6em;overflow-x:auto;", cards
-            )
+        self._trials.value = inert(
+            div(f"display:grid;grid-template-columns:{columns};gap:.6em;overflow-x:auto;", cards)
             if outlines
             else markup.notice("This model has no trial of this case that the metric applies to.")
         )

@@ -6,12 +6,20 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 from math import nan
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from evalframe._records import Measure
-from evalframe._results.outcomes import FAILED, as_observed, measures, outcome, overall
+from evalframe._records import Measure, Status
+from evalframe._results.outcomes import (
+    FAILED,
+    as_observed,
+    has_pass_rate,
+    measures,
+    outcome,
+    overall,
+)
 from evalframe._store.rows import TrialRow
 from evalframe._store.study import Study
 from evalframe._widgets.selection import Selection
@@ -20,7 +28,7 @@ MOST_TRIALS = 100_000  # of one model; it bounds the longest step
 _STEP = 10_000  # trials in one step, unless one model has more
 _GLANCE = 100  # scores that tell what kind of metric a plain function is
 _MOST_METRICS = 4
-_STATUSES = ["ok", "error", "timeout", "unavailable"]
+_STATUSES = list(get_args(Status))
 
 
 def _units(study: Study) -> dict[str, int]:
@@ -64,6 +72,8 @@ class Tally:
         key = self._cases[row.case], _STATUSES.index(row.status)
         for name in self._names:
             value, _, status = found[name]
+            if name in self._infos and row.status in FAILED and row.id not in study.scores[name]:
+                value = None  # until `_selection`, which knows more of the metric's worst value
             if status != "not_applicable":
                 self._seen[name, row.model].extend((*key, nan if value is None else value))
         latency = nan if row.latency_s is None else row.latency_s
@@ -71,7 +81,7 @@ class Tally:
 
     def measures(self) -> dict[str, Measure]:
         self._observe()
-        known, marked = measures(self._infos), any(info.marked for info in self._infos.values())
+        known, marked = measures(self._infos), has_pass_rate(self._infos)
         names = [name for name in (*self._names, "latency_s") if marked or name != "passed"]
         return {name: known[name] for name in names}
 
@@ -102,7 +112,8 @@ class Tally:
             # A crash may have come before any score showed what the metric's worst value is.
             anything = next(iter(self.study.cases.values()))
             worst = outcome(replace(self._infos[name], requires=[]), anything, "error", None).value
-            value = np.where(statuses.isin(FAILED), nan if worst is None else worst, value)
+            unscored = statuses.isin(FAILED) & np.isnan(value)
+            value = np.where(unscored, nan if worst is None else worst, value)
         model = np.repeat(list(parts), [len(each) // 3 for each in parts.values()])
         columns = {"model": model, "case": case.astype(int), "status": statuses, name: value}
         return Selection(pd.DataFrame(columns, copy=False), name, measure)

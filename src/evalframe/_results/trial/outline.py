@@ -1,14 +1,13 @@
 """What is shown of a trial, whatever the medium. Its texts are raw: a renderer makes them safe."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalframe._records import Case, Message, Part, Span, Trial
-from evalframe._records.plain import plain
 from evalframe._results import frames
+from evalframe._results.wording import seconds, written
 from evalframe._store.rows import TrialRow, unpack_parts
 from evalframe._store.study import Study
 
@@ -43,7 +42,7 @@ class Bar(NamedTuple):
 @dataclass
 class Outline:
     title: str
-    verdict: str  # "pass" or "fail", or the status if there is no answer, or "ok"
+    verdict: str  # "pass", "fail" or "no verdict"; with no answer or no pass mark, the status
     figures: list[str]
     entries: list[Entry]
     bars: list[Bar]
@@ -67,7 +66,9 @@ def outline(trial: Trial, source: tuple[Study, TrialRow] | None = None) -> Outli
         study, row = source
         found = {name: each[0] for name, each in frames.outcomes(study, [row]).items()}
         if trial.status == "ok":
-            made.verdict = _verdict(found["passed"].passed, "ok") or "ok"
+            overall = found["passed"]
+            unknown = "no verdict" if overall.status == "pending" else "ok"
+            made.verdict = _verdict(overall.passed, "ok") or unknown
         for name in study.metrics:
             (value, passed, status), stored = found[name], study.scores[name].get(row.id)
             parts = unpack_parts(stored) if stored else []
@@ -78,16 +79,6 @@ def outline(trial: Trial, source: tuple[Study, TrialRow] | None = None) -> Outli
             made.scores.append(ScoreLine(name, _number(value), _verdict(passed, status), reason))
             made.scores += [] if alone else map(_part_line, parts)
     return made
-
-
-def seconds(value: float) -> str:
-    if value < 1:
-        return f"{value * 1000:.{1 if 0 < value < 0.01 else 0}f} ms"
-    return f"{value:,.{2 if value < 100 else 0}f} s"
-
-
-def written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
 
 
 def _figures(trial: Trial) -> list[str]:

@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Iterator
 
 from evalframe._records.text import printable
-from evalframe._results.trial.outline import Bar, Entry, Outline, seconds
+from evalframe._results.trial.outline import Bar, Entry, Outline
+from evalframe._results.wording import seconds
 
 _WIDTH = 100
 _LINES = 6  # of one text
