@@ -1,6 +1,5 @@
 """An embedding model as a target, so that its calls share the engine's retries, limits and cost."""
 
-import inspect
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from evalframe._records import Call, Span, Target, Unavailable
-from evalframe._records.code import fingerprint, is_async, name_of
+from evalframe._records.code import fingerprint, name_of
 from evalframe._records.target import Respond
 from evalframe._targets.bodies import restrained
 from evalframe._targets.chat import Chat, address
 from evalframe._targets.completion import Completion, rejection, token_count
-from evalframe._targets.threads import in_thread
+from evalframe._targets.threads import called
 from evalframe._targets.transport import Post, direct
 
 Embed = Callable[[Call, list[str]], Awaitable[Any]]
@@ -73,7 +72,7 @@ class _Function(Target):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
-        yield _responder(lambda _, texts: _called(self.fn, texts))
+        yield _responder(lambda _, texts: called(self.fn, texts))
 
 
 class _Endpoint(Chat):
@@ -101,7 +100,7 @@ class _Endpoint(Chat):
         create = restrained(self._client).embeddings.with_raw_response.create
         extra = {"extra_body": self.options, "extra_headers": self._headers}
         named = {"model": self.model, "input": request["input"], "encoding_format": "float"}
-        body.feed((await _called(create, **named, **extra, extra_query=self._query)).content)
+        body.feed((await called(create, **named, **extra, extra_query=self._query)).content)
 
 
 class _Body(Completion):
@@ -124,8 +123,3 @@ class _Body(Completion):
             return [row["embedding"] for row in rows]
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
             raise Unavailable(f"The reply is malformed: {bytes(self._pending[:200])!r}") from error
-
-
-async def _called(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    result = fn(*args, **kwargs) if is_async(fn) else await in_thread(fn, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result

@@ -6,6 +6,7 @@ count as latency, and they join their threads at exit, so one hung call would bl
 
 import asyncio
 import contextvars
+import inspect
 import os
 import threading
 from collections import deque
@@ -15,6 +16,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
+
+from evalframe._records.code import is_async
 
 T = TypeVar("T")
 Outcome = tuple[Any, BaseException | None]
@@ -68,6 +71,12 @@ async def in_thread(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     if error is not None:
         raise error
     return result  # type: ignore[no-any-return]
+
+
+async def called(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The result of a sync or async function. One that can block stays off the loop."""
+    result = fn(*args, **kwargs) if is_async(fn) else await in_thread(fn, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
 
 
 def _work(inbox: Inbox) -> None:

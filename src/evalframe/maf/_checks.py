@@ -20,10 +20,10 @@ from agent_framework import (
 
 from evalframe._importers.scores import marked
 from evalframe._records import Metric, Score, Verdict
-from evalframe._records.code import fingerprint, is_async, name_of, parameters_of
+from evalframe._records.code import fingerprint, name_of, parameters_of
 from evalframe._targets.agents.internals import function_behind
 from evalframe._targets.agents.parts import is_framework
-from evalframe._targets.threads import in_thread
+from evalframe._targets.threads import called
 from evalframe.maf._identity import identity_of
 from evalframe.maf._wrapped import EXTRAS, item_of, wrapped
 from evalframe.metrics._define import RETURNS_BOOL
@@ -54,7 +54,7 @@ def check_metric(check: Callable[..., Any], name: str, options: dict[str, Any]) 
         if needs_calls and not inputs["expected_tools"]:
             return None
         if function is None:
-            return _read(await _call(check, item_of(inputs)))
+            return _read(await called(check, item_of(inputs)))
         overruled = "threshold" in options or metric.threshold != _PASS_MARK
         return await _numeric(function, item_of(inputs), metric, overruled)
 
@@ -91,14 +91,6 @@ def _is_yes_or_no(function: Callable[..., Any]) -> bool:
     return returns in (CheckResult, "CheckResult", *RETURNS_BOOL)
 
 
-async def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A check that blocks must stay off the loop, where trials are being timed."""
-    if is_async(function):
-        return await function(*args, **kwargs)
-    result = await in_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
-
-
 def _read(result: Any) -> Score:
     if not isinstance(result, CheckResult):
         raise TypeError(
@@ -116,7 +108,7 @@ async def _numeric(
 
     @wraps(function)
     async def noting(**arguments: Any) -> Any:
-        returned.append(await _call(function, **arguments))
+        returned.append(await called(function, **arguments))
         return returned[0] if isinstance(returned[0], dict | CheckResult) else True
 
     result: Any = await evaluator(noting)(item)  # type: ignore[misc]

@@ -1,16 +1,15 @@
 """The policy for tools that need a person's approval."""
 
-import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
 from agent_framework import Content
 
-from evalframe._records.code import accepts, fingerprint, is_async
+from evalframe._records.code import accepts, fingerprint
 from evalframe._records.plain import unshared
 from evalframe._targets.agents import contents
 from evalframe._targets.agents.watch import DENIED, Watch
-from evalframe._targets.threads import in_thread
+from evalframe._targets.threads import called
 
 Approve = bool | str | Collection[str] | Callable[[str, Any], Any]
 
@@ -56,10 +55,7 @@ class Policy:
         rule = self.rule
         if not callable(rule):
             return rule if isinstance(rule, bool) else name in rule
-        verdict = (
-            rule(name, arguments) if is_async(rule) else await in_thread(rule, name, arguments)
-        )
-        verdict = await verdict if inspect.isawaitable(verdict) else verdict
+        verdict = await called(rule, name, arguments)
         if verdict not in (True, False, None):  # "no" would count as yes
             raise TypeError(f"`approve` must return a bool, got {verdict!r} for {name!r}.")
         return bool(verdict)
