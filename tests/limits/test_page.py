@@ -15,7 +15,7 @@ _targets.bodies:MAX_EVENT_BYTES _targets.bodies:MAX_STREAM_BYTES _targets.bodies
 metrics._forms:_MOST_OBJECTS _targets.agents.approvals:MAX_ROUNDS _store.shapes:MAX_DEPTH
 suites._memory.cases:MAX_DEPTH suites._memory.cases:MAX_WORDS
 _reports.subject:MOST_MODELS plot._groups:MOST_ROWS _analysis.bradley_terry:_MOST_MODELS
-_analysis.judges.agreement:_MAX_PAIRED_JUDGES
+_analysis.judges.agreement:_MAX_PAIRED_JUDGES _analysis.judges.agreement:_MAX_CELLS
 """
 
 

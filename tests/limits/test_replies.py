@@ -14,13 +14,20 @@ from tests.support.endpoint import Answer, Endpoint
 from tests.support.mishaps import END, FLOODS, MEGABYTE, endless, event, sending
 
 SETUP = """
-import tempfile, warnings
-import aiohttp, openai.resources.chat, evalframe._targets.agents
+import asyncio, contextlib, tempfile, warnings
+import aiohttp, genai_prices, openai.resources.chat, evalframe._targets.agents
 from tests.support.callers import async_sdk, caller, sync_sdk
 from agent_framework import Agent, tool
 from agent_framework.openai import OpenAIChatCompletionClient
 warnings.simplefilter("ignore")
 ONCE = dict(repetitions=1, retries=0, progress=False)
+
+# What a first run loads is loaded here, once for all snippets.
+from evalframe._targets.agents.warmup import rehearse
+sdk = async_sdk("http://127.0.0.1:1/v1", "none")
+asyncio.run(rehearse([OpenAIChatCompletionClient(model="m", async_client=sdk)]))
+with contextlib.suppress(LookupError):
+    genai_prices.calc_price(genai_prices.Usage(), "none")
 
 def outcome(target, query="go", timeout=None):
     store = tempfile.mkdtemp(dir='.') + '/study.db'

@@ -12,13 +12,16 @@ from dataclasses import dataclass, field
 from itertools import cycle
 
 from tests.support.endpoint import Answer
-from tests.support.mishaps import ERRORS, OUTAGES, TIMEOUTS, answering
+from tests.support.mishaps import ERRORS, OUTAGES, RETRY_AFTER_S, TIMEOUTS, answering
 
 N_CASES = 10
 DOWN = "down for good"
 # A judge's last word in one life, after which it recovers.
 LAPSES = {**TIMEOUTS, **ERRORS, "no verdict": answering(Answer("No idea.")), "down": OUTAGES["500"]}
 _HANDLERS = {**OUTAGES, **LAPSES, DOWN: OUTAGES["500"]}
+# Far longer than a client's own first wait, so that one which ignores it is early even when slow.
+LONG_WAIT_S = 4
+_LONG_WAIT = answering(Answer(status=429, headers={"Retry-After": str(LONG_WAIT_S)}))
 _NUMBER = re.compile(r"reply-(\d+)-end")
 
 
@@ -64,6 +67,7 @@ class Entry:
     done: str
     about: "Entry | None"  # the reply that the request quotes: its history, or what is judged
     text: str | None = None
+    wait_s: float = 0  # as asked for in Retry-After
     at: float = field(default_factory=time.monotonic)
 
 
@@ -71,6 +75,7 @@ class BadDay:
     def __init__(self, rng, models, judges, repetitions, retries):
         self.cases = [_case(number) for number in range(N_CASES)]
         self.trials, self.ledger, self._seen = [], [], {}
+        self.rationed = set()  # callers whose next call that is down for good gets the long wait
 
         def dealer(names):
             """Deals from a shuffled deck, so that every caller meets every outage."""
@@ -125,6 +130,11 @@ class BadDay:
                 entry.text = json.dumps({"reason": entry.text, "score": score})
         self.ledger.append(entry)
         handler = answering(Answer(entry.text, gap=0.004)) if entry.text else _HANDLERS[entry.done]
+        if entry.done == "429 with Retry-After":
+            entry.wait_s = RETRY_AFTER_S
+        elif entry.done == DOWN and caller in self.rationed:
+            self.rationed.remove(caller)
+            entry.wait_s, handler = LONG_WAIT_S, _LONG_WAIT
         return await handler(request, body)
 
 

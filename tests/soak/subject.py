@@ -17,14 +17,15 @@ import psutil
 
 import evalframe as ef
 from evalframe._targets import bodies
+from tests.soak.stalls import noting_stalls
 from tests.support.callers import caller
 
 MODELS = ("direct", "direct-whole", "async", "sync", "agent", "agent-whole")
 JUDGES = {f"judge_{way}": way for way in ("direct", "async", "agent")}
-REPETITIONS, CONCURRENCY, RETRIES, TIMEOUT_S = 2, 32, 2, 4
+REPETITIONS, CONCURRENCY, RETRIES = 2, 32, 2
 
 
-def _live(url, life, cases, folder, seed):
+def _live(url, life, cases, folder, seed, timeout_s):
     """One call of `ef.run`, the same in every life. Its key tells the endpoint which life it is."""
     warnings.simplefilter("ignore")
     # So that on a busy machine a flood still meets its limit long before the timeout. The real
@@ -48,7 +49,7 @@ def _live(url, life, cases, folder, seed):
             repetitions=REPETITIONS,
             concurrency=CONCURRENCY,
             retries=RETRIES,
-            timeout=TIMEOUT_S,
+            timeout=timeout_s,
             seed=seed,
             store=Path(folder, "study.db"),
             on_event=announce,
@@ -92,7 +93,9 @@ def _serve():
         if (child := os.fork()) == 0:
             try:
                 os.dup2(2, 1)
-                _live(**json.loads(line))
+                job = json.loads(line)
+                with noting_stalls(Path(job["folder"])):
+                    _live(**job)
                 os._exit(0)
             finally:
                 traceback.print_exc()

@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import time
+import warnings
 from collections import Counter, defaultdict
 from itertools import count, pairwise
 from statistics import mean
@@ -17,13 +18,15 @@ import pandas as pd
 import pytest
 
 import evalframe as ef
-from tests.soak.bad_day import DOWN, LAPSES, BadDay
+from tests.soak.bad_day import DOWN, LAPSES, LONG_WAIT_S, BadDay
+from tests.soak.stalls import most_lost, noting_stalls
 from tests.soak.subject import CONCURRENCY, JUDGES, MODELS, REPETITIONS, RETRIES, launcher
 from tests.support.endpoint import Endpoint
-from tests.support.mishaps import ERRORS, OUTAGES, RETRY_AFTER_S, TIMEOUTS
+from tests.support.mishaps import ERRORS, OUTAGES, TIMEOUTS
 
 KEY = ["model", "case", "repetition"]
 KILLS = 5
+TIMEOUTS_S = (4, 8, 16)
 
 
 def test_every_trial_is_there_once_with_its_true_outcome(tmp_path):
@@ -32,16 +35,32 @@ def test_every_trial_is_there_once_with_its_true_outcome(tmp_path):
     with launcher() as live:
         for seed in range(first, first + 10_000):
             print(f"seed {seed}")
-            folder = tmp_path / str(seed)
-            folder.mkdir()
-            figures.update(one_study(seed, folder, live))
-            shutil.rmtree(folder)
+            figures.update(despite_stalls(seed, tmp_path, live))
             if time.monotonic() > deadline:
                 break
     print(dict(figures))
 
 
-def one_study(seed, folder, live):
+def despite_stalls(seed, root, live):
+    """Timeouts are real, so a study that fails after a long stall is run anew, with more time."""
+    for timeout_s in TIMEOUTS_S:
+        folder = root / f"{seed}-{timeout_s}" / "study"
+        folder.mkdir(parents=True)
+        try:
+            figures = one_study(seed, folder, live, timeout_s)
+            break
+        except AssertionError as error:
+            lost = most_lost(folder, timeout_s)
+            if lost < timeout_s / 2 or timeout_s == TIMEOUTS_S[-1]:
+                raise
+            warnings.warn(
+                f"Seed {seed} is run anew after {lost:.1f} s of stalls: {error}", stacklevel=1
+            )
+    shutil.rmtree(folder)
+    return figures
+
+
+def one_study(seed, folder, live, timeout_s):
     rng = random.Random(seed)
     day, lives = BadDay(rng, MODELS, JUDGES, REPETITIONS, RETRIES), []
     with Endpoint(lambda body: day.handle) as endpoint:
@@ -49,11 +68,14 @@ def one_study(seed, folder, live):
         # A judge's lapse in the first life that finishes is made good in the second.
         for life in count():
             doomed = doom(rng, day, life) if life < KILLS else lambda: False
-            end = live(job | {"life": life}, doomed)
+            with noting_stalls(folder):  # the endpoint is in this process
+                end = live(job | {"life": life, "timeout_s": timeout_s}, doomed)
             lives.append((end, left_on_disk(folder)))
             print(f"life {life}: {end} after {len(day.ledger)} requests")
             if [end for end, _ in lives].count("finished") == 2:
                 break
+            if end == "finished":  # little is left, so no queue will hide a call that comes early
+                day.rationed.update(MODELS, JUDGES)
     results = ef.load(folder / "study.db")
     pd.testing.assert_frame_equal(pd.read_pickle(folder / "returned.pickle"), results.trials)
     check_outcomes(day, results)
@@ -145,14 +167,14 @@ def check_calls(day):
         calls[entry.life, entry.trial, entry.caller].append(entry)
     assert all(met[model] >= {*OUTAGES, *TIMEOUTS, *ERRORS, DOWN} for model in MODELS)
     assert all(met[judge] >= {*OUTAGES, *LAPSES} for judge in JUDGES)
+    assert {e.caller for e in day.ledger if e.wait_s == LONG_WAIT_S} == {*MODELS, *JUDGES}
     for (_, trial, caller), entries in calls.items():
         for before, after in pairwise(entries):
             if before.text:  # only the next turn may follow a reply, and must have it as history
                 assert (after.turn, after.about) == (before.turn + 1, before)
             elif caller == trial.model:
                 assert before.done in (*OUTAGES, DOWN), f"{caller}: {before.done} was retried."
-            if before.done == "429 with Retry-After":
-                assert after.at - before.at >= RETRY_AFTER_S
+            assert after.at - before.at >= before.wait_s, f"{caller} ignored Retry-After."
 
 
 def check_kept(day, life, left, results):

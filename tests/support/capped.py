@@ -1,5 +1,6 @@
 """Runs snippets of Python under caps on memory and CPU time, to show that a refusal is cheap."""
 
+import gc
 import json
 import os
 import resource
@@ -73,6 +74,7 @@ def _main(snippets, setup, caps, cwd, folder):
     exec("import evalframe as ef; ef.run", names)  # the package loads lazily
     os.chdir(cwd)
     exec(setup, names)
+    gc.freeze()  # or each child's collector would walk, and so copy, all that was imported
     for at, code in enumerate(snippets):
         out = Path(folder, f"{at}.out")
         if (child := os.fork()) == 0:
