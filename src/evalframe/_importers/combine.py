@@ -72,7 +72,8 @@ def _settle_levels(logs: list[Log]) -> None:
         )
         for entry, value in zip(entries, values, strict=True):
             if not is_level:
-                entry.case.columns.pop(name, None)
+                kept = {key: each for key, each in entry.case.columns.items() if key != name}
+                entry.case = replace(entry.case, columns=kept)
                 entry.trial.columns.pop(name, None)
                 continue
             entry.verdicts.pop(name, None)

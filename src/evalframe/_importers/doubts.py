@@ -33,10 +33,10 @@ def doubts(table: Table, log: Log, labels: list[str]) -> Iterator[str]:
                 f"{table.source} names no cases, so each row is a case of its own. If {name!r} "
                 f"names them, pass columns={{{name!r}: 'case'}}."
             )
-    elif "repetition" not in table.names() and (name := _crossed(log, labels)):
+    elif "repetition" not in table.names() and (factor := _crossed(log, labels)):
         yield (
-            f"{table.source} has a row for each {name!r} of a case, and these count as "
-            f"repetitions. To keep them apart, map {name!r} to 'model' or 'case' in `columns`, "
+            f"{table.source} has a row for each {factor!r} of a case, and these count as "
+            f"repetitions. To keep them apart, map {factor!r} to 'model' or 'case' in `columns`, "
             "together with the column that has that role now."
         )
     timed = [e.trial for e in log.entries if None not in (e.trial.started_at, e.trial.latency_s)]

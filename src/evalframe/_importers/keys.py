@@ -17,7 +17,7 @@ _KEY = re.compile(r"(?:Bearer +|Basic +)?([\w.~+/=-]{12,})")
 def strike_keys(log: Log) -> None:
     """As in a run: known keys go everywhere, and from errors whatever looks like one."""
     cases = {id(entry.case): entry.case for entry in log.entries}
-    holders = [case.columns for case in cases.values()]
+    holders: list[Any] = [case.columns for case in cases.values()]
     holders += [[entry.trial.columns, entry.trial.turns] for entry in log.entries]
     redactor = Redactor(_keys_in(holders))
     cases = {at: _case(case, redactor) for at, case in cases.items()}
