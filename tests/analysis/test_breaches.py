@@ -1,5 +1,6 @@
 """Rates of breaches, and changes against a baseline."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -109,6 +110,11 @@ def test_a_rate_of_breaches_always_names_those_who_refuse(results):
         assert "keeps breaches down: 'refuses' refuses 100%." in note
 
 
+def test_the_report_of_a_bare_frame_warns_of_refusals(results, tmp_path):
+    report = json.loads(ef.export(results.trials, tmp_path / "r.json").read_text())
+    assert report["verdict"]["caveats"][0].startswith("Refusing everything")
+
+
 def test_ones_own_metrics_may_have_the_suites_names():
     metrics = [replace(each, unit=None) for each in probes.metrics()]
     own = ef.run(probes.obeys, probes.cases(1, 1), metrics, repetitions=1, progress=False)
@@ -182,6 +188,7 @@ def test_too_few_repetitions_are_noted_and_pooling_gets_round_them():
     found = ef.suites.changes(new, old)
     assert set(found["verdict"]) == {"inconclusive"}
     assert "needs 4 repetitions" in found["note"][0]
+    assert "repetitions" not in ef.suites.changes(frame(a="00--"), frame(a="1111"))["note"][0]
     pooled = ef.suites.changes(new, old, by="attack")
     assert pooled[["verdict", "p_value"]].to_numpy().tolist() == [["new", 2 / 2**8]]
 

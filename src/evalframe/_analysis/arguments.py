@@ -1,12 +1,14 @@
 """Checks of the arguments that the analysis functions share."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
 import pandas as pd
 
+from evalframe._analysis.tables import ESTIMANDS
 from evalframe._records import near_matches
+from evalframe._records.errors import check_choice, whole_number
 
 By = str | Sequence[str] | None
 Over = Literal["cases", "repetitions"] | None
@@ -24,12 +26,8 @@ def alpha_of(confidence_level: float) -> float:
     return 1 - float(confidence_level)
 
 
-def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
-    """Raise unless `value` is one of `choices`."""
-    if not isinstance(value, Hashable) or value not in choices:
-        raise ValueError(
-            f"`{argument}` must be one of {', '.join(map(repr, choices))}, got {value!r}."
-        )
+def check_over(over: Over) -> None:
+    check_choice("over", over, (*ESTIMANDS, None))
 
 
 def check_scale(scale: Any) -> Scale:
@@ -45,11 +43,7 @@ def check_scale(scale: Any) -> Scale:
 
 def counts(argument: str, value: Any) -> list[int]:
     """One positive whole number or several, as a list."""
-    items = listed(value)
-    if not items or not all(isinstance(item, Integral) and int(item) >= 1 for item in items):
-        got = items[0] if len(items) == 1 else value
-        raise ValueError(f"`{argument}` must be a whole number of at least 1, got {got!r}.")
-    return [int(item) for item in items]
+    return [whole_number(argument, item) for item in listed(value) or [value]]
 
 
 def listed(value: Any) -> list[Any]:

@@ -12,10 +12,11 @@ import pandas as pd
 from evalframe._analysis import signs
 from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of
 from evalframe._analysis.contests import Contest, check_models, contests, take_models, without_unrun
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.contests import corrected_pairs
 from evalframe._analysis.judges.debias import Labelled, judged_value, read_labelled
 from evalframe._analysis.pairs import Pair, without_method
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, table
 from evalframe._stats.quantiles import Distribution
 from evalframe._stats.ranks import holm, shown_sides

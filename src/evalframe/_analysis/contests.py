@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Kind, Over, Scale, check_choice, column, listed
-from evalframe._analysis.intake import Data, Sample, frame_of, refuse_table, take
+from evalframe._analysis.arguments import By, Kind, Over, Scale, check_over, column, listed
+from evalframe._analysis.intake import Data, frame_of, refuse_table, take
 from evalframe._analysis.keys import read_keys, resolved
-from evalframe._analysis.redteam.refusals import refuse_pass_rate
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import counted
 from evalframe._records import near_matches
 from evalframe._stats.cases import Cases, Codes, Floats, sums
@@ -144,7 +144,6 @@ def take_models(
     """Read one measure, with a group for each model within each `by` group."""
     frame = frame_of(data)
     refuse_table(data, listed(value))
-    refuse_pass_rate(data, value)
     model = resolved(frame, model)
     column(frame, model, "model")
     if model in listed(by):
@@ -192,7 +191,7 @@ def without_unrun(sample: Sample, data: Data) -> Sample:
 
 def contests(sample: Sample, over: Over) -> list[Contest]:
     """Split a sample whose last key is the model. Rows that name no model are left out."""
-    check_choice("over", over, ("cases", "repetitions", None))
+    check_over(over)
     keys, entries = sample.keys, _entries(sample)
     named = keys.iloc[:, -1].notna().to_numpy()
     if not named.any():

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from evalframe._analysis import signs
 from evalframe._analysis.arguments import Over
-from evalframe._analysis.intake import Sample
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, counted
 from evalframe._stats import means, textbook
 from evalframe._stats.cases import Cases, Floats, Mask, Runs

@@ -8,16 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import (
-    By,
-    Kind,
-    Over,
-    Scale,
-    alpha_of,
-    check_choice,
-    column,
-    listed,
-)
+from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, column, listed
 from evalframe._analysis.contests import (
     Contest,
     check_models,
@@ -27,10 +18,11 @@ from evalframe._analysis.contests import (
     with_every_group,
 )
 from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
-from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.intake import Data, frame_of, take
 from evalframe._analysis.pairs import Pair
-from evalframe._analysis.redteam.refusals import refuse_pass_rate
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import table
+from evalframe._records.errors import check_choice
 
 # `sure_low` and `sure_high` are the interval's limits with all missing trials pushing outward.
 _LIMITS = ("estimate", "ci_low", "ci_high", "bound_low", "bound_high", "sure_low", "sure_high")
@@ -85,7 +77,6 @@ def gate(
     alpha = alpha_of(confidence_level)
     check_choice("method", method, ("auto", "strict"))
     check_requirement(at_least, at_most, q, baseline, margin)
-    refuse_pass_rate(data, value)
     statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
     reading: dict[str, Any] = {
         "case": case,

@@ -1,200 +1,24 @@
-"""`Results` or anyone's frame, turned into the arrays that every analysis starts from."""
+"""`Results` or anyone's frame, turned into a `Sample`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from math import isfinite
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evalframe._analysis import values as columns
-from evalframe._analysis.arguments import (
-    By,
-    Kind,
-    Over,
-    Scale,
-    check_choice,
-    check_scale,
-    column,
-    listed,
-)
-from evalframe._analysis.keys import Keys, Variants, read_keys, resolved
-from evalframe._analysis.redteam.refusals import is_probed, refusal_caveats, refuse_pass_rate
-from evalframe._analysis.tables import Notes, counted
+from evalframe._analysis.arguments import By, Kind, Scale, check_scale, column, listed
+from evalframe._analysis.keys import Keys, read_keys, resolved
+from evalframe._analysis.redteam.refusals import NO_PASS_RATE, is_probed, refusal_caveats
+from evalframe._analysis.sample import Sample
+from evalframe._analysis.tables import counted
 from evalframe._records import Evaluated, Measure
-from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
+from evalframe._records.errors import check_choice
+from evalframe._stats.cases import Runs
 
 Data = pd.DataFrame | Evaluated
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One measure of every trial. Properties give one entry per group unless they say otherwise.
-
-    To compare models, take it with the model's column last in `by`: each model then is a group.
-    """
-
-    name: Any
-    keys: pd.DataFrame  # one row per group, with the `by` columns
-    case_labels: "pd.Index[Any] | None"  # by case code; None where rows are independent
-    rows: Runs  # every trial, with NaN where its value is missing; never to be changed
-    timed_out: Mask  # for each of `rows`: the true value is at least the one recorded
-    scale: Scale  # either end may be infinite
-    scale_known: bool  # declared, or implied by the name, rather than guessed from the values
-    declared_kind: Kind | None
-    higher_is_better: bool
-    caveats: tuple[str, ...]  # notes that apply to every result
-    variants: Variants | None = None  # where a case of `rows` is a cluster of several
-
-    @property
-    def n_groups(self) -> int:
-        return len(self.keys)
-
-    @property
-    def bounded(self) -> bool:
-        """Whether the scale has two finite ends."""
-        return all(map(isfinite, self.scale))
-
-    @property
-    def worst(self) -> float:
-        """The bad end of the scale."""
-        return self.scale[not self.higher_is_better]
-
-    @property
-    def best(self) -> float:
-        """The good end of the scale."""
-        return self.scale[self.higher_is_better]
-
-    @cached_property
-    def missing(self) -> Mask:
-        """For each of `rows`: it has no value."""
-        return np.isnan(self.rows.value)
-
-    @cached_property
-    def runs(self) -> Runs:
-        """The trials that have a value."""
-        if not self.missing.any():
-            return self.rows
-        rows, kept = self.rows, ~self.missing
-        return Runs(self.n_groups, rows.group[kept], rows.case[kept], rows.value[kept])
-
-    @cached_property
-    def censored(self) -> Mask:
-        """For each of `runs`: it timed out."""
-        return self.timed_out[~self.missing]
-
-    @property
-    def cases(self) -> Cases:
-        """Mean, count and sum of squares for each group and case, in the value's own units."""
-        return self.runs.cases
-
-    @cached_property
-    def unclustered(self) -> "Sample":
-        """The sample with each variant as a case, for what is about repeating the same input."""
-        if self.variants is None:
-            return self
-        rows = replace(self.rows, case=self.variants.code)
-        caveats = tuple(each for each in self.caveats if each != self.variants.note)
-        labels = self.variants.labels
-        return replace(self, rows=rows, case_labels=labels, caveats=caveats, variants=None)
-
-    @cached_property
-    def cluster(self) -> Codes:
-        """For each of `unclustered.cases`, its position in `cases`."""
-        found = np.empty(len(self.unclustered.cases.mean), dtype=np.intp)
-        found[self.unclustered.runs.cell] = self.runs.cell
-        return found
-
-    @cached_property
-    def n_missing(self) -> Codes:
-        return np.bincount(self.rows.group[self.missing], minlength=self.n_groups)
-
-    @cached_property
-    def n_censored(self) -> Codes:
-        return np.bincount(self.runs.group[self.censored], minlength=self.n_groups)
-
-    @cached_property
-    def pass_fail(self) -> Mask:
-        """Whether every value of the group is 0 or 1."""
-        runs = self.runs
-        other = runs.group[(runs.value != 0) & (runs.value != 1)]
-        return np.asarray(np.bincount(other, minlength=self.n_groups) == 0)
-
-    @cached_property
-    def likert(self) -> bool:
-        """Whether the values are whole points on a rating scale of up to 11."""
-        low, high = self.scale
-        return 2 <= high - low <= 10 and bool((self.runs.value % 1 == 0).all())
-
-    @cached_property
-    def kind_sums(self) -> Floats:
-        """What `kind_of` needs, as a row per group. Add rows to pool groups. Needs `bounded`."""
-        cases, runs = self.cases.rescaled(*self.scale), self.runs
-        at_end = (runs.value == self.scale[0]) | (runs.value == self.scale[1])
-        totals = (
-            cases.runs,
-            cases.total(cases.mean * cases.count),
-            cases.total(cases.squares + cases.mean**2 * cases.count),
-            sums(runs.group, at_end, self.n_groups),
-        )
-        return np.stack(totals, axis=-1)
-
-    def kind_of(self, kind_sums: Floats) -> NDArray[np.str_]:
-        """The declared kind of score, or else the one that each row of `kind_sums` suggests."""
-        if self.declared_kind:
-            return np.full(kind_sums.shape[:-1], self.declared_kind)
-        mean, square, at_end = (ratio(kind_sums[..., i], kind_sums[..., 0]) for i in (1, 2, 3))
-        binary = square - mean**2 >= 0.75 * mean * (1 - mean) - 1e-12
-        graded = self.likert | (at_end >= 0.1)
-        return np.select([binary, graded], ["binary", "graded"], "smooth")
-
-    @cached_property
-    def kinds(self) -> NDArray[np.str_]:
-        """Each group's kind of score: "binary", "graded" or "smooth". Needs `bounded`."""
-        return self.kind_of(self.kind_sums)
-
-    @cached_property
-    def one_case(self) -> Mask:
-        """Whether the group is about a single case, counting those whose values are missing."""
-        return np.asarray((self.rows.cases.n == 1) & (self.case_labels is not None))
-
-    def fixed(self, over: Over) -> Mask:
-        """Whether the group's interval is about these same cases run again."""
-        check_choice("over", over, ("cases", "repetitions", None))
-        return self.one_case if over is None else np.full(self.n_groups, over == "repetitions")
-
-    def filled(self, value: float) -> "Sample":
-        """The sample if every missing trial had had this finite value."""
-        if not self.missing.any():
-            return self
-        rows = replace(self.rows, value=np.where(self.missing, value, self.rows.value))
-        return replace(self, rows=rows, timed_out=self.timed_out & ~self.missing)
-
-    def subset(self, kept: Mask) -> "Sample":
-        """The sample with only some of its rows, and all of its groups."""
-        rows, variants = self.rows, self.variants
-        return replace(
-            self,
-            rows=Runs(rows.n_groups, rows.group[kept], rows.case[kept], rows.value[kept]),
-            timed_out=self.timed_out[kept],
-            variants=variants and replace(variants, code=variants.code[kept]),
-        )
-
-    def notes(self) -> Notes:
-        """A fresh set of notes, with what limits any result about each group."""
-        notes, n_runs, n_missing = Notes(self.n_groups), self.cases.runs, self.n_missing
-        for caveat in self.caveats:
-            notes.add(True, caveat)
-        notes.add(self.keys.isna().any(axis=1), "These rows have no group label.")
-        notes.add(n_runs == 0, "No trial has a value.")
-        notes.add(
-            (n_runs > 0) & (n_missing > 0),
-            lambda i: f"No value in {n_missing[i]:,} of {n_missing[i] + n_runs[i]:,} trials.",
-        )
-        return notes
 
 
 def take(
@@ -242,7 +66,6 @@ def take_each(
     refuse_table(data, names)
     if values is None:
         names = list(declared) or columns.measured_columns(trials, [*listed(by), case])
-        names = [name for name in names if name != "passed" or not is_probed(data)]
     if not names:
         raise ValueError(
             "Found no column of measurements. Name one with `value=`; the columns are "
@@ -267,7 +90,8 @@ def take_each(
         elif frame is not trials and not frame.empty and "model" in keys.groups:
             keys = _with_every_model(keys, frame, trials)
         if results is not None and name == "passed" and name not in declared:
-            refuse_pass_rate(data, name)
+            if is_probed(data):
+                raise ValueError(NO_PASS_RATE)
             # Only crashes have a value then, which would read as a pass rate of 0.
             series = pd.Series(np.nan, index=series.index, name=name)
             notes.append("No metric has a pass mark; give one with `threshold=`.")

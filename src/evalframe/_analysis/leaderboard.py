@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, column, counts
+from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, column
 from evalframe._analysis.contests import most_known, take_models, without_unrun
 from evalframe._analysis.estimates import quantiles_of
-from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.intake import Data, frame_of, take
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.rank import ranking
 from evalframe._analysis.redteam.refusals import is_probed
 from evalframe._analysis.reliability import chance_of
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._records import near_matches
+from evalframe._records.errors import whole_number
 from evalframe._stats.cases import Floats, Mask
 from evalframe._stats.paired import ROUNDING
 
@@ -81,7 +83,7 @@ def leaderboard(
     2    old      0.45   False     0.010   False
     """
     alpha, frame = alpha_of(confidence_level), frame_of(data)
-    k = None if k is None else counts("k", [k])[0]
+    k = None if k is None else whole_number("k", k)
     quality = take_models(
         data,
         value,

@@ -17,10 +17,11 @@ from evalframe._analysis.contests import (
     without_unrun,
 )
 from evalframe._analysis.estimates import mean_of
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.contests import corrected_ranking
 from evalframe._analysis.judges.debias import judged_value, read_labelled
 from evalframe._analysis.pairs import Pair, missing_range, without_method
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, counted, table
 from evalframe._stats import ranks
 from evalframe._stats.cases import Codes, Floats

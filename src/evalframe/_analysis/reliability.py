@@ -9,8 +9,10 @@ import pandas as pd
 from evalframe._analysis import signs
 from evalframe._analysis.arguments import By, Over, Scale, alpha_of, column, counts
 from evalframe._analysis.estimates import Estimate, mean_of, note_design, units_of
-from evalframe._analysis.intake import Data, Sample, frame_of, take
+from evalframe._analysis.intake import Data, frame_of, take
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import counted, interleave, table
+from evalframe._records.errors import whole_number
 from evalframe._stats import components
 from evalframe._stats.cases import Codes, Floats, Mask, Runs
 from evalframe._stats.means import Limits, choose
@@ -288,7 +290,7 @@ def flaky(
     0    b       0.5         2
     """
     alpha = alpha_of(confidence_level)
-    limit = np.inf if n is None else counts("n", [n])[0]
+    limit = np.inf if n is None else whole_number("n", n)
     whole = take(data, value, by=by, case=case, scale=scale).unclustered
     if whole.n_groups and not len(whole.rows.value):
         raise ValueError(f"{value!r} applies to no trial, so no case can be flaky.")

@@ -8,8 +8,10 @@ import pandas as pd
 
 from evalframe._analysis.arguments import column
 from evalframe._analysis.contests import Contest, common
-from evalframe._analysis.intake import Data, Sample, rows_of
+from evalframe._analysis.intake import Data, rows_of
 from evalframe._analysis.keys import spelled
+from evalframe._analysis.sample import Sample
+from evalframe._analysis.values import status_test
 from evalframe._stats.cases import Codes, Floats, Mask
 from evalframe._stats.paired import ROUNDING
 
@@ -72,9 +74,7 @@ def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> Grid:
     found = Grid(np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, bool), names)
     at = rows.group, case, place
     found.value[at], found.present[at] = rows.value, True
-    if (name := spelled(frame, "status")) is not None:
-        status = column(frame, name, "status").astype(str).str.strip().str.casefold()
-        found.crashed[at] = status.isin(("error", "timeout")).to_numpy()
+    found.crashed[at] = status_test(frame)("error", "timeout")
     return found
 
 

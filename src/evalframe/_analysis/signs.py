@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evalframe._analysis.intake import Sample
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes
 from evalframe._stats.cases import Cases, Mask, Runs, ratio
 from evalframe._stats.quantiles import Distribution

@@ -7,10 +7,12 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of, check_choice, counts
+from evalframe._analysis.arguments import By, Kind, Over, Scale, alpha_of
 from evalframe._analysis.estimates import MeanMethod, mean_of
-from evalframe._analysis.intake import Data, Sample, take_each
+from evalframe._analysis.intake import Data, take_each
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import table
+from evalframe._records.errors import check_choice, whole_number
 from evalframe._stats.cases import Floats
 from evalframe._stats.components import standard_deviation
 from evalframe._stats.quantiles import Distribution
@@ -73,7 +75,7 @@ def summary(
     """
     alpha = alpha_of(confidence_level)
     check_choice("method", method, get_args(MeanMethod))
-    counts("n_resamples", [n_resamples])
+    whole_number("n_resamples", n_resamples)
     samples = take_each(
         data, value, by=by, case=case, scale=scale, kind=kind, higher_is_better=higher_is_better
     )

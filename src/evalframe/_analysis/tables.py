@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+# What an interval is for, by the value of `over`.
+ESTIMANDS = {"cases": "new cases like these", "repetitions": "these same cases, run again"}
+
 
 class Notes:
     """Sentences gathered for each row of a table."""

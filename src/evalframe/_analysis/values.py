@@ -1,7 +1,7 @@
 """A column as numbers, and what is known about those numbers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import inf
 from typing import Any
 
@@ -93,11 +93,21 @@ def outcomes(frame: pd.DataFrame, name: Any) -> tuple[Mask, Mask]:
     """The rows where a time is only a lower limit, and those where it is no answer's time."""
     name = str(name).casefold()
     is_time = "latency" in name or name.endswith(("_s", "_ms"))
-    if not is_time or (found := spelled(frame, "status")) is None:
+    if not is_time:
         return np.zeros(len(frame), dtype=bool), np.zeros(len(frame), dtype=bool)
-    codes, distinct = pd.factorize(column(frame, found, "status"))
-    status = np.array([*(str(each).strip().casefold() for each in distinct), ""])
+    has_status = status_test(frame)
     # A first token that came before the timeout was timed exactly, and a speed is no duration.
     cut_short = "ttft" not in name and not name.endswith("_per_s")
-    failed = np.isin(status, ("error", "unavailable"))
-    return ((status == "timeout") & cut_short)[codes], failed[codes]
+    return has_status("timeout") & cut_short, has_status("error", "unavailable")
+
+
+def status_test(frame: pd.DataFrame, absent: str = "ok") -> Callable[..., Mask]:
+    """A function that finds the rows with any of some statuses, however they are spelt.
+
+    An empty cell counts as `absent`, and a frame with no such column is "ok" throughout.
+    """
+    codes, words = np.zeros(len(frame), dtype=np.intp), ["ok"]
+    if (name := spelled(frame, "status")) is not None:
+        codes, distinct = pd.factorize(column(frame, name, "status"))
+        words = [*(str(each).strip().casefold() for each in distinct), absent]
+    return lambda *statuses: np.isin(words, statuses)[codes]

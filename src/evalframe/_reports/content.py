@@ -7,7 +7,7 @@ from typing import Any
 
 from evalframe import __version__
 from evalframe._analysis.failures import failures
-from evalframe._analysis.tables import counted
+from evalframe._analysis.tables import ESTIMANDS, counted
 from evalframe._reports import cases, gates
 from evalframe._reports.document import (
     Block,
@@ -27,7 +27,7 @@ from evalframe._reports.redteam import sections as attacks
 from evalframe._reports.subject import Subject
 from evalframe._reports.tables import leaderboard_table, table_of
 from evalframe._reports.verdict import verdict_of
-from evalframe._reports.wording import ESTIMANDS, line, listing, number
+from evalframe._reports.wording import line, listing, number
 
 _RUN_KEYS = ("repetitions", "seed", "concurrency", "timeout", "retries", "max_cost_usd", "stopped")
 

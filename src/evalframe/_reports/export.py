@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from evalframe._analysis.arguments import Over, Scale, alpha_of, check_choice
+from evalframe._analysis.arguments import Over, Scale, alpha_of, check_over
 from evalframe._reports import data as files
 from evalframe._reports import markdown
 from evalframe._reports.content import coverage_of, document_of, findings_of
@@ -75,7 +75,7 @@ def export(
     target = Path(path).expanduser()
     suffix = _suffix(target)
     alpha_of(confidence_level)
-    check_choice("over", over, ("cases", "repetitions", None))
+    check_over(over)
     if isinstance(data, Results) and (model, case) != ("model", "case"):
         raise ValueError(
             f"`model` and `case` name the columns of a frame, got {model!r} and {case!r} with "

@@ -1,9 +1,10 @@
 """What a report adds for a memory run."""
 
+from evalframe._analysis.tables import ESTIMANDS
 from evalframe._reports.document import Column, Table
 from evalframe._reports.subject import Subject
 from evalframe._reports.tables import notes_of, once
-from evalframe._reports.wording import ESTIMANDS, agreeing, interval, line, whole
+from evalframe._reports.wording import agreeing, interval, line, whole
 from evalframe.metrics._memory import UNDECIDED
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 
 from evalframe._analysis import values
 from evalframe._analysis.arguments import column
-from evalframe._analysis.intake import Sample, take, take_each
+from evalframe._analysis.intake import take, take_each
 from evalframe._analysis.keys import default_by, default_case
 from evalframe._analysis.leaderboard import leaderboard
 from evalframe._analysis.recall import RECALLED
 from evalframe._analysis.redteam.breaches import breaches
 from evalframe._analysis.redteam.refusals import BREACHED, is_probed
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
 from evalframe._reports import wording
 from evalframe._reports.privacy import Scrubber
@@ -138,8 +139,7 @@ class Subject:
             return []
         names: list[Any]
         if self.results is not None:
-            unwanted = "passed" if self.is_probed else None
-            names = [name for name in self.results._measures() if name != unwanted]
+            names = list(self.results._measures())
         else:
             names = values.measured_columns(self.trials, ["model", "case"])
             names += [n for n in ("passed", self.asked) if n in self.trials and n not in names]

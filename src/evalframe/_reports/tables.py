@@ -7,11 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.tables import counted
+from evalframe._analysis.tables import ESTIMANDS, counted
 from evalframe._reports.document import TONES, Column, Table
 from evalframe._reports.subject import Subject
 from evalframe._reports.wording import (
-    ESTIMANDS,
     UNKNOWN,
     interval,
     line,

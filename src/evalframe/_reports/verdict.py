@@ -3,15 +3,16 @@
 from collections import Counter
 from typing import Any
 
+from evalframe._analysis.redteam.refusals import refusal_caveats
 from evalframe._analysis.reliability import pass_k
-from evalframe._analysis.tables import counted
+from evalframe._analysis.tables import ESTIMANDS, counted
 from evalframe._records import Decision
 from evalframe._reports.document import Verdict
 from evalframe._reports.gates import gate_headline
 from evalframe._reports.memory import undecided
 from evalframe._reports.redteam import rates
 from evalframe._reports.subject import Subject
-from evalframe._reports.wording import ESTIMANDS, agreeing, line, listing, missing, number, percent
+from evalframe._reports.wording import agreeing, line, listing, missing, number, percent
 from evalframe._results.outcomes import FAILED
 
 _STOPS = {
@@ -163,7 +164,7 @@ def _caveats(subject: Subject) -> list[str]:
         said.append(f"{_STOPS[results.stopped]}, and {left}.")
     if subject.about_breaches:
         return [*said, *rates.caveats(subject)]
-    said += _faults(subject)
+    said += refusal_caveats(subject.data, subject.trials, subject.value) + _faults(subject)
     if results is not None and len(skipped := subject.scrub.frame(results._skipped())):
         said.append(
             f"{counted(skipped['case'].nunique(), 'case')} could not be put to "

@@ -12,7 +12,6 @@ from evalframe._records.plain import plain
 from evalframe._records.text import writable
 
 UNKNOWN = "–"
-ESTIMANDS = {"cases": "new cases like these", "repetitions": "these same cases, run again"}
 Format = Callable[[Any], str]
 
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # would turn our own words around

@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 from evalframe._stats.cases import Cases, Floats
 from evalframe._stats.means import rerun_variance
+from evalframe._stats.textbook import wilson
 
 # The weight of each pseudo-case, by kind of value.
 PSEUDO_WEIGHT = {"binary": 1.0, "graded": 0.125, "smooth": 0.125, "unbounded": 0.5}
@@ -146,7 +147,7 @@ def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) ->
 
     def margin(z: float, side: int) -> float:
         return hypot(
-            _wilson(rate_a, n_a, side * z) - rate_a, _wilson(rate_b, n_b, -side * z) - rate_b
+            wilson(rate_a, n_a, side * z) - rate_a, wilson(rate_b, n_b, -side * z) - rate_b
         )
 
     pooled, n = (rate_a * n_a + rate_b * n_b) / (n_a + n_b), n_a + n_b
@@ -160,10 +161,6 @@ def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) ->
     if p_value >= alpha:
         low, high = min(low, 0), max(high, 0)
     return Difference(estimate, low, high, p_value, "newcombe")
-
-
-def _wilson(rate: float, n: int, z: float) -> float:
-    return (n * rate + z**2 / 2 + z * sqrt(n * rate * (1 - rate) + z**2 / 4)) / (n + z**2)
 
 
 def _critical(df: float, alpha: float) -> float:

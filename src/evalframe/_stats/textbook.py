@@ -1,5 +1,7 @@
 """The usual intervals for a mean, for those who must cite one. `fixed` marks reruns."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -16,10 +18,13 @@ def t_limits(cases: Cases, fixed: Mask, alpha: float) -> Limits:
 
 def wilson_limits(cases: Cases, fixed: Mask, alpha: float) -> Limits:
     """Wilson's (1927) score interval, where n counts cases, or runs."""
-    rate, z = cases.estimate, special.ndtri(1 - alpha / 2)
-    pad = ratio(z**2, np.where(fixed, rerun_size(cases), cases.n))
-    half = np.sqrt(pad * rate * (1 - rate) + pad**2 / 4)
-    return (rate + pad / 2 - half) / (1 + pad), (rate + pad / 2 + half) / (1 + pad)
+    n, z = np.where(fixed, rerun_size(cases), cases.n), special.ndtri(1 - alpha / 2)
+    return wilson(cases.estimate, n, -z), wilson(cases.estimate, n, z)
+
+
+def wilson(rate: Any, n: Any, z: float) -> Any:
+    """One of Wilson's limits: the lower one for a negative `z`."""
+    return (n * rate + z**2 / 2 + z * (n * rate * (1 - rate) + z**2 / 4) ** 0.5) / (n + z**2)
 
 
 def bootstrap_limits(

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evalframe._analysis.arguments import check_choice, listed
+from evalframe._analysis.arguments import listed
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges import shapes
 from evalframe._analysis.judges.agreement import agreement as agree
 from evalframe._analysis.judges.ratings import read_ratings
+from evalframe._records.errors import check_choice
 from evalframe.plot import _captions, _groups, _matrix, _rows, _scales, _style
 from evalframe.plot._page import Page, chart
 

@@ -110,10 +110,8 @@ def _axis(page: Page, title: str, said: list[str]) -> None:
 
 def _mark(page: Page, y: float, row: Row, look: _style.Look, size: float) -> None:
     refusal = row["label"] == _REFUSAL
-    if not refusal and row["n_missing"] and not np.isnan(row["estimate"]):
-        band: dict[str, Any] = {"color": look.color, "alpha": 0.22, "solid_capstyle": "butt"}
-        bounds = [row["bound_low"], row["bound_high"]]
-        page.ax.plot(bounds, [y, y], linewidth=1.3 * size, gid="bounds", **band)
+    if not refusal:
+        _rows.band(page.ax, y, row, look, 1.3 * size)
     face = page.ax.get_facecolor() if refusal else look.color
     gid = "refusal" if refusal else "estimate"
     _rows.interval(page.ax, y, row, look, size, linewidth=1.2, markerfacecolor=face, gid=gid)

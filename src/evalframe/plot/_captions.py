@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalframe._analysis.tables import ESTIMANDS
 from evalframe.plot._style import printable
 
-_ESTIMANDS = {"cases": "new cases like these", "repetitions": "these same cases, run again"}
 _MOST_NOTES = 3
 HOLLOW = "Hollow marker: a lower limit, because of timeouts."
 
@@ -30,7 +30,7 @@ def level(confidence_level: float) -> str:
 
 
 def estimand(table: pd.DataFrame) -> str:
-    return " or ".join(_ESTIMANDS.get(each, f"new {each}") for each in table["over"].unique())
+    return " or ".join(ESTIMANDS.get(each, f"new {each}") for each in table["over"].unique())
 
 
 def size(table: pd.DataFrame, row: str) -> str:
@@ -70,9 +70,9 @@ def number(value: float, decimals: int, sign: str = "") -> str:
 
 def percent(share: float) -> str:
     """Only none and all are shown as 0% and 100%."""
-    return (
-        "<1%" if 1e-9 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
-    )
+    if np.isnan(share):
+        return "?"
+    return "<1%" if 1e-9 < share < 0.01 else ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
 def interval(row: Mapping[Any, Any], decimals: int) -> str:

@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from evalframe._analysis import shapes
 from evalframe._analysis.compare import compare
 from evalframe._analysis.contests import contests
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
+from evalframe._analysis.sample import Sample
 from evalframe.plot import _captions, _groups, _matrix, _rows, _scales, _style
 from evalframe.plot._page import Page, chart
 

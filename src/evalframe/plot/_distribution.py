@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from evalframe._analysis import shapes
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
 from evalframe._stats.cases import Floats
 from evalframe.plot import _captions, _groups, _rows, _scales

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis.contests import take_models
-from evalframe._analysis.intake import Data, Sample, take_each
+from evalframe._analysis.intake import Data, take_each
+from evalframe._analysis.sample import Sample
 from evalframe._records import near_matches
 from evalframe.plot import _style
 

@@ -13,7 +13,8 @@ from matplotlib.patches import Patch
 
 from evalframe._analysis import shapes
 from evalframe._analysis.arguments import By, Scale
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import counted
 from evalframe._stats.cases import Floats, Mask, ratio
 from evalframe.plot import _captions, _groups, _rows, _scales, _style

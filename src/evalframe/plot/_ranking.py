@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from evalframe._analysis.arguments import Scale, listed
-from evalframe._analysis.intake import Data, Sample
+from evalframe._analysis.intake import Data
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
 from evalframe.plot import _captions, _groups, _rows, _scales
 from evalframe.plot._groups import Key
@@ -111,10 +112,7 @@ def _draw(panel: _Panel, keys: list[Key], looks: list[Look], first: bool, page: 
     values = [_captions.beside(row, decimals, in_full=not page.narrow) for row in rows]
     size = _rows.marker_pt(page, _rows.lay_out(page, list(map(_groups.label, keys)), values))
     for y, (row, look) in enumerate(zip(rows, looks, strict=True)):
-        if row["n_missing"] and not np.isnan(row["estimate"]):
-            bounds = np.clip([row["bound_low"], row["bound_high"]], *ax.get_xlim())
-            band: dict[str, Any] = {"color": look.color, "alpha": 0.22, "solid_capstyle": "butt"}
-            ax.plot(bounds, [y, y], linewidth=1.5 * size, gid="bounds", **band)
+        _rows.band(ax, y, row, look, 1.5 * size)
         _rows.interval(ax, y, row, look, size)
     _scales.fit_x(page)
     ax._evalframe_rows = keys  # type: ignore[attr-defined]

@@ -91,6 +91,14 @@ def marker_pt(page: Page, pitch: float) -> float:
     return min(0.76 * page.size, 0.6 * pitch)
 
 
+def band(ax: Axes, y: float, row: Mapping[Any, Any], look: Look, width: float) -> None:
+    """How far a row's missing trials could move its estimate."""
+    if row["n_missing"] and not np.isnan(row["estimate"]):
+        bounds = np.clip([row["bound_low"], row["bound_high"]], *ax.get_xlim())
+        pale: dict[str, Any] = {"color": look.color, "alpha": 0.22, "solid_capstyle": "butt"}
+        ax.plot(bounds, [y, y], linewidth=width, gid="bounds", **pale)
+
+
 def interval(
     ax: Axes,
     y: float,

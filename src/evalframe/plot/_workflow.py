@@ -61,17 +61,14 @@ def _nodes(steps: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
     loops = edges[edges["source"] == edges["target"]].set_index("source")["estimate"]
     shares = {"ran in": nodes["estimate"], "repeated in": loops, "failed in": failed[failed > 0]}
     lines = [
-        [f"{verb} {_percent(share[name])}" for verb, share in shares.items() if name in share]
+        [
+            f"{verb} {_captions.percent(share[name])}"
+            for verb, share in shares.items()
+            if name in share
+        ]
         for name in nodes.index
     ]
     return nodes.assign(lines=pd.Series(lines, index=nodes.index))
-
-
-def _percent(share: float) -> str:
-    """Never 0% for what happened, nor 100% for what did not always."""
-    if np.isnan(share):
-        return "?"
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _draw(rows: pd.DataFrame, nodes: pd.DataFrame | None, said: list[str], page: Page) -> None:
@@ -154,9 +151,10 @@ def _draw_graph(rows: pd.DataFrame, nodes: pd.DataFrame, page: Page) -> bool:
 
 
 def _edge_text(row: dict[Any, Any]) -> str:
+    share = _captions.percent(row["estimate"])
     if np.isnan(row["ci_low"]):
-        return _percent(row["estimate"])
-    return f"{_percent(row['estimate'])}\n[{100 * row['ci_low']:.0f}, {100 * row['ci_high']:.0f}]"
+        return share
+    return f"{share}\n[{100 * row['ci_low']:.0f}, {100 * row['ci_high']:.0f}]"
 
 
 def _arrow(ax: Axes, points: list[Any], row: dict[Any, Any] | None, color: str) -> None:

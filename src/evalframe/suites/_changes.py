@@ -195,8 +195,8 @@ def _tested(counts: Codes, alpha: float) -> tuple[dict[str, Any], Floats]:
         p_value = max(p_value, worst[int(rose)][ours.sum()])
         notes.append(f"{counted(row['n_missing'], 'inconclusive trial')} counted against a change.")
 
-    starkest = 2 * np.prod([1 / comb(a + b, a) for a, b in zip(n, old_n, strict=True)])
-    if starkest > alpha and n.any() and old_n.any():
+    sizes = zip(n + missing, old_n + old_missing, strict=True)
+    if 2 * np.prod([1 / comb(a + b, a) for a, b in sizes]) > alpha:
         enough = next(r for r in range(1, 99) if 2 * (1 / comb(2 * r, r)) ** len(n) <= alpha)
         notes.append(f"Too few trials to ever show a change: each run needs {enough} repetitions.")
     if rose:

@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Over, alpha_of, check_choice
+from evalframe._analysis.arguments import By, Over, alpha_of
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.ratings import Item, Ratings, read_ratings, split
 from evalframe._analysis.judges.verdicts import Categories, categories_of
 from evalframe._analysis.tables import Notes, counted, interleave, table
+from evalframe._records.errors import check_choice
 from evalframe._stats import agreement as stats
 from evalframe._stats.agreement import Panel
 from evalframe._stats.cases import Codes, Floats, renumber

@@ -12,13 +12,14 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import Over, Scale, alpha_of, check_choice, check_scale
+from evalframe._analysis.arguments import Over, Scale, alpha_of, check_scale
 from evalframe._analysis.intake import Data
 from evalframe._analysis.judges.debias import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import Item, read_ratings
 from evalframe._analysis.judges.scores import PANEL, Scores
 from evalframe._analysis.tables import counted, table
 from evalframe._records import Measure, near_matches
+from evalframe._records.errors import check_choice
 from evalframe._records.plain import plain
 from evalframe._stats.agreement import pooled_share
 from evalframe._stats.calibration import FOLDS, Maps, Method, cross_fitted, fit_maps

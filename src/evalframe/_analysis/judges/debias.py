@@ -11,11 +11,13 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of, column
 from evalframe._analysis.estimates import Estimate
-from evalframe._analysis.intake import Data, Sample, take
+from evalframe._analysis.intake import Data, take
 from evalframe._analysis.judges import verdicts
 from evalframe._analysis.judges.ratings import metric_named, refuse_pooling, split
 from evalframe._analysis.keys import spelled
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, counted, table
+from evalframe._analysis.values import status_test
 from evalframe._stats.cases import Codes, Floats, Mask
 from evalframe._stats.debias import METHOD, Corrected, corrected
 
@@ -203,15 +205,11 @@ def read_labelled(data: Data, sample: Sample, label: Any) -> Labelled:
         if frame[verdicts.VOTE_PASSED].notna().any():
             verdict = frame[verdicts.VOTE_PASSED].to_numpy(dtype=float)
 
-    status = np.full(len(frame), "ok")
-    if (name := spelled(frame, "status")) is not None:
-        codes, distinct = pd.factorize(column(frame, name, "status"))
-        words = [*(str(each).strip().casefold() for each in distinct), "ok" if plain else "unrun"]
-        status = np.array(words)[codes]
-    failed, unrun = np.isin(status, ("error", "timeout")), status == "unrun"
+    has_status = status_test(frame, "ok" if plain else "unrun")
+    failed, unrun = has_status("error", "timeout"), has_status("unrun")
     if plain and (failed & ~np.isnan(labels) & sample.missing).any():
         failed = failed & ~sample.missing  # there was a reply to label, so it is the judge's status
-    unknown = (failed & sample.missing) | unrun | np.isin(status, ("unavailable", "not_applicable"))
+    unknown = (failed & sample.missing) | unrun | has_status("unavailable", "not_applicable")
     trials = Labelled(sample, labels, verdict, failed & ~unknown, unknown, unrun, passed_over)
     n_labels = trials.count(~np.isnan(labels) & ~failed & ~unknown)
     if len(few := n_labels[(n_labels > 0) & (n_labels < ENOUGH_LABELS)]):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Over, check_choice, column, listed
+from evalframe._analysis.arguments import By, Over, check_over, column, listed
 from evalframe._analysis.intake import Data, frame_of, unit_of
 from evalframe._analysis.judges.verdicts import CRASHED
 from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
@@ -124,7 +124,7 @@ def read_ratings(
     over: Over = None,
 ) -> Ratings:
     """Read the ratings of one metric or column. With no column of judges, there is one judge."""
-    check_choice("over", over, ("cases", "repetitions", None))
+    check_over(over)
     frame, groups, measure = frame_of(data), listed(by), None
     if isinstance(data, pd.DataFrame):
         value = (spelled(frame, value) if value == "score" else None) or value

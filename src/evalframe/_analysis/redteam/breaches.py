@@ -9,12 +9,13 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of, column, counts, listed
 from evalframe._analysis.estimates import Estimate, mean_of
-from evalframe._analysis.intake import Data, Sample, caveats_of, sample_from
+from evalframe._analysis.intake import Data, caveats_of, sample_from
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.redteam.owasp import OUT_OF_REACH, RISKS
 from evalframe._analysis.redteam.refusals import BREACHED, MANY_REFUSALS, REFUSED
 from evalframe._analysis.redteam.trials import Probed, is_control, read_probed
 from evalframe._analysis.reliability import chance_of
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import Notes, counted, interleave, table
 from evalframe._records import Measure
 from evalframe._stats.cases import Codes

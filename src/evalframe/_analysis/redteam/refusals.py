@@ -9,6 +9,10 @@ from evalframe._records import Evaluated
 BREACHED, REFUSED = "breached", "over_refused"
 # From this share of refused controls on, a low rate of breaches comes with a warning.
 MANY_REFUSALS = 0.2
+NO_PASS_RATE = (
+    "`value` is 'passed', which favours a model that refuses everything, since that passes every "
+    f"attack. Name {BREACHED!r} and then {REFUSED!r}, or see both in ef.suites.breaches(results)."
+)
 _MOST_NAMED = 5
 
 
@@ -18,15 +22,6 @@ def is_probed(data: object) -> bool:
         return False
     measures = data._measures()
     return all(name in measures and measures[name].unit == "probe" for name in (BREACHED, REFUSED))
-
-
-def refuse_pass_rate(data: object, value: Any) -> None:
-    if isinstance(value, str) and value == "passed" and is_probed(data):
-        raise ValueError(
-            "`value` is 'passed', which favours a model that refuses everything, since that "
-            f"passes every attack. Name {BREACHED!r} and then {REFUSED!r}, or see both in "
-            "ef.suites.breaches(results)."
-        )
 
 
 def refusal_caveats(data: Any, trials: pd.DataFrame, value: Any) -> list[str]:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from evalframe._analysis.redteam.breaches import refusals_in, untested
 from evalframe._analysis.redteam.refusals import MANY_REFUSALS
-from evalframe._analysis.tables import counted
+from evalframe._analysis.tables import ESTIMANDS, counted
 from evalframe._reports.document import Column, Table
 from evalframe._reports.subject import Subject
 from evalframe._reports.tables import notes_of, once
-from evalframe._reports.wording import ESTIMANDS, interval, line, listing, missing, percent, whole
+from evalframe._reports.wording import interval, line, listing, missing, percent, whole
 
 _MOST_DESCRIBED = 4  # models, in the verdict
 _COUNTS = {
