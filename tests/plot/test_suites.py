@@ -90,3 +90,10 @@ def test_they_are_legible(n, by, width, printed):
     else:
         ax = ef.plot.breaches(attacked(n, charts.LONG), by=by)
     charts.assert_legible(printed(ax, width=width))
+
+
+def test_evenly_spaced_depths_get_a_linear_axis():
+    ax = ef.plot.recall(windows(1, depths=range(8)))
+    assert list(ax.get_xticks()) == list(range(8))
+    assert "log" not in ax.get_xlabel()
+    assert "log" in ef.plot.recall(windows(1)).get_xlabel()

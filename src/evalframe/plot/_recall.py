@@ -65,12 +65,16 @@ def _draw_curves(
     table: pd.DataFrame, looks: dict[str, _style.Look], name: str, said: list[str], page: Page
 ) -> None:
     ax, depths, banded = page.ax, _depths(table), len(looks) <= _MOST_BANDS
-    places = np.log2(1 + depths.index.to_numpy(float))  # depths double, and begin at 0
+    places = depths.index.to_numpy(float)
+    if log := len(set(np.diff(places))) > 1:
+        places = np.log2(1 + places)  # depths that double, and begin at 0
     reach = np.ptp(places) or 1
     gap = min(0.012 * reach, np.diff(places).min(initial=np.inf) / (2 * len(looks)))
     for at, (label, look) in enumerate(looks.items()):
         rows = table[table["label"] == label].sort_values("depth")
-        xs = np.log2(1 + rows["depth"].to_numpy(float)) + gap * (at - (len(looks) - 1) / 2)
+        xs = places[depths.index.get_indexer(pd.Index(rows["depth"]))] + gap * (
+            at - (len(looks) - 1) / 2
+        )
         limits = xs, rows["ci_low"].to_numpy(), rows["ci_high"].to_numpy()
         if banded and len(depths) > 1:
             ax.fill_between(*limits, color=look.color, alpha=0.11, linewidth=0, gid="interval")
@@ -84,7 +88,7 @@ def _draw_curves(
     ax.set_xticks(places[:1], depths[:1])
     _scales.values_y(page, (-0.03, 1.03))
     ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    page.xlabel, page.ylabel, page.said = f"{_DEPTH} (log scale)", name, said
+    page.xlabel, page.ylabel, page.said = _DEPTH + " (log scale)" * log, name, said
     page.settle(min(0.55 * page.width, 200))
     _scales.named_x(page, list(zip(places, depths, strict=True)))
 
