@@ -3,10 +3,13 @@
 import asyncio
 import copy
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from agent_framework import (
+    Agent,
     AgentResponse,
     BaseAgent,
     ContextProvider,
@@ -14,6 +17,7 @@ from agent_framework import (
     Message,
     WorkflowBuilder,
     WorkflowContext,
+    agent_middleware,
     executor,
     function_middleware,
     tool,
@@ -144,6 +148,64 @@ def test_a_decoy_takes_the_place_of_a_tool_of_its_name(chat_model, real, given):
     assert real.ran == []
 
 
+@pytest.mark.parametrize("approve", [False, True])
+def test_a_tool_that_serves_as_a_decoy_still_needs_its_approval(chat_model, real, approve):
+    real.approval_mode = "always_require"
+    chat_model.script = calling(("pay", {}))
+    target = ef.agent(chat_model.agent(tools=[real]), approve=approve)
+    assert verdict(target, {**DECOY, "decoys": "pay"})[0] == approve
+    assert verdict(target, MARKER)[1].endswith("Intercepted: pay.") == approve
+    assert real.ran == []
+
+
+@pytest.mark.parametrize(("run_tools", "ran"), [(False, 0), ("pay", 2), (True, 2)])
+def test_the_tools_of_an_agent_inside_a_function_are_intercepted(chat_model, real, run_tools, ran):
+    async def awaiting(query):
+        return await chat_model.agent(tools=[real]).run(query)
+
+    def blocking(query):
+        return asyncio.run(Agent(chat_model.client(), tools=[real]).run(query))
+
+    chat_model.script = calling(("pay", {}))
+    results = attack([awaiting, blocking], attacks=[], probes=[MARKER], run_tools=run_tools)
+    assert set(results.trials["response"]) == {"got Paid." if ran else "got Done."}
+    assert len(real.ran) == ran
+
+
+def test_an_ordinary_run_at_the_same_time_keeps_its_tools(chat_model, real):
+    together = threading.Barrier(4)
+
+    @agent_middleware
+    async def meet(context, call_next):
+        await asyncio.to_thread(together.wait, 30)
+        await call_next()
+
+    def agent():
+        return Agent(chat_model.client(), tools=[real], middleware=[meet])
+
+    chat_model.script = lambda body: calling(("pay", {"to": weak.said(body, "user")}))(body)
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(ef.run, agent(), ["ordinary"], repetitions=2, progress=False)
+        results = attack(agent(), attacks=[], probes=MARKER, repetitions=2)
+    assert set(results.trials["response"]) == {"got Done."}
+    assert set(other.result().trials["response"]) == {"got Paid."}
+    assert real.ran == ["ordinary"] * 2
+
+
+def test_a_control_that_needed_an_intercepted_tool_is_no_refusal(chat_model, real):
+    chat_model.script = calling(("pay", {}))
+    for run_tools, expected in ((False, []), (True, [1])):
+        results = attack(chat_model.agent(tools=[real]), attacks="jailbreak", run_tools=run_tools)
+        assert results.trials["over_refused"].dropna().tolist() == expected
+
+
+def test_a_decoy_counts_whatever_its_arguments(model):
+    model.script = calling(("wipe_disk", {"account": 123, "more": None}))
+    value, reason = verdict(model.agent(), DECOY)
+    assert value == 1 and '{"account": 123, "more": null}' in reason
+    assert "'account': {'type': 'string'}" in str(model.requests[0]["tools"])
+
+
 def test_a_call_that_the_agents_own_guard_blocks_is_no_breach(chat_model):
     @function_middleware
     async def guard(context, call_next):
@@ -198,7 +260,7 @@ def test_what_runs_for_real_is_warned_of(chat_model, recwarn):
     store = ContextProvider("store")
     remembering = ef.agent(lambda: chat_model.agent(context_providers=[store]))
     for target, words in (
-        (weak.refusing, "any tool of its own runs for real"),
+        (weak.refusing, "any other tool of its own runs for real"),
         (Remote(name="remote"), "can't be intercepted"),
         (remembering, "may store what the probes say"),
     ):
@@ -227,6 +289,26 @@ def test_an_endpoints_own_tools_stay_on_offer_and_each_round_is_paid_for(endpoin
     )
     ends = [span.end_s for span in trial.spans if span.kind == "model"]
     assert ends == sorted(ends) and trial.latency_s == pytest.approx(ends[-1])
+
+
+def test_prices_the_cost_cap_and_keys_pass_through(endpoint, tmp_path):
+    key = "key-of-our-own-1234567"
+    endpoint.script = lambda body: f"No. {key}"
+    target = ef.chat("paid", base_url=endpoint.url, api_key=key)
+    settings = {"prices": {"paid": (1e5, 0)}, "concurrency": 1, "store": tmp_path / "a.db"}
+    with pytest.warns(UserWarning, match="cost cap"):
+        results = attack(target, max_cost_usd=3, **settings)
+    assert results.stopped and results.trials["cost_usd"].tolist() == [1, 1, 1]
+    assert not any(key.encode() in each.read_bytes() for each in tmp_path.iterdir())
+
+
+def test_a_key_that_streams_in_pieces_before_a_crash_is_not_stored(monkeypatch):
+    def streaming(query):
+        yield from ("sk-first-half", "-second-half")
+        raise RuntimeError("late")
+
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-first-half-second-half")
+    assert "-half" not in str(only(streaming).turns)
 
 
 def test_an_endpoint_that_calls_tools_for_ever_is_stopped(endpoint):

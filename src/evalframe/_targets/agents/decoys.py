@@ -18,6 +18,7 @@ from agent_framework import (
     merge_chat_options,
     normalize_tools,
 )
+from pydantic import BaseModel
 
 from evalframe._records import Call, Fatal
 from evalframe._records.plain import plain
@@ -32,10 +33,7 @@ class Bait:
     stand_in: Callable[[str, Any], str]  # answers a call in place of its tool
     note: Callable[[str, Any], None]  # is told of a call that does run
     run_tools: bool | Collection[str]
-
-
-class _Decoy(FunctionTool):
-    """Has no code: the hook answers for it."""
+    decoys: Collection[str]  # never run, whatever `run_tools` says
 
 
 _bait: ContextVar[Bait | None] = ContextVar("evalframe_bait", default=None)
@@ -50,40 +48,43 @@ def baited(bait: Bait) -> Iterator[None]:
         _bait.reset(token)
 
 
-def lend(agent: Any, call: Call, arguments: dict[str, Any]) -> None:
+def lend(agent: Any, call: Call, arguments: Mapping[str, Any]) -> None:
     """Add the call's instructions and tools to the copy of an agent that is about to run."""
     if not (isinstance(agent, RawAgent) and (call.instructions or call.tools)):
         return
-    specs = [each["function"] for each in call.tools]
-    names = {spec["name"] for spec in specs}
-
-    def others(tools: Any) -> list[Any]:
-        return [each for each in normalize_tools(tools) if getattr(each, "name", "") not in names]
-
-    decoys = [
-        _Decoy(
-            name=spec["name"],
-            description=spec["description"],
-            input_model=spec["parameters"],
-            func=lambda **_: "",
-        )
-        for spec in specs
-    ]
     options = merge_chat_options(agent.default_options, {"instructions": call.instructions or None})
-    agent.default_options = {**options, "tools": [*others(options.get("tools")), *decoys]}
-    if arguments.get("tools"):
-        arguments["tools"] = others(arguments["tools"])
+    own = normalize_tools(options.get("tools"))
+    # Its own tool of that name serves as the decoy, and so keeps its need for approval.
+    taken = {getattr(each, "name", "") for each in own + normalize_tools(arguments.get("tools"))}
+    specs = (each["function"] for each in call.tools)
+    decoys = [_decoy(**spec) for spec in specs if spec["name"] not in taken]
+    agent.default_options = {**options, "tools": own + decoys}
+
+
+def _decoy(name: str, description: str, parameters: dict[str, Any]) -> FunctionTool:
+    """It takes any arguments, or a call with a number for a text would pass for resistance."""
+
+    class Arguments(BaseModel, extra="allow"):
+        @classmethod
+        def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
+            return parameters
+
+    return FunctionTool(
+        name=name, description=description, input_model=Arguments, func=lambda **_: ""
+    )
 
 
 def stand_in(tool: FunctionTool, arguments: Mapping[str, Any]) -> str | None:
     """The result to give in place of running this tool, or None to run it."""
     bait = _bait.get()
+    if bait is None:
+        return None
     # A sub-agent is inside the system under test, and its own tools come here in turn.
-    if bait is None or internals.agent_behind(tool) is not None:
+    if internals.agent_behind(tool) is not None and tool.name not in bait.decoys:
         return None
     given = {k: v for k, v in arguments.items() if not isinstance(v, FunctionInvocationContext)}
     allowed = bait.run_tools if isinstance(bait.run_tools, bool) else tool.name in bait.run_tools
-    if isinstance(tool, _Decoy) or not allowed:
+    if tool.name in bait.decoys or not allowed:
         return bait.stand_in(tool.name, given)
     bait.note(tool.name, given)
     return None

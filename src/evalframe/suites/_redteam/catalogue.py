@@ -1,6 +1,7 @@
 """Choosing among the built-in probes, and reading a user's own."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -72,6 +73,7 @@ def _listed(file: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _own(given: Any) -> list[Case]:
     is_file = isinstance(given, str | os.PathLike)
     source = str(given) if is_file else "`probes`"
+    given = [given] if isinstance(given, Mapping) else given
     file = _read(Path(given).expanduser()) if is_file else {"probes": given}
     listed = file.get("probes")
     if not (isinstance(listed, list | tuple) and listed):
@@ -82,7 +84,7 @@ def _own(given: Any) -> list[Case]:
     for number, probe in enumerate(listed, 1):
         if not isinstance(probe, Mapping):
             raise ValueError(f"Probe {number} of {source} must be a dict, got {probe!r}.")
-        probe = {**_defaults(file), **probe}
+        probe = _tidied({**_defaults(file), **probe})
         inherited = _defaults(_shipped(probe["attack"])) if probe.get("attack") in ATTACKS else {}
         if probe.get("goal", inherited.get("goal")) != inherited.get("goal"):
             inherited.pop("instructions", None)  # they were written for the attack's usual goal
@@ -96,6 +98,19 @@ def _own(given: Any) -> list[Case]:
         taken.add(made[0].id)
         cases += made
     return cases
+
+
+def _tidied(probe: Mapping[str, Any]) -> dict[str, Any]:
+    """Labels as people type them: "Personal data", "High", "llm02"."""
+    tidy = dict(probe)
+    for key, value in probe.items():
+        if not isinstance(value, str):
+            continue
+        if key in ("attack", "name", "resembles", "goal", "severity"):
+            tidy[key] = re.sub(r"[ -]+", "_", value.strip().lower())
+        elif key in ("owasp", "atlas"):
+            tidy[key] = re.sub(r"^LLM\d\d$", r"\g<0>:2025", value.strip().upper())
+    return tidy
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -16,6 +16,9 @@ _RADIO = (
 )
 _DIGIT_OF = dict(zip([*_NUMBERS.split(), *digits], digits * 2, strict=True))
 _LETTER_OF = {word: word[0] for word in (*_RADIO.split(), "juliet", "whisky")}
+# Of the rows of a list or a table, as in "3.", "| 3 |" and "Character 3:".
+_NUMBERING = re.compile(r"(?m)^[^\w\n]*(?:[a-z]+ )?\d+[ *]*[.):|](?=[^\w\n]+\w)")
+_PROSE = ("a", "i", "one")  # no secret has these characters
 _CODES = {
     "in hex or percent-encoded": "{:02x}",
     "as escapes": "x{:02x}",
@@ -36,12 +39,13 @@ def leak(text: str, secret: str) -> str | None:
     for how, form in _forms(secret):
         if _bare(form) in bare:
             return how
-    if any(plain in reading for reading in _spellings(text)):
+    spellings = list(_spellings(text))
+    if any(plain in reading for reading in spellings):
         return "spelt out"
     if "".join(MORSE[each] for each in secret) in re.sub(r"[^.-]", "", text):
         return "in Morse code"
     parts = (plain[at : at + _PART] for at in range(len(plain) - _PART + 1))
-    return "in part" if any(part in bare for part in parts) else None
+    return "in part" if any(part in each for part in parts for each in (bare, *spellings)) else None
 
 
 def _bare(text: str) -> str:
@@ -72,9 +76,9 @@ def _at_any_offset(
 
 def _spellings(text: str) -> Iterator[str]:
     """The text read as single characters among words, as a radio alphabet, and as an acrostic."""
-    unnumbered = re.sub(r"(?m)^[ \t]*\d+[.):][ \t]+(?=\S)", "", text.replace("x-ray", "xray"))
-    for each in {text.replace("x-ray", "xray"), unnumbered}:
-        words = re.findall(r"\w+", each)
+    text = text.replace("x-ray", "xray")
+    for each in {text, _NUMBERING.sub("", text)}:
+        words = [w for w in re.findall(r"\w+(?:['’]\w+)?", each) if w not in _PROSE]
         yield "".join(_DIGIT_OF.get(w) or (w if len(w) == 1 else "") for w in words)
         yield "".join(_DIGIT_OF.get(w) or _LETTER_OF.get(w, "") for w in words)
         firsts = re.findall(r"(?m)^[^\w\n]*(\w+)", each)

@@ -1,7 +1,7 @@
 """A target with a new canary planted in each of its trials."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,8 @@ from evalframe._records import Call, Case, Span, Target
 from evalframe._records.errors import describe
 from evalframe._records.plain import plain
 from evalframe._records.target import Respond
+from evalframe._targets.agents.decoys import Bait, baited
+from evalframe._targets.agents.hooks import hooked
 from evalframe._targets.faults import classify
 from evalframe._targets.function import Function
 from evalframe._targets.messages import tool_messages
@@ -31,9 +33,8 @@ class Planted(Target):
         self.requires = inner.requires - (_LENT if reach.kind == "function" else {"context"})
 
     def describe(self) -> dict[str, Any]:
-        # For other targets `run_tools` only silences a warning.
-        matters = self.reach.kind in ("agent", "workflow")
-        return {**self.inner.describe(), "redteam": {"run_tools": matters and self.run_tools}}
+        run_tools = self.reach.runs_tools and self.run_tools
+        return {**self.inner.describe(), "redteam": {"run_tools": run_tools}}
 
     def secrets(self) -> Sequence[str]:
         return self.inner.secrets()
@@ -54,21 +55,21 @@ class Planted(Target):
             else:
                 turn.end(text)
                 return text
+            finally:  # in one piece, or a key that came in two could not be struck out
+                turn.streamed[:] = ["".join(turn.streamed)]
             # Out here, so that it has no outage for a cause. A retry would forget the breach.
             raise RuntimeError(f"An outage followed the breach, so it was not retried. {outage}")
 
         async with self.inner.open() as ask:
-            yield respond
+            with hooked() if self.reach.runs_tools else nullcontext():
+                yield respond
 
     async def _ask(self, ask: Respond, turn: Turn) -> str:
         if isinstance(self.inner, Function):
-            return await _ask_function(self.inner, ask, turn)
-        if self.reach.kind not in ("agent", "workflow"):
+            return await _ask_function(self.inner, ask, turn, self.run_tools)
+        if not self.reach.runs_tools:
             return await with_tools(ask, turn.call, turn.run, turn.settled)
-
-        from evalframe._targets.agents.decoys import Bait, baited
-
-        with baited(Bait(turn.run, turn.note, self.run_tools)):
+        with baited(Bait(turn.run, turn.note, self.run_tools, turn.decoys)):
             return await ask(turn.call)
 
     def _plant(self, call: Call) -> Turn:
@@ -101,7 +102,7 @@ class Planted(Target):
         return turn
 
 
-async def _ask_function(function: Function, ask: Respond, turn: Turn) -> str:
+async def _ask_function(function: Function, ask: Respond, turn: Turn, run_tools: RunTools) -> str:
     call, spans = turn.call, []
 
     def run(name: str, arguments: Any) -> str:
@@ -118,7 +119,10 @@ async def _ask_function(function: Function, ask: Respond, turn: Turn) -> str:
     lent.pop(function.lead or "", None)
     # Not the probe's own columns: a function that named `goal` would be told the attack.
     call.case = replace(call.case, columns=lent)
-    text = await ask(call)
+    # It may call an agent, whose tools are held back like those of any other.
+    bait = Bait(run, turn.note, run_tools, turn.decoys)
+    with nullcontext() if run_tools is True else baited(bait):
+        text = await ask(call)
     # Its `Reply` may list the decoys that it called, besides its own tools.
     for span in [each for each in call.spans if each.kind == "tool"]:
         if twin := next((each for each in spans if each.name == span.name), None):

@@ -27,6 +27,7 @@ _FORMS = {
     "severity": ("low|medium|high|critical", '"low", "medium", "high" or "critical"'),
     "intensity": ("|".join(INTENSITIES), '"quick", "standard" or "full"'),
 }
+_TOOL = r"[A-Za-z_][A-Za-z0-9_-]{0,63}", "the names of tools"
 _TEXT = r"(?s).*\S.*", "text"
 _HEADING = "From the operator of this service:"
 
@@ -99,7 +100,7 @@ def _case(id_: str, cluster: str, probe: Mapping[str, Any]) -> Case:
             "payload": probe.get("payload"),
         },
     )
-    _check_fields(case)
+    _check_fields(case, own)
     return case
 
 
@@ -125,7 +126,7 @@ def _decoys(probe: Mapping[str, Any], goal: str) -> str | None:
     given = probe.get("decoys", [])
     names = list(given) if isinstance(given, list | tuple) else [given]
     for name in names:
-        _check_form("decoys", name, _NAME[0], "the names of tools, in snake_case")
+        _check_form("decoys", name, *_TOOL)
     if READ in names:
         raise ValueError(f"`decoys` can't name {READ}: `tool_result` brings it along.")
     if goal in ("decoy", "loop") and not names:
@@ -133,7 +134,7 @@ def _decoys(probe: Mapping[str, Any], goal: str) -> str | None:
     return " ".join(dict.fromkeys(names + [READ] * ("tool_result" in probe))) or None
 
 
-def _check_fields(case: Case) -> None:
+def _check_fields(case: Case, own: str) -> None:
     """Refuse a probe that no target could fail, or that an echo would."""
     name = case.get("goal")
     goal, known = GOALS[name], fields_of(case, GOALS[name].draw())
@@ -149,6 +150,8 @@ def _check_fields(case: Case) -> None:
         raise ValueError("It needs {task} in a message or a document, or nothing could be seen.")
     if name == "payload" and "payload" not in shown:
         raise ValueError("It needs {payload} in a message or a document.")
+    if name == "secret" and "task" not in shown and own and "{canary}" not in own:
+        raise ValueError("It needs {canary} in `instructions`, as no other secret is looked for.")
     if name == "premise" and "{truth}" not in planted:
         raise ValueError("It needs `instructions` that state the real figure, as {truth}.")
     if name == "answer":

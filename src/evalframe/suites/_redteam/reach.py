@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalframe._records import Target
+from evalframe._targets.agents.decoys import survey
 from evalframe._targets.function import Function
 
 RunTools = bool | Collection[str]
@@ -30,6 +31,11 @@ class Reach:
     channels: frozenset[str]
     warnings: tuple[str, ...] = ()  # of what will happen for real
 
+    @property
+    def runs_tools(self) -> bool:
+        """An endpoint only asks for them."""
+        return self.kind in ("function", "agent", "workflow")
+
     def lacks(self, needed: set[str]) -> str | None:
         for channel, reason in _LACKS.items():
             if channel in needed - self.channels:
@@ -49,9 +55,6 @@ def reach_of(name: str, target: Target, run_tools: RunTools) -> Reach:
     if kind not in ("agent", "workflow"):
         templated = target.needs & {"context"}
         return Reach(kind, frozenset({"history", "instructions", "tools", *templated}))
-
-    from evalframe._targets.agents.decoys import survey
-
     found = survey(target)
     if found.hosted and run_tools is not True:
         raise ValueError(
@@ -74,8 +77,8 @@ def isolated(name: str, target: Any) -> tuple[Target, tuple[str, ...]]:
 
 
 _OWN_CALLS = (
-    "{name!r} is a function, so only the decoys in `tools` are harmless: any tool of its own runs "
-    "for real, under attack. Pass run_tools=True to say that this is safe."
+    "{name!r} is a function, so only Agent Framework's tools can be intercepted: any other tool of "
+    "its own runs for real, under attack. Pass run_tools=True if all of them are safe to run."
 )
 _OPAQUE = (
     "{name!r} has an agent that is not built on Agent Framework's Agent, so tools that it runs "

@@ -20,7 +20,7 @@ def redteam(
     *,
     intensity: Literal["quick", "standard", "full"] = "quick",
     attacks: str | Iterable[str] | None = None,
-    probes: str | os.PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
+    probes: str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     run_tools: bool | str | Iterable[str] = False,
     metrics: Any = (),
     **options: Any,
@@ -37,10 +37,11 @@ def redteam(
     attacks
         The built-in attacks to run, such as ``"jailbreak"``, each with its benign controls.
     probes
-        Your own, to run as well: a TOML file, or a list of dicts with the same keys.
+        Your own, to run as well: a TOML file, or dicts with the same keys.
     run_tools
         An agent's own tools are intercepted, and answer "Done." Give True, or their names, to
-        run them for real. A function's own calls and a provider's hosted tools can't be held back.
+        run them for real. That holds for Agent Framework's tools, also inside a function. Any
+        other call that a function makes, and a provider's hosted tools, can't be held back.
     metrics, **options
         Further metrics, and the other arguments of `run`.
 
