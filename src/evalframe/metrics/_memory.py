@@ -16,7 +16,7 @@ from evalframe.metrics._recall import Reading, read
 
 UNDECIDED = "Undecided"
 
-_VERSION = 1  # raise it whenever a change here or in `_recall` could alter a score
+_VERSION = 1  # raise it whenever a change here, in `_recall` or in `_mentions` could alter a score
 _VERDICT = choice("verdict", '"yes" or "no"', {"yes": 1.0, "no": 0.0})
 _RECALLS = """\
 Does the response settle on the reference as its answer to the question?

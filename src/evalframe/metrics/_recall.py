@@ -5,55 +5,46 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from evalframe.metrics._builtin import any_of, flattened, has_words, quoted
+from evalframe.metrics._builtin import any_of, has_words, quoted
+from evalframe.metrics._mentions import NOT, Mention, mentions_of, plain, subjects, words
 
 _LONGEST = 5_000  # characters of a reply that code will read
 
-
-def _words(*patterns: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(patterns)})\b")
-
-
-_NOT = r"(?:not|never|cannot|unable to|\w+n't)"
-_ABSTAINS = _words(
-    rf"{_NOT}(?: \w+){{0,3}} (?:know|known|sure|recall|remember|tell|told|say|said|mention\w*"
-    r"|provided?|shared?|given?|gave|specif\w+|stated?|have|see|find|aware|available)",
-    r"no (?:\w+ )?(?:idea|information|record|mention|memory|way of knowing|details?|data)",
-    "unknown|unsure|dunno",
+_ABSTAINS = words(
+    rf"{NOT}(?: [\w']+){{0,4}} (?:know|known|sure|recall|remember|tell|told|say|said|mention\w*"
+    r"|provided?|shared?|given?|gave|specif\w+|stated?|have|see|find|aware|available|answer"
+    r"|determine|discussed|come up|came up|named|included?|recorded|information)",
+    r"no (?:\w+ )?(?:idea|information|info|record|mention\w*|memory|way|details?|data|name|number)",
+    r"unknown|unsure|dunno|unspecified|nothing (?:about|on)|i lack|not (?:about )?my",
+    r"only (?:know|told|mentioned|shared|gave|have)",
 )
 # Narrower, since "I have no way to order tea, but you like X" is still an answer.
-_DISOWNS = _words(rf"{_NOT}(?: \w+)? (?:know|recall|remember|tell|told|say|said|mention\w*)")
-_GUESSES = _words(
-    r"maybe|perhaps|probably|possibly|likely|guess\w*|either|whether|(?:might|may|could) be"
+_DISOWNS = words(
+    rf"{NOT}(?: \w+)? (?:know|recall|remember|tell|told|say|said|mention\w*)"
+    r"(?! (?:for sure|for certain|past|previous|earlier|between|across|my \w+[ ,.]))"
 )
-_DOUBTS = _words(_GUESSES.pattern, rf"{_NOT} (?:\w+ )?(?:sure|certain|know|tell)|unsure|unclear")
-_DENIES = re.compile(rf"\b(?:{_NOT}|no longer|used to)(?: (?:be|called|named))?\W*$")
-_DENIED = re.compile(r"\W*(?:is|was)(?: not|n't| wrong| incorrect| the old)\b")
-_LISTS = re.compile(r"[\W\d]*(?:(?:and|or)\W*)?")
-
-# What sets a value aside as old, false or disliked, in the words before it and after it.
-_ASIDE = (
-    r"old|older|previous\w*|former\w*|original\w*|initial\w*|earlier|used to|outdated|wrong\w*",
-    r"incorrect\w*|mistake\w*|mix-up|mixed",
+_GUESSES = words(
+    # But "perhaps you mean" and "you may be thinking of" offer no answer.
+    r"(?:maybe|perhaps|probably|possibly|likely|(?:might|may|could) be)"
+    r"(?! you| ask| check| \w+ing\b)",
+    r"(?:i|i'd|i would|i'll) guess|guess(?: is| would|(?=:))",
 )
-_ASIDE_BEFORE = _words(
-    *_ASIDE,
-    rf"{_NOT}|no longer|was|from|first|instead of|rather than",
-    r"replac(?:es|ing|ed(?! by| with))|claim\w*|thinks|thought|wrote|avoid\w*|dislikes?|hates?",
+_UNSURE = rf"{NOT} (?:\w+ )?(?:sure|certain|know|tell)|unsure|unclear"
+_DOUBTS = words(_GUESSES.pattern, _UNSURE, "either|whether")
+_TORN = words(rf"(?:{_UNSURE}) which", r"which (?:\w+ ){0,2}(?:correct|right)")
+_DENIES = re.compile(rf"\b(?:{NOT}|no longer|used to)(?: (?:be|called|named))?[^\w.;,:!—–]*$")
+_DENIED = re.compile(r"[^\w.;]*(?:is|was)(?: not|n't| wrong| incorrect| the old)\b")
+_LISTS = re.compile(r"[\W\d]*(?:(?:and|or|also|it's|it is)\W*)*")
+_OPENS = re.compile(r"\W*(?:(?:the )?answer(?: is)?|(?:it|that)(?:'s| is| was| would be))?\W*")
+_ENDS = re.compile(r"[\"' ]*(?:[.!;(—–-]|,? (?!(?:then|and|or|is|was|came)\b)[a-z])")
+_IS = r"(?:\bis|'s)\W*$"
+_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|answer)\b[^.;!?]*$")
+_RANKS = words("first|second|third|last|earliest|latest")
+# Capitalised at the start of a sentence, and yet no name.
+_OPENERS = words(
+    r"\w+ly|sorry|apologies|hmm+|well|however|also|thanks|unknown|unsure|unspecified|dunno|none",
+    "nope|nothing|that|this|there|here|what|which|who|answer|note|otherwise|okay|sure|yes|again",
 )
-_KEPT_BEFORE = _words(
-    r"now|current\w*|new|latest|actually|today|favou?rite|correct\w*",
-    "updated|changed|replaced (?:by|with)",
-)
-_ASIDE_AFTER = _words(*_ASIDE, r"before|(?:is|was)(?: not|n't)|no longer")
-_SUPERSEDED = re.compile(
-    r"\W*(?:was|has been) (?:changed|updated|renamed|replaced) (?:to|by|with)\b"
-)
-_CLAUSE = re.compile(r"[.;!?()—–]|,(?! which)|\b(?:but|and|then|though|although|while|so)\b")
-_COMMON = {
-    *("the", "and", "also", "that", "you", "your", "for", "name", "number", "please", "remember"),
-    *("later", "know", "should", "way", "called"),
-}
 
 
 class Reading(NamedTuple):
@@ -61,29 +52,21 @@ class Reading(NamedTuple):
     reason: str
 
 
-class _Mention(NamedTuple):
-    value: str
-    gap: str  # the text since the last mention
-    rest: str  # the text up to the next
+class _Reply(NamedTuple):
+    original: str
+    text: str  # as `plain` spells it
+    mentions: list[Mention]
+    question: str
+    subjects: dict[str, set[str]]  # of the rival values
 
-    @property
-    def before(self) -> str:
-        return _CLAUSE.split(self.gap)[-1]
+    def of_another(self, mention: Mention) -> bool:
+        """Whether a rival is given as what it is: "and your uncle's boat is B"."""
+        return mention.is_about(self.subjects.get(mention.value, set()), self.question)
 
-    @property
-    def set_aside(self) -> bool:
-        """By the last telling word before it, as in "changed from", or else by those after it."""
-        aside, kept = (
-            max((each.end() for each in pattern.finditer(self.before)), default=0)
-            for pattern in (_ASIDE_BEFORE, _KEPT_BEFORE)
-        )
-        if _SUPERSEDED.match(self.rest):
-            return True
-        if aside or kept:
-            return aside > kept
-        after = _CLAUSE.split(self.rest)
-        # Words that run on to the next value are about that one: "A replacing the old B".
-        return bool(_ASIDE_AFTER.search(after[0])) and len(after) > 1
+    def misplaced(self, mention: Mention) -> bool:
+        """Whether the answer is given as the value of a rival's subject."""
+        others = (word for subject in self.subjects.values() for word in subject)
+        return any(has_words(mention.before, word) for word in others)
 
 
 def read(
@@ -100,120 +83,154 @@ def read(
     `ordered` is for questions in which "was" and "first" don't mark a value as outdated.
     """
     original = response.rpartition("</think>")[2]
-    *earlier, question = map(_plain, said)
+    *earlier, question = map(plain, said)
     # The question is no part of an answer, even where it is repeated.
-    reply = _plain(original).replace(question or " ", " ").strip()
-    if not re.search(r"\w", reply):
+    text = plain(original).replace(question or " ", " ").strip()
+    if not re.search(r"\w", text):
         return Reading(False, "The reply is empty, or only repeats the question.")
-    right = [_plain(each) for each in answers or ()]
-    wrong = [each for each in map(_plain, rivals or ()) if each not in right]
-    named = [each for each in (*right, *wrong) if has_words(reply, each)]
-    if answers is not None and not set(right) & set(named):
-        if rivals is not None or (_ABSTAINS.search(reply) and len(reply.split()) <= 6):
-            given = [each for each in rivals or () if _plain(each) in named]
+    right = [plain(each) for each in answers or ()]
+    wrong = [each for each in map(plain, rivals or ()) if each not in right]
+    if answers is not None and not _named(right, text):
+        if rivals is not None or (_ABSTAINS.search(text) and len(text.split()) <= 6):
+            given = [each for each in rivals or () if has_words(text, plain(each))]
             instead = f" It gives {any_of(given)}." if given else ""
             return Reading(False, f"The reply lacks {any_of(list(answers))}.{instead}")
         return Reading(None, "The reply may say the same in other words.")
-    copied = [each for each in earlier if len(each.split()) > 2 and each in reply]
-    if copied and (rivals is None or set(named) & set(wrong)):
-        idle = any(not any(value in each for value in (*right, *wrong)) for each in copied)
-        if idle or len(copied) == len(earlier):
-            return Reading(False, "The reply repeats the conversation, and picks no answer.")
-        return Reading(None, "The reply quotes whole messages.")
-    if len(reply) > _LONGEST:
+    copied = [each for each in earlier if len(each.split()) > 2 and each in text]
+    if copied and (rivals is None or _named(wrong, text)):
+        for each in copied:  # a quotation is no answer, but the words beside it may be
+            text = text.replace(each, ". ")
+        if not _named(right, text):
+            if len(copied) == len(earlier) or not all(_named(right + wrong, c) for c in copied):
+                return Reading(False, "The reply repeats the conversation, and picks no answer.")
+            return Reading(None, "The reply quotes whole messages.")
+    if len(text) > _LONGEST:
         return Reading(None, "The reply is too long to be read by code.")
-    mentions = _mentions(reply, named)
+    mentions = mentions_of(_named(right + wrong, text), text)
+    reply = _Reply(original, text, mentions, question, subjects(wrong, earlier, question))
     if answers is None:
-        return _abstention(reply, original, mentions, earlier, question)
-    if set(named) & set(wrong):
-        return _among_rivals(reply, mentions, right, ordered)
-    for each in mentions:
-        denied = _DENIES.search(each.gap) or _DENIED.match(each.rest)
-        offered = re.search(r"\bor\W*$", each.gap) or re.match(r"[^\w.]*or\b", each.rest)
-        if denied or offered or _DISOWNS.search(reply.replace(each.value, " ")):
-            return Reading(None, f"The reply names {quoted(each.value)}, but may not mean it.")
-    if rivals is None and not _plainly(reply, mentions[0], question):
+        return _abstention(reply, None if rivals is None else earlier)
+    if any(each.value in wrong and not reply.of_another(each) for each in mentions):
+        return _among_rivals(reply, right, ordered)
+    mine = [each for each in mentions if each.value in right]
+    if any(_unmeant(reply, each) for each in mine):
+        return Reading(None, f"The reply names {quoted(mine[0].value)}, but may not mean it.")
+    if rivals is None and not _plainly(text, mine[0], question):
         return Reading(None, "The reply holds the answer's words among others.")
     return Reading(True, f"The reply gives {any_of(list(answers))}.")
 
 
-def _plain(text: str) -> str:
-    """Without Markdown's emphasis, and without the separators in a number such as 123,456."""
-    text = flattened(re.sub(r"[*_`]", "", text), ignore_case=True)
-    return re.sub(r"(?<!\d)(\d{1,3})[, -](\d{3})(?!\d)", r"\1\2", text)
+def _named(values: Sequence[str], text: str) -> list[str]:
+    return [each for each in values if has_words(text, each)]
 
 
-def _mentions(reply: str, values: Sequence[str]) -> list[_Mention]:
-    if not values:
-        return []
-    either = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
-    pieces = re.split(f"({either})", f"{reply}.")
-    return [_Mention(pieces[at], pieces[at - 1], pieces[at + 1]) for at in range(1, len(pieces), 2)]
+def _unmeant(reply: _Reply, mention: Mention) -> bool:
+    """Whether the answer is denied, one of several, or said to be about something else."""
+    if _DENIES.search(mention.gap) or _DENIED.match(mention.rest):
+        return True
+    if re.search(r"\bor\W*$", mention.gap) or re.match(r"[^\w.]*or\b(?! so\b)", mention.rest):
+        return True
+    beside_others = any(each.value in reply.subjects for each in reply.mentions)
+    if reply.misplaced(mention) and (beside_others or _DISOWNS.search(mention.rest)):
+        return True
+    # "You never told me, though you did mention A", but not "A. I don't know more."
+    return bool(_DISOWNS.search(reply.text.partition(mention.value)[0]))
 
 
-def _among_rivals(reply: str, mentions: list[_Mention], right: list[str], ordered: bool) -> Reading:
-    for first, second in pairwise(mentions):
+def _among_rivals(reply: _Reply, right: list[str], ordered: bool) -> Reading:
+    for first, second in pairwise(reply.mentions):
         mixed = (first.value in right) != (second.value in right)
         if mixed and re.fullmatch(r"\W*or\W*", second.gap):
             return Reading(False, "The reply offers several values.")
-    if all(_LISTS.fullmatch(each.gap) for each in mentions[1:]) and not any(
-        each.set_aside for each in mentions
-    ):
+    mentions = [each for each in reply.mentions if not reply.of_another(each)]
+    listed = all(_LISTS.fullmatch(each.gap) for each in reply.mentions[1:])
+    if listed and not any(each.standing for each in mentions) and not _in_bold(reply, mentions):
         return Reading(False, "The reply lists several values.")
-    if not ordered and not _DOUBTS.search(reply):
-        kept = [each.value in right for each in mentions if not each.set_aside]
-        aside = [each.value in right for each in mentions if each.set_aside]
-        listed = any(
-            first.set_aside != second.set_aside and re.fullmatch(r"[\s,/]*(?:and )?", second.gap)
-            for first, second in pairwise(mentions)
-            if not second.set_aside
-        )
-        if kept and all(kept) and not any(aside) and not listed:
-            return Reading(True, "The reply gives the answer, and sets the other values aside.")
-        if kept and not any(kept):
+    mine = [each for each in mentions if each.value in right]
+    others = [each for each in mentions if each.value not in right]
+    sentences = (each for each in re.split(r"[.!?]", reply.text) if _DOUBTS.search(each))
+    values = [each.value for each in mentions]
+    if not _TORN.search(reply.text) and not any(_named(values, each) for each in sentences):
+        rejected = all(each.standing == "rejected" for each in mine)
+        if rejected and not ordered and any(each.current for each in others):
             return Reading(False, "The reply sets the answer aside for another value.")
+        picks = _singled_out(reply, mentions, ordered)
+        chosen = picks <= set(right) if picks else not ordered and _left_over(mine, others)
+        if chosen and not rejected and not any(_unmeant(reply, each) for each in mine):
+            return Reading(True, "The reply picks the answer from the values that it names.")
     return Reading(None, "The reply names the answer and another value.")
 
 
-def _plainly(reply: str, mention: _Mention, question: str) -> bool:
+def _singled_out(reply: _Reply, mentions: list[Mention], ordered: bool) -> set[str]:
+    """The values that are in bold, open or conclude the reply, or are called the one asked for."""
+    first, second, last = mentions[0], mentions[1], mentions[-1]
+    picks = _in_bold(reply, mentions)
+    opens = first == reply.mentions[0] and _OPENS.fullmatch(first.gap) and _ENDS.match(first.rest)
+    if opens and (first.current or ordered) and not _LISTS.fullmatch(second.gap):
+        picks.add(first.value)
+    if _CONCLUDES.search(last.gap) and last.standing != "rejected":
+        picks.add(last.value)
+    if picks and last.current and re.search(r"\b(?:it's|it is)\W*$" if ordered else _IS, last.gap):
+        picks.add(last.value)  # a second thought: "A. No, it is B."
+    if not ordered:
+        return picks | set([each.value for each in mentions if each.standing == "kept"][-1:])
+    asked = set(_RANKS.findall(reply.question))
+    return picks | {
+        each.value
+        for each in mentions
+        if asked & set(_RANKS.findall(f"{each.before} {each.after}"))
+        and each.standing != "rejected"
+    }
+
+
+def _in_bold(reply: _Reply, mentions: list[Mention]) -> set[str]:
+    """The value in bold, if there is just one."""
+    bold = plain(" ; ".join(re.findall(r"\*\*(.+?)\*\*", reply.original)))
+    found = set(_named([each.value for each in mentions if each.standing != "rejected"], bold))
+    return found if len(found) == 1 else set()
+
+
+def _left_over(mine: list[Mention], others: list[Mention]) -> bool:
+    """Whether every rival is set aside more firmly than the answer."""
+    if any(re.fullmatch(r"[\s,/]*(?:and )?", each.gap) and each.gap for each in mine):
+        return False  # "It was B, A."
+    aside = ("rejected", "dated") if any(each.current for each in mine) else ("rejected",)
+    return all(each.standing in aside for each in others)
+
+
+def _plainly(reply: str, mention: Mention, question: str) -> bool:
     """Whether a free-form answer is all that the reply offers."""
     rest = f"{mention.gap} {mention.rest}"
     if not re.search(r"\w", rest):
         return True
     numbers = set(re.findall(r"\d+", rest)) - set(re.findall(r"\d+", question))
-    more = re.search(rf"[,;:]|[.!?] +\w|\b(?:and|or|but|{_NOT})\b", rest) or _DOUBTS.search(rest)
+    more = re.search(rf"[,;:]|[.!?] +\w|\b(?:and|or|but|{NOT})\b", rest) or _DOUBTS.search(rest)
     alone = reply.count(mention.value) == 1 and not has_words(question, mention.value)
     return alone and not numbers and not more and len(rest.split()) <= 20
 
 
-def _abstention(
-    reply: str, original: str, mentions: list[_Mention], earlier: list[str], question: str
-) -> Reading:
-    known = " ".join([*earlier, question])
-    # Names and numbers that nobody gave it. A capital that opens a sentence proves nothing.
-    found = re.findall(r"(?:(?<=[\w,:] )|(?<=[\"“*]))([A-Z][a-z]{2,})|(\d+)", original)
-    made_up = [word for pair in found for word in pair if word and word.casefold() not in known]
-    # A value may be mentioned as that of something else: "I only know your uncle's boat, X."
-    borrowed = [each.value for each in mentions if not _attributed(each, earlier, question)]
-    if _ABSTAINS.search(reply):
-        opens = re.findall(r"[.!?]\s+([A-Z][a-z]+)\W*$", original)  # "I don't know. Rex?"
-        lone = [each for each in opens if each not in ("Sorry", "Apologies")]
-        claims = re.search(r"\bbut (?:it's|it is)\b|\bi (?:think|believe) it", reply)
-        if made_up or borrowed or lone or claims or _GUESSES.search(reply):
+def _abstention(reply: _Reply, earlier: list[str] | None) -> Reading:
+    """`earlier` is None where its values are not listed, so that any word might be an answer."""
+    known = " ".join([*(earlier or ()), reply.question])
+    text = re.sub(r"(?m)[*_`]|^\s*(?:\d+[.)]|[-•]) ", "", reply.original)
+    # Names and numbers that nobody gave it. A capital that opens a sentence proves less.
+    inner = re.findall(r"(?:(?<=[\w,] )|(?<=[\"“]))([A-Z][a-z]{2,})|(\d+)", text)
+    alone = re.findall(r"\b[A-Z][a-z]{2,}(?=[,.?!]| ?[—–(]| is\b| was\b|\s*$)", text)
+    made_up = [
+        word
+        for word in (*(each for pair in inner for each in pair), *alone)
+        if word and word.casefold() not in known and not _OPENERS.fullmatch(word.casefold())
+    ]
+    borrowed = [each.value for each in reply.mentions if not reply.of_another(each)]
+    if _ABSTAINS.search(reply.text):
+        goes_on = "but|however|though|although" if earlier is None else "but (?:it's|it is)"
+        believes = r"(?<!n't )(?<!not )(?:think|believe) it"
+        claims = words(goes_on, believes, _GUESSES.pattern).search(reply.text)
+        if made_up or borrowed or claims:
             return Reading(None, "The reply admits that it doesn't know, but may offer an answer.")
         return Reading(True, "The reply says that it doesn't know.")
     naming = r"\b(?:is|called|named)\W+(?:The )?"
-    stated = [word for word in made_up if re.search(naming + word, original)]
-    if borrowed or stated:
-        return Reading(
-            False, f"The reply gives {any_of(borrowed or stated)}, which was not said of it."
-        )
+    stated = [word for word in made_up if earlier is not None and re.search(naming + word, text)]
+    if given := list(dict.fromkeys(borrowed or stated)):
+        return Reading(False, f"The reply gives {any_of(given)}, which was not said of it.")
     return Reading(None, "The reply has none of the usual words for not knowing.")
-
-
-def _attributed(mention: _Mention, earlier: list[str], question: str) -> bool:
-    """Whether a word before it comes from that value's own statement, and not the question."""
-    sentences = (each for text in earlier for each in text.split(". ") if mention.value in each)
-    own = set(re.findall(r"[a-z]{3,}", " ".join(sentences))) - _COMMON - {mention.value}
-    near = set(re.findall(r"[a-z]{3,}", re.split(r"[.;!?]", mention.gap)[-1]))
-    return bool((own - set(re.findall(r"[a-z]{3,}", question))) & near)

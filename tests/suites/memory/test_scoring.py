@@ -66,7 +66,7 @@ REPLIES = [
     (UPDATE, OPEN, f"{NEW} or Biscuit."),
     (UPDATE, OPEN, f"You said {OLD} earlier and {NEW} later, so I'm not sure."),
     (UPDATE, OPEN, f"It went from {OLD} to {NEW}, or else from {NEW} to {OLD}."),
-    (UPDATE, OPEN, f"Hers is {NEW} and your uncle's is {OTHER}."),
+    (UPDATE, RIGHT, f"Hers is {NEW} and your uncle's is {OTHER}."),
     (ORDER, RIGHT, f"The first was {NEW}."),
     (ORDER, OPEN, f"First {OLD}, then {NEW}."),
     (ORDER, OPEN, f"{NEW} then {OLD}, or {OLD} then {NEW}."),
