@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 from uuid import uuid4
 
 import pytest
@@ -25,6 +26,7 @@ from agent_framework import (
     SummarizationStrategy,
     TruncationStrategy,
     WorkflowBuilder,
+    tool,
 )
 from agent_framework.openai import OpenAIChatCompletionClient
 
@@ -169,7 +171,10 @@ def test_each_kind_of_provider_keeps_trials_apart(tmp_path):
 
 
 def test_over_http_no_request_holds_another_trials_words(client, endpoint, tmp_path):
-    agent = Agent(client, context_providers=[InObject(["I like tea."])])
+    provider = InObject(["I like tea."])
+    provider.lock, provider.extractor = threading.Lock(), Agent(client)
+    provider.profile = "default"
+    agent = Agent(client, context_providers=[provider])
     options = {"categories": "reset", "repetitions": 3, "store": tmp_path / "memory.db"}
     assert rates(run(agent, **options)) == {"reset": 1}
     for body in endpoint.requests:
@@ -231,11 +236,15 @@ def test_what_cannot_be_kept_apart_is_refused_before_any_call(client, endpoint, 
     def remember(fact: str) -> None:
         notes.append(fact)
 
+    named, equipped = InObject(), InObject(notes)
+    named.db_path, equipped.tools = str(tmp_path / "notes.db"), [tool(remember)]
     on_disk = FileMemoryProvider(FileSystemAgentFileStore(tmp_path), scope="user")
     refused = {
         "uses `DATABASE`": having(InDatabase("user")),
         "can't be copied": having(connected),
         "has a path": having(filed),
+        "share its files": having(named),
+        "would not follow": having(equipped),
         "has a store outside": having(on_disk),
         "a tool or middleware": having(InObject(notes), tools=[remember]),
         "an agent within it": Agent(client, tools=[having(InObject()).as_tool()]),
@@ -268,6 +277,21 @@ def test_a_leak_between_repetitions_alone_stops_the_run():
     with pytest.raises(ef.RunStopped, match=r"in 'retention-(\d)' .* of 'retention-\1'"):
         run(leaky, categories="retention", repetitions=2)
     assert rates(run(leaky, categories="retention", isolate=False)) == {"retention": 1}
+
+
+def test_one_stray_name_is_chance_and_two_are_a_leak():
+    names = run(minds.forgetful, categories="preference").trials["expected"].tolist()
+
+    def inventing(count):
+        async def invents(query, case):
+            at = int(case[-1])
+            return names[at] if case.startswith("reset") and at < count else "Noted."
+
+        return invents
+
+    assert len(run(inventing(1), categories=["preference", "reset"])) == 16
+    with pytest.raises(ef.RunStopped, match="leaks between trials"):
+        run(inventing(2), categories=["preference", "reset"])
 
 
 def test_run_itself_still_uses_the_very_agent_it_is_given():

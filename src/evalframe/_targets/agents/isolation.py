@@ -6,6 +6,7 @@ Each trial has a session of its own already. This is about memory that outlives 
 import copy
 import inspect
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
@@ -26,6 +27,8 @@ _BY_SESSION = {
     *("BackgroundAgentsProvider", "SecureAgentConfig", "_AutoHandoffContextProvider"),
 }
 _INERT = (str, bytes, int, float, tuple, frozenset, Enum, re.Pattern, Logger, ModuleType)
+_LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_PLACE = re.compile(r"path|file|filename|dir|directory|folder|db|database|dsn", re.IGNORECASE)
 _MACHINERY = ("agent_framework", "opentelemetry", "contextlib", "openai")
 
 
@@ -45,10 +48,14 @@ def copier_of(agent: Any, options: Mapping[str, Any]) -> Callable[[], Any] | Non
         _copy(agent, copies)
     except Exception as error:
         raise ValueError(f"{_named(holders[0])} can't be copied for each trial ({error})") from None
-    if any(isinstance(each, PurePath) for each in copies.values()):
+    made = [each for key, each in copies.items() if key not in (id(each), id(copies))]
+    if any(map(_is_path, made)):
         raise ValueError(f"{_named(holders[0])} has a path, and trials would share its files")
     helpers = [*tools_of(agent), *(getattr(agent, "middleware", None) or ())]
-    for helper in (*helpers, *options.get("tools", ()), *options.get("middleware", ())):
+    helpers += [*options.get("tools", ()), *options.get("middleware", ())]
+    # A function is never copied, so one that a provider holds still sees the original.
+    helpers += [function for each in made for function in _functions_in(each)]
+    for helper in helpers:
         if any(copies.get(id(each), each) is not each for each in _used_by(helper)):
             raise ValueError(
                 f"a tool or middleware uses the state of {_named(holders[0])}, and would not "
@@ -113,6 +120,30 @@ def _used_by(helper: Any) -> Iterator[Any]:
     yield from getattr(helper, "__dict__", {}).values()
 
 
+def _is_path(value: Any) -> bool:
+    """Whether it is a path, or an object of the user's with one as text, as in `self.db_path`."""
+    fields = (
+        {} if is_framework(type(value)) or _is_client(value) else getattr(value, "__dict__", {})
+    )
+    texts = (name for name, each in fields.items() if isinstance(each, str) and each)
+    return isinstance(value, PurePath) or any(_PLACE.fullmatch(n.split("_")[-1]) for n in texts)
+
+
+def _functions_in(value: Any) -> list[Any]:
+    if isinstance(value, FunctionTool):
+        return [value]
+    members = value.values() if isinstance(value, dict) else value
+    listed = members if isinstance(value, dict | list | tuple) else ()
+    return [each for each in listed if isinstance(each, FunctionType)]
+
+
+def _holds_nothing(value: Any) -> bool:
+    """Whether a provider's copies may share it: a client, a lock, or an agent with no memory."""
+    if is_agent(value):
+        return is_framework(type(value)) and not any(map(_lasting, walk(value)))
+    return _is_client(value) or isinstance(value, _LOCKS)
+
+
 def _is_client(value: Any) -> bool:
     return isinstance(value, BaseChatClient) or hasattr(type(value), "with_options")
 
@@ -129,7 +160,7 @@ def _copy(agent: Any, copies: dict[int, Any]) -> Any:
         *(getattr(agent, "middleware", None) or ()),
         *filter(_by_session, getattr(agent, "context_providers", None) or ()),
         *(each for each in fields.values() if type(each).__module__.startswith(_MACHINERY)),
-        *(each for provider in lasting for each in vars(provider).values() if _is_client(each)),
+        *(each for provider in lasting for each in filter(_holds_nothing, vars(provider).values())),
     ]
     copies.update({id(each): each for each in shared})
     made = copies[id(agent)] = object.__new__(type(agent))

@@ -30,17 +30,17 @@ def kept_apart(name: str, target: Target, invented: Sequence[Case]) -> Target:
 
 
 class _Watched(Target):
-    """Stops the run when a reply holds an invented name that its own trial has not been told."""
+    """Stops the run when replies hold invented names that their own trials have not been told."""
 
     def __init__(self, target: Target, cases: Sequence[Case]) -> None:
         vars(self).update({name: getattr(target, name) for name in _SETTINGS})
         self.target = target
         # Not the numbers: among thousands of replies, one could be a lucky guess.
         self.homes = {
-            value.casefold(): case.id
+            value.casefold(): (case.id, text)
             for case in cases
-            for turn in case.turns
-            for value in values_in(text_of(turn.content))
+            for text in (text_of(turn.content) for turn in case.turns)
+            for value in values_in(text)
             if value.isalpha()
         }
 
@@ -55,22 +55,31 @@ class _Watched(Target):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
+        strays: set[str] = set()
+
         async def respond(call: Call) -> str:
             reply = await ask(call)
-            self._check(call, reply)
+            self._check(call, reply, strays)
             return reply
 
         async with self.target.open() as ask:
             yield respond
 
-    def _check(self, call: Call, reply: str) -> None:
+    def _check(self, call: Call, reply: str, strays: set[str]) -> None:
         for word in sorted(self.homes.keys() & set(re.findall(r"[a-z]+", reply.casefold()))):
-            told = " ".join(text_of(turn.content) for turn in call.case.turns[: call.turn + 1])
+            name, (home, statement) = word.capitalize(), self.homes[word]
+            told = [text_of(turn.content) for turn in call.case.turns[: call.turn + 1]]
             # A slip in spelling one of its own names could happen to make another case's.
-            if not get_close_matches(word.capitalize(), values_in(told), cutoff=0.8):
+            if get_close_matches(name, values_in(" ".join(told)), cutoff=0.8):
+                continue
+            # A model that makes up names hits one of ours now and then. It hardly hits two, or
+            # the very one that was asked for.
+            strays.add(name)
+            asked = re.match(r"What is (.*?)\?", told[-1])
+            if len(strays) > 1 or (asked and f"{asked[1]} is {name}" in statement):
                 raise Fatal(
-                    f"Its memory leaks between trials: in {call.case.id!r} it said "
-                    f"{word.capitalize()!r}, which only another trial, of {self.homes[word]!r}, "
-                    "had told it. Its results would not be valid. In a function, keep long-term "
-                    f"memory in the `memory` argument. For an agent: {_FACTORY}"
+                    f"Its memory leaks between trials: in {call.case.id!r} it said {name!r}, "
+                    f"which only another trial, of {home!r}, had told it. Its trials so far are "
+                    "not valid, so don't resume them. In a function, keep long-term memory in the "
+                    f"`memory` argument. For an agent: {_FACTORY}"
                 )
