@@ -1,8 +1,10 @@
 """A table as cases: their ids, and the checks that span rows."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +13,8 @@ import pandas as pd
 from evalframe._cases.cells import restore_types
 from evalframe._cases.chat import EMPTY_QUERY
 from evalframe._cases.fields import case_of, context_of, input_id, script_of
-from evalframe._cases.files import read_case_table
+from evalframe._cases.files import read_table
+from evalframe._cases.longmemeval import UNSENT, has_sessions, with_sessions
 from evalframe._cases.names import ANSWER_NAMES, CASE_NAMES, CHAT_NAMES, rename, way_out
 from evalframe._cases.sources import table_of
 from evalframe._cases.table import Row, Table, as_text, is_blank, shown, unpacked
@@ -44,7 +47,7 @@ def read_cases(
             f"`path` is the name of a file, got a {type(path).__name__}. "
             "A list or a DataFrame can go to ef.run as it is."
         )
-    table = read_case_table(path, columns)
+    table = read_table(path, columns)
     cases = _cases(table, columns)
     for row, case in zip(table.rows, cases, strict=True):
         tidy = {name: getattr(case, name) for name in ("expected", "context", "expected_tools")}
@@ -73,11 +76,20 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
         return pd.Series(values, dtype=object)
 
 
-def as_cases(cases: Any) -> list[Case]:
-    """The `cases` of `ef.run`: strings or dicts, one query, a DataFrame, a Series or a path."""
+def as_cases(cases: Any, *, sessions: bool = False) -> list[Case]:
+    """The `cases` of `ef.run`: strings or dicts, one query, a DataFrame, a Series or a path.
+
+    With `sessions`, those of LongMemEval become a history. Otherwise they stay a column.
+    """
     if isinstance(cases, list) and cases and all(isinstance(case, Case) for case in cases):
         return list(cases)
     table = table_of(cases, "cases")
+    if has_sessions(table):
+        if sessions:
+            table = with_sessions(table)
+        else:
+            with suppress(UserWarning):  # such a run works under `-W error` too
+                warnings.warn(UNSENT, stacklevel=2)
     built = _cases(table, None)
     refuse_clashes(table, built[0].columns, (*TRIAL_COLUMNS, *_INJECTED))
     return built

@@ -7,7 +7,6 @@ from pathlib import Path
 from evalframe._cases.delimited import read_delimited
 from evalframe._cases.documents import read_json
 from evalframe._cases.gaia import with_attachments
-from evalframe._cases.longmemeval import with_sessions
 from evalframe._cases.names import (
     ANSWER_NAMES,
     CASE_NAMES,
@@ -49,11 +48,6 @@ def read_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) 
     if suffix in _JSON:
         return with_attachments(read_json(text, known, source), path)
     return read_delimited(text, known, source)
-
-
-def read_case_table(name: str | os.PathLike[str], columns: Mapping[str, str] | None) -> Table:
-    """Only for cases: a response that exists was given to the question as the file has it."""
-    return with_sessions(read_table(name, columns))
 
 
 def read_text(path: Path, source: str) -> str:

@@ -11,16 +11,27 @@ _FIELDS = (
     *("question_id", "question_type", "question", "answer", "question_date"),
     *("haystack_sessions", "haystack_dates", "haystack_session_ids", "answer_session_ids"),
 )
-_NAMES = {folded(name): name for name in _FIELDS}
+# A frame from `read_cases` has our names for three of them.
+_NAMES = {folded(name): name for name in _FIELDS} | {
+    "case": "question_id",
+    "query": "question",
+    "expected": "answer",
+}
+UNSENT = (
+    "These are LongMemEval's cases, and a target gets only the question, unless it is a function "
+    "that names `haystack_sessions`. To send the sessions: ef.suites.memory(targets, cases=...)."
+)
 _DATE = re.compile(
     r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(?:\D+(\d\d?):(\d\d)(?::(\d\d))?\S*)?(?: \(\w+\))?"
 )
 
 
+def has_sessions(table: Table) -> bool:
+    return any(folded(name) == "haystacksessions" for row in table.rows[:1] for name in row)
+
+
 def with_sessions(table: Table) -> Table:
-    """A LongMemEval table as cases with a history. Any other table is returned as it is."""
-    if not any(folded(name) == "haystacksessions" for name in table.names()):
-        return table
+    """A LongMemEval table as cases with a history."""
     for position, row in enumerate(table.rows):
         try:
             table.rows[position] = _case({_NAMES.get(folded(k), k): v for k, v in row.items()})

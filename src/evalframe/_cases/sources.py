@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evalframe._cases.documents import columns_as_records
-from evalframe._cases.files import SUFFIXES, read_case_table, read_table
+from evalframe._cases.files import SUFFIXES, read_table
 from evalframe._cases.table import MAX_ROWS, Table, from_frame, from_records, refuse_rows, shown
 
 # What ends in a suffix of any kind, or is one word with a slash in it.
@@ -20,15 +20,14 @@ _FILE_NAME = re.compile(r".*\S\.[A-Za-z]\w{0,8}|(?=\S*[A-Za-z])\S*[/\\]\S*")
 
 def table_of(data: Any, argument: str, columns: Mapping[str, str] | None = None) -> Table:
     source = f"`{argument}`"
-    read = read_case_table if argument == "cases" else read_table
     if isinstance(data, str) and _names_a_file(data):
         try:
-            return read(data, columns)
+            return read_table(data, columns)
         except FileNotFoundError as error:
             hint = f" If this is a query, put it in a list: [{{'query': {data!r}}}]."
             raise FileNotFoundError(f"{error}{hint if argument == 'cases' else ''}") from None
     if isinstance(data, os.PathLike):
-        return read(data, columns)
+        return read_table(data, columns)
     if isinstance(data, pd.DataFrame):
         return from_frame(data, source)
     if isinstance(data, pd.Series):

@@ -24,21 +24,33 @@ def records():
 
 
 def reply(query):
-    asked = query.startswith("[Today")
-    return next(text for word, text in REPLIES.items() if word in query) if asked else "OK"
+    last = query.startswith("[Today")
+    return next(text for word, text in REPLIES.items() if word in query) if last else "OK"
+
+
+def asked(cases):
+    """What each case puts to a target, and its columns."""
+    seen = {}
+
+    async def noting(query, case, messages):
+        seen[case] = [each["content"] for each in messages]
+        return "No idea."
+
+    trials = run(noting, cases=cases).trials.set_index("case")
+    return seen, trials[["expected", "category", "question_type", "depth", "session_lengths"]]
 
 
 def test_questions_become_cases_with_their_sessions_in_order():
-    cases = ef.read_cases(SAMPLE).set_index("case")
+    seen, cases = asked(SAMPLE)
     assert cases["category"].tolist() == [
         *("knowledge-update", "multi-session", "single-session-assistant"),
         *("single-session-preference", "abstention"),
     ]
     assert cases.loc["a5_abs", "question_type"] == "single-session-user"
     assert cases.loc["a2", "expected"] == "3"
-    assert cases["depth"].tolist() == [2, 1, 1, 0, pd.NA]
+    assert cases["depth"].dropna().tolist() == [2, 1, 1, 0]
     assert cases.loc["a1", "session_lengths"] == [2, 4]
-    assert [each["content"] for each in cases.loc["a1", "query"][::2]] == [
+    assert seen["a1"][::2] == [
         "[Conversation of 2024/03/01 (Fri) 09:05]\nMy pottery class is on Monday.",
         "[Conversation of 2024/03/04 (Mon) 21:30]\nPottery has moved to Thursday.",
         "Any tips for glazing?",
@@ -46,12 +58,30 @@ def test_questions_become_cases_with_their_sessions_in_order():
     ]
 
 
-def test_other_ways_to_save_the_file_give_the_same_cases(tmp_path):
+def test_other_ways_to_give_the_file_give_the_same_cases(tmp_path):
     lines, parquet = tmp_path / "sample.jsonl", tmp_path / "sample.parquet"
     lines.write_text("\n".join(map(json.dumps, records())))
     pd.DataFrame(records()).astype({"answer": str}).to_parquet(parquet)
-    for path in (lines, parquet):
-        assert ef.read_cases(path).equals(ef.read_cases(SAMPLE))
+    seen, cases = asked(SAMPLE)
+    for source in (lines, parquet, records(), pd.DataFrame(records()), ef.read_cases(SAMPLE)):
+        other_seen, other_cases = asked(source)
+        assert other_seen == seen
+        assert other_cases.equals(cases)
+
+
+def test_outside_the_suite_the_file_keeps_its_own_columns():
+    frame, given = ef.read_cases(SAMPLE), pd.DataFrame(records())
+    given = given.rename(columns={"question_id": "case", "question": "query", "answer": "expected"})
+    assert frame.to_dict("list") == given.to_dict("list")
+
+    with pytest.warns(UserWarning, match="gets only the question.*ef.suites.memory"):
+        results = ef.run(
+            lambda query, haystack_sessions: f"{len(haystack_sessions)} {query}",
+            SAMPLE,
+            repetitions=1,
+            progress=False,
+        )
+    assert results.trials["response"][0] == "2 Which day is my pottery class?"
 
 
 @pytest.mark.parametrize(
@@ -69,7 +99,7 @@ def test_a_faulty_question_is_named(tmp_path, change, message):
     first, second, *_ = records()
     (path := tmp_path / "bad.json").write_text(json.dumps([first, second | change]))
     with pytest.raises(ValueError, match=f"bad.json, case 2: .*{message}"):
-        ef.read_cases(path)
+        asked(path)
 
 
 def test_a_history_goes_as_recorded_in_one_call_without_its_labels(endpoint):
@@ -82,17 +112,16 @@ def test_a_history_goes_as_recorded_in_one_call_without_its_labels(endpoint):
     assert "has_answer" not in str(endpoint.requests)
 
 
-def test_the_bundle_scores_the_cases_in_a_plain_run():
-    asked = []
+def test_a_judge_gets_the_free_form_replies():
+    prompts = []
 
     def judge(query):
-        asked.append(query)
+        prompts.append(query)
         return '{"verdict": "yes"}'
 
-    cases, metrics = ef.read_cases(SAMPLE), ef.metrics.memory(judge)
-    results = ef.run(reply, cases, metrics, repetitions=1, progress=False)
+    results = run(lambda query, messages: reply(query), cases=SAMPLE, judge=judge)
     assert ef.summary(results, "recalled", by="category")["estimate"].tolist() == [1] * 5
-    assert sorted("this user" in text for text in asked) == [False, True]
+    assert sorted("this user" in text for text in prompts) == [False, True]
 
 
 @pytest.mark.parametrize(("replay", "calls"), [("sessions", [1, 1, 1]), ("turns", [1, 1, 2, 1])])

@@ -17,7 +17,7 @@ def recorded(source: Any, categories: Any, replay: str | None) -> list[Case]:
         raise ValueError(f'`replay` is None, "sessions" or "turns", got {replay!r}.')
     cases = [
         replace(case, columns={"category": "other", "depth": None} | _given(case))
-        for case in as_cases(source)
+        for case in as_cases(source, sessions=True)
     ]
     wanted = chosen(categories, dict.fromkeys(case.columns["category"] for case in cases))
     cases = [case for case in cases if case.columns["category"] in wanted]
@@ -46,8 +46,8 @@ def _replayed(case: Case, replay: str) -> Case:
     lengths = case.columns.get("session_lengths")
     if not isinstance(lengths, list) or sum(lengths) != len(case.history):
         raise ValueError(
-            f"`replay` needs the column `session_lengths`, which splits a history into sessions, "
-            f"as ef.read_cases gives it for a LongMemEval file. For {case.id!r} it is {lengths!r}."
+            "`replay` needs LongMemEval's cases, or the column `session_lengths`, which splits a "
+            f"history into sessions. For {case.id!r} it is {lengths!r}."
         )
     if replay == "turns" and case.columns["category"] == "single-session-assistant":
         raise ValueError(
