@@ -24,7 +24,7 @@ from evalframe._records import Call, Fatal
 from evalframe._records.plain import plain
 from evalframe._targets.agents import internals
 from evalframe._targets.agents.describe import is_mcp
-from evalframe._targets.agents.isolation import _lasting
+from evalframe._targets.agents.isolation import lasting_providers
 from evalframe._targets.agents.parts import is_agent, tools_of, walk
 
 
@@ -118,7 +118,7 @@ def survey(target: Any) -> Survey:
     opaque = any(not isinstance(each, RawAgent | WorkflowAgent) for each in agents)
     tools = [*target.options.get("tools", ()), *(tool for each in ours for tool in tools_of(each))]
     specs = [plain(each) for each in tools if not (isinstance(each, FunctionTool) or is_mcp(each))]
-    providers = any(map(_lasting, agents))
+    providers = any(map(lasting_providers, agents))
     return Survey(
         plantable=bool(ours),
         calls_tools=any(isinstance(each.client, FunctionInvocationLayer) for each in ours),

@@ -35,9 +35,9 @@ _MACHINERY = ("agent_framework", "opentelemetry", "contextlib", "openai")
 def copier_of(agent: Any, options: Mapping[str, Any]) -> Callable[[], Any] | None:
     """A function that copies the agent with its memory as it is now. None if it has none."""
     for inner in list(walk(agent))[1:]:
-        for provider in _lasting(inner):
+        for provider in lasting_providers(inner):
             raise ValueError(f"an agent within it has {_named(provider)}, which trials would share")
-    holders = _lasting(agent) + ([] if is_framework(type(agent)) else [agent])
+    holders = lasting_providers(agent) + ([] if is_framework(type(agent)) else [agent])
     if not holders:
         return None
     for holder in holders:
@@ -66,13 +66,13 @@ def copier_of(agent: Any, options: Mapping[str, Any]) -> Callable[[], Any] | Non
 
 def refuse_shared(first: Any, second: Any) -> None:
     """Two builds of one factory must have no lasting provider in common."""
-    theirs = {id(provider) for part in walk(second) for provider in _lasting(part)}
-    for provider in (each for part in walk(first) for each in _lasting(part)):
+    theirs = {id(provider) for part in walk(second) for provider in lasting_providers(part)}
+    for provider in (each for part in walk(first) for each in lasting_providers(part)):
         if id(provider) in theirs:
             raise ValueError(f"every call of its factory uses the same {type(provider).__name__}")
 
 
-def _lasting(part: Any) -> list[Any]:
+def lasting_providers(part: Any) -> list[Any]:
     """The context providers of an agent that may remember beyond a session."""
     providers = getattr(part, "context_providers", None) if is_agent(part) else None
     return [each for each in providers or () if not _by_session(each)]
@@ -140,7 +140,7 @@ def _functions_in(value: Any) -> list[Any]:
 def _holds_nothing(value: Any) -> bool:
     """Whether a provider's copies may share it: a client, a lock, or an agent with no memory."""
     if is_agent(value):
-        return is_framework(type(value)) and not any(map(_lasting, walk(value)))
+        return is_framework(type(value)) and not any(map(lasting_providers, walk(value)))
     return _is_client(value) or isinstance(value, _LOCKS)
 
 
@@ -154,7 +154,7 @@ def _fresh_copy(agent: Any) -> Any:
 
 def _copy(agent: Any, copies: dict[int, Any]) -> Any:
     """Clients, tools and the framework's own machinery stay shared. `copies` is deepcopy's memo."""
-    lasting, fields = _lasting(agent), vars(agent)
+    lasting, fields = lasting_providers(agent), vars(agent)
     shared = [
         *walk(agent),
         *(getattr(agent, "middleware", None) or ()),
