@@ -12,36 +12,50 @@ import pytest
 from distributed import Client, Scheduler
 
 import evalframe as ef
+from tests.cluster.gates import once
 from tests.support.endpoint import Answer
 from tests.support.quick import chat, run
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
 
-def test_a_killed_worker_loses_no_trial_and_its_calls_count(client, endpoint, tmp_path):
-    (address, victim), calls = min(client.run(os.getpid).items()), 20
+@pytest.mark.parametrize("calls", [20, 36])
+def test_a_killed_worker_loses_no_trial_and_its_calls_count(client, endpoint, tmp_path, calls):
+    """It dies with eight calls under way, either well short of the cost cap or at it."""
+    address, victim = min(client.run(os.getpid).items())
+    dollar = Answer("hi", usage=(1_000_000, 0))
 
     def script(body):
         if len(endpoint.requests) == calls:
             os.kill(victim, signal.SIGKILL)
             while client.run_on_scheduler(lambda dask_scheduler: address in dask_scheduler.workers):
-                time.sleep(0.05)  # no other trial goes ahead while the death is not yet known
-        return Answer("hi", usage=(1_000_000, 0), delay=0.2)
+                time.sleep(0.05)
+        held = len(endpoint.requests) > calls - 8
+        return once(lambda: len(endpoint.requests) >= calls, dollar) if held else dollar
 
     endpoint.script = script
     options = {"repetitions": 40, "store": tmp_path / "s.db", "prices": {"simulated": (1, 1)}}
     with pytest.warns(UserWarning) as warned:
         capped = run(chat(endpoint), max_cost_usd=36.5, cluster=client, **options)
-    said = " ".join(str(each.message) for each in warned)
-    repeats = capped.trials.attempts.sum() - len(capped)
-    assert repeats >= 1
-    assert f"${repeats} assumed" in said and "Workers were lost" in said
-    assert list(capped.trials.repetition) == list(range(36 - repeats))
-    assert len(endpoint.requests) <= 36
+    said, lost = " ".join(str(each.message) for each in warned), 36 - len(capped)
+    assert lost >= 1
+    assert f"${lost} assumed" in said and "Workers were lost" in said
+    assert capped.trials.attempts.sum() - len(capped) == (lost if calls == 20 else 0)
+    assert (len(endpoint.requests), capped.stopped) == (36, "cost_cap")
 
     run(chat(endpoint), cluster=client, **options)
     stored = ef.load(tmp_path / "s.db").trials
     assert (list(stored.repetition), set(stored.status)) == (list(range(40)), {"ok"})
+    assert len(endpoint.requests) == 40 + lost
+
+
+def test_a_run_that_is_held_up_does_not_blame_its_workers(client):
+    def blocks(event):
+        time.sleep(1.1 if event.repetition == 0 else 0)
+
+    with dask.config.set({"distributed.scheduler.no-workers-timeout": "1s"}):
+        results = run(str.upper, repetitions=3, concurrency=1, on_event=blocks, cluster=client)
+    assert len(results) == 3
 
 
 @pytest.mark.filterwarnings("ignore:Workers were lost")

@@ -1,16 +1,15 @@
 """A run on a cluster gives what a local one gives."""
 
-import asyncio
 import functools
 import json
 import os
 import re
+import sys
 import threading
 import time
 from collections import Counter
 
 import pandas as pd
-import psutil
 import pytest
 
 import evalframe as ef
@@ -210,7 +209,6 @@ def test_a_reply_is_on_disk_before_it_is_scored(client, tmp_path):
 def test_a_cached_factory_is_built_once_per_worker_and_outside_the_timing(client):
     @functools.cache
     def connection():
-        time.sleep(0.5)
         return threading.Lock(), f"{os.getpid()} {time.time()}"
 
     def answer(query):
@@ -219,29 +217,30 @@ def test_a_cached_factory_is_built_once_per_worker_and_outside_the_timing(client
     connection()
     trials = run(answer, repetitions=8, cluster=client).trials
     assert trials.response.nunique() == 2
-    assert trials.latency_s.max() < 0.4
+    built = pd.to_datetime([float(each.split()[1]) for each in trials.response], unit="s", utc=True)
+    assert built.max() <= trials.started_at.min()
 
 
-def test_a_metric_that_computes_leaves_latencies_alone(client):
-    if psutil.getloadavg()[0] > 3 * psutil.cpu_count():
-        pytest.skip("On an overloaded machine, a thread that computes looks like one that waits.")
+def test_a_metric_that_computes_gets_one_thread_that_gives_way_often(client, tmp_path):
+    def simulate_a_busy_core(dask_worker):
+        from unittest import mock
 
-    async def waits(query):
-        for _ in range(10):
-            await asyncio.sleep(0.002)
-        return query
+        clock = "evalframe._engine.cluster.throttle._other_threads"
+        dask_worker.patch = mock.patch(clock, time.perf_counter)
+        dask_worker.patch.start()
 
-    def computes(response):
-        end = time.thread_time() + 0.03
-        while time.thread_time() < end:
-            sum(range(1000))
-        return True
+    def alone(response):
+        (mark := tmp_path / str(os.getpid())).touch(exist_ok=False)
+        time.sleep(0.05)
+        mark.unlink()
+        return sys.getswitchinterval()
 
-    options = {"repetitions": 48, "concurrency": 16, "cluster": client}
-    calm, busy = (run(waits, "q", metrics, **options).trials for metrics in ([], [computes]))
-    assert busy.computes.all()
-    # Behind eight such threads, each of the ten waits would be 40 ms longer.
-    assert busy.latency_s.median() < 2 * calm.latency_s.median() + 0.08
+    client.run(simulate_a_busy_core)
+    try:
+        trials = run(str.upper, "q", [alone], repetitions=16, concurrency=16, cluster=client).trials
+    finally:
+        client.run(lambda dask_worker: bool(dask_worker.patch.stop()))
+    assert list(trials.alone) == [pytest.approx(0.0005)] * 16
 
 
 def test_a_metric_that_waits_gets_many_threads(client, tmp_path):
@@ -251,7 +250,5 @@ def test_a_metric_that_waits_gets_many_threads(client, tmp_path):
             time.sleep(0.1)
         return True
 
-    results = run(
-        str.upper, "q", [meets], repetitions=32, concurrency=32, timeout=20, cluster=client
-    )
+    results = run(str.upper, "q", [meets], repetitions=32, concurrency=32, cluster=client)
     assert list(results.trials.meets) == [1] * 32

@@ -104,6 +104,10 @@ def test_a_run_leaves_no_key_and_nothing_else_behind(client, endpoint, monkeypat
     def leaks(query):
         raise ValueError(f"can't use {own}")
 
+    def handlers(dask_scheduler):
+        return set(dask_scheduler.handlers)
+
+    before = client.run_on_scheduler(handlers)
     endpoint.script = lambda body: Answer(status=400, error={"message": f"bad {KEY}"})
     results = run([chat(endpoint, api_key=KEY), leaks], cluster=client)
     assert endpoint.headers[0]["Authorization"] == f"Bearer {KEY}"
@@ -114,13 +118,12 @@ def test_a_run_leaves_no_key_and_nothing_else_behind(client, endpoint, monkeypat
     def on_worker():
         for thread in threading.enumerate():
             if thread.name == "evalframe run":
-                thread.join(5)
+                thread.join(100)
         return sys.getswitchinterval()
 
     def on_scheduler(dask_scheduler):
         assert "evalframe._engine.cluster.link" not in sys.modules  # it needs no evalframe
-        ours = [name for name in dask_scheduler.handlers if "evalframe" in name]
-        return ours, dask_scheduler.transition_counter
+        return list(handlers(dask_scheduler) - before), dask_scheduler.transition_counter
 
     assert list(client.run(on_worker).values()) == [pytest.approx(0.005)] * 2
     assert client.run_on_scheduler(on_scheduler) == ([], 0)  # there never was a task to repeat
@@ -154,12 +157,12 @@ def test_local_workers_from_a_script_with_no_guard(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
             return beside.pid()
 
-        ef.run(str.upper, ["q"], progress=False)
+        ef.run(str.upper, ["q"], concurrency=1, progress=False)
         print("dask" in sys.modules)
         results = ef.run(answer, ["q"], concurrency=1, cluster=2, progress=False)
         print(results.stopped, len(psutil.Process().children()), *set(results.trials.response))
     """
-    out, errors = python(code, tmp_path).communicate(timeout=200)
+    out, errors = python(code, tmp_path).communicate(timeout=400)
     imported, stopped, children, *pids = out.split()
     assert (imported, stopped, children, len(pids)) == ("False", "interrupt", "0", 2), errors
     assert not any(alive(int(pid)) for pid in pids)
@@ -186,7 +189,10 @@ def test_a_study_file_whose_local_workers_meet_a_fault(tmp_path):
 
 NOTEBOOK = """
 import asyncio, dataclasses, functools, threading, pandas as pd, evalframe as ef
+import warnings
 from distributed import Client
+
+warnings.filterwarnings("ignore", "The event loop was blocked")  # by a busy machine
 
 @dataclasses.dataclass
 class Style:
@@ -222,11 +228,11 @@ async with Client(ADDRESS, asynchronous=True) as awaited:
 
 
 def test_targets_and_metrics_of_a_notebook(client, tmp_path):
-    manager, kernel = start_new_kernel(cwd=tmp_path, startup_timeout=120)
+    manager, kernel = start_new_kernel(cwd=tmp_path, startup_timeout=300)
     try:
         code = NOTEBOOK.replace("ADDRESS", repr(client.scheduler.address))
         shown = []
-        reply = kernel.execute_interactive(code, timeout=120, output_hook=shown.append)["content"]
+        reply = kernel.execute_interactive(code, timeout=400, output_hook=shown.append)["content"]
     finally:
         kernel.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -6,6 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 
+class CapReached(Exception):
+    """There is no room under the cap for a trial, or for repeating one."""
+
+
 @dataclass(slots=True)
 class Bill:
     """What one trial has cost so far, with its judges and its failed attempts."""
@@ -33,14 +37,14 @@ class Budget:
         self._open: Counter[Hashable] = Counter()
         self._turn, self._change = asyncio.Lock(), asyncio.Event()
 
-    async def admit(self, kind: Hashable) -> Bill | None:
-        """A bill to run up, or None if the cap is reached."""
+    async def admit(self, kind: Hashable) -> Bill:
+        """A bill to run up. Raises `CapReached`."""
         if self.cap is None:
             return Bill(kind)
         async with self._turn:  # in order, so that cheap trials don't overtake dear ones
             while not self._fits(kind, self.cap):
                 if not self._open.total():
-                    return None
+                    raise CapReached
                 self._change.clear()
                 await self._change.wait()
             self._open[kind] += 1
@@ -51,12 +55,15 @@ class Budget:
         self.spent = (self.spent or 0.0) + usd
 
     def lose(self, bill: Bill) -> None:
-        """Count a lost call now if we can, since its trial may wait long for another worker."""
-        if (usd := self._dearest.get(bill.kind)) is None:
+        """Count a call that was lost with its worker. Raises `CapReached` if no repeat fits."""
+        if self.cap is None or (usd := self._dearest.get(bill.kind)) is None:
             bill.lost += 1
-        else:
-            self.assumed += usd
-            self._settled += usd
+            return
+        self.assumed += usd
+        self._settled += usd
+        if not self._has_room(0.0, self.cap):
+            bill.whole = False
+            raise CapReached
 
     def settle(self, bill: Bill) -> None:
         if self.cap is None:
@@ -76,6 +83,8 @@ class Budget:
                 return False
         elif self._open[kind] >= self._seen[kind]:
             return False
+        return self._settled < cap and self._has_room(self._dearest.get(kind, 0.0), cap)
+
+    def _has_room(self, usd: float, cap: float) -> bool:
         reserved = sum(self._dearest.get(each, 0) * count for each, count in self._open.items())
-        expected = self._settled + reserved + self._dearest.get(kind, 0.0)
-        return self._settled < cap and expected <= cap * (1 + 1e-9)
+        return self._settled + reserved + usd <= cap * (1 + 1e-9)

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter, time
 from typing import Any
@@ -32,8 +32,8 @@ class _Exchange:
 
     trial: Trial
     messages: list[Message]
-    session: dict[str, Any] = field(default_factory=dict)
-    memory: dict[str, Any] = field(default_factory=dict)
+    session: dict[str, Any]
+    memory: dict[str, Any]
 
 
 class Caller:
@@ -183,8 +183,10 @@ class Caller:
             span.end_s = None if span.end_s is None else offset + span.end_s
             span.error = span.error and self.redactor.error(span.error)
             trial.spans.append(span)
-        marks = {"turn": call.turn} | ({"reset": True} if call.case.turns[call.turn].reset else {})
-        trial.conversation += [{**call.messages[-1], **marks}, *call.produced]
+        asked = {**call.messages[-1], "turn": call.turn}
+        if call.case.turns[call.turn].reset:
+            asked["reset"] = True
+        trial.conversation += [asked, *call.produced]
         if text is not None:
             trial.response = self.redactor.text(text)
             answer = {"role": "assistant", "content": trial.response}
@@ -204,7 +206,8 @@ class Caller:
             trial.latency_s = trial.ttft_s = None
 
     def _pay(self, trial: Trial, target: Target, bill: Bill) -> None:
-        self.prices.apply(trial, target)
+        if trial.spans:
+            self.prices.apply(trial, target)
         for span in trial.spans:
             if span.kind == "model" and span.cost_usd is not None:
                 self.budget.charge(bill, span.cost_usd)
@@ -218,7 +221,7 @@ _UNCOUNTED = (
 
 def _begin(name: str, case: Case, repetition: int) -> _Exchange:
     trial = Trial(name, case.id, repetition, conversation=list(case.history))
-    return _Exchange(trial, list(case.history))
+    return _Exchange(trial, list(case.history), {}, {})
 
 
 def _shifted(notify: Notify, offset: float, kind: EventKind, at: float, span: Span | None) -> None:

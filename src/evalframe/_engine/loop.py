@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from time import perf_counter
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -93,31 +94,36 @@ async def contain(
     It runs in a task of its own, which is not waited for once cancelled. So code that ignores
     cancellation, calls `sys.exit` or cancels itself harms nothing else.
     """
-    loop = asyncio.get_running_loop()
+    loop, timer = asyncio.get_running_loop(), None
     outcome: asyncio.Future[tuple[T | None, BaseException | None]] = loop.create_future()
-    task = loop.create_task(_guard(work, timeout, outcome))
+    began: list[float] = []
+    task = loop.create_task(_guard(work, began, outcome))
     try:
+        await asyncio.sleep(0)  # the task's first step, after which quick work needs no timer
+        if timeout and not outcome.done():
+            spent = perf_counter() - began[0] if began else 0.0
+            timer = loop.call_later(timeout - spent, _settle, outcome, None, Expired())
         return await outcome
     finally:
+        if timer:
+            timer.cancel()
         if task.cancel():
             _tasks.add(task)
             task.add_done_callback(_tasks.discard)
 
 
-async def _guard(work: Callable[[], Awaitable[Any]], timeout: float | None, outcome: Any) -> None:
-    def settle(result: Any, error: BaseException | None) -> None:
-        if not outcome.done():
-            outcome.set_result((result, error))
-
-    timer = outcome.get_loop().call_later(timeout, settle, None, Expired()) if timeout else None
+async def _guard(work: Callable[[], Awaitable[Any]], began: list[float], outcome: Any) -> None:
+    began.append(perf_counter())
     try:
         inside = True
-        settle(await work(), None)
+        _settle(outcome, await work(), None)
     except GeneratorExit:
         raise
     except BaseException as error:
         inside = False  # noqa: F841
-        settle(None, error)
-    finally:
-        if timer:
-            timer.cancel()
+        _settle(outcome, None, error)
+
+
+def _settle(outcome: Any, result: Any, error: BaseException | None) -> None:
+    if not outcome.done():
+        outcome.set_result((result, error))

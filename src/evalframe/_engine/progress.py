@@ -41,9 +41,17 @@ MakeDisplay = Callable[[Study, int, Collection[str]], Display]
 
 
 class Progress:
-    def __init__(self, total: int, done: int, budget: Budget, *, show: bool) -> None:
+    def __init__(
+        self,
+        total: int,
+        done: int,
+        budget: Budget,
+        failed: Callable[[TrialRow], bool],
+        *,
+        show: bool,
+    ) -> None:
         self.counts: Counter[str] = Counter()
-        self._budget, self._shown, self._new = budget, 0.0, 0
+        self._budget, self._failed, self._shown, self._new = budget, failed, 0.0, 0
         self._bar: Any = None
         self._output: Any = None
         self.display: Display | None = None
@@ -60,13 +68,14 @@ class Progress:
             else:
                 self._bar = bar()
 
-    def advance(self, row: TrialRow, *, failed: bool) -> None:
-        self.counts["failed" if failed else row.status] += 1
-        self._new += 1
+    def advance(self, row: TrialRow) -> None:
         if self.display:
             self.display.add(row)
-        if perf_counter() - self._shown > _REFRESH_S:
-            self.refresh()
+        if self._bar is not None:
+            self.counts["failed" if self._failed(row) else row.status] += 1
+            self._new += 1
+            if perf_counter() - self._shown > _REFRESH_S:
+                self.refresh()
 
     def refresh(self) -> None:
         if self._bar is not None:

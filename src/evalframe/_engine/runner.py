@@ -2,16 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
-from evalframe._engine.budget import Bill, Budget
+from evalframe._engine.budget import Bill, Budget, CapReached
 from evalframe._engine.calls import Caller
 from evalframe._engine.grading import Grader, StoredAnswers, identities_of, judges_of
 from evalframe._engine.journal import Journal
@@ -116,7 +115,8 @@ class Runner:
         if self.stopped:
             return
         done = [row for row in answered if not self.scoring.due(row, each)]
-        progress = Progress(total, len(done), self.caller.budget, show=self.settings.progress)
+        failed, show = partial(self.scoring.failed, each), self.settings.progress
+        progress = Progress(total, len(done), self.caller.budget, failed, show=show)
         stack.callback(progress.close)
         if self._display and len(done) < total:
             last = [scorer.metric.name for scorer in scorers if scorer not in each]
@@ -128,12 +128,12 @@ class Runner:
         for background in (progress.tick(), self.caller.pacer.watch()):
             stack.callback(asyncio.create_task(background).cancel)
 
-        await self._in_parallel(partial(self._worker, keys, each, progress, rule))
+        await self._in_parallel(partial(self._worker, keys, each, progress, rule), rule)
         for scorer in scorers:
             if scorer not in each and (size := scorer.metric.batch_size):
                 rows = [row for row in study.ordered() if self.scoring.due(row, [scorer])]
                 batches = (rows[at : at + size] for at in range(0, len(rows), size))
-                await self._in_parallel(partial(self._batch_worker, scorer, batches))
+                await self._in_parallel(partial(self._batch_worker, scorer, batches), rule)
         if self.events and self.events.pending:
             await asyncio.wait(self.events.pending, timeout=self.settings.timeout)
 
@@ -152,8 +152,18 @@ class Runner:
         if needed or any(self.scoring.due(row, sent) for row in answered):
             await self.cluster.open(needed, stack)
 
-    async def _in_parallel(self, worker: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        tasks = [asyncio.create_task(worker()) for _ in range(self.settings.concurrency)]
+    async def _in_parallel(
+        self, worker: Callable[[], Coroutine[Any, Any, None]], rule: Sequential | None
+    ) -> None:
+        async def under_the_cap() -> None:
+            try:
+                await worker()
+            except CapReached:
+                self.stopped = self.stopped or "cost_cap"
+            if rule and self.stopped:
+                rule.give_up()
+
+        tasks = [asyncio.create_task(under_the_cap()) for _ in range(self.settings.concurrency)]
         try:
             # A worker that meets a halt ends as cancelled, and leaves the others to finish.
             await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
@@ -181,25 +191,16 @@ class Runner:
             calling = self._unanswered(key)
             skipped = key[1] in self.skipped.get(key[0], ())
             if not skipped and (calling or self.scoring.due(self.study.trials[key], scorers)):
-                if (bill := await self._admit((key[0], calling))) is None:
-                    if rule:
-                        rule.give_up()
-                    return
+                bill = await self.caller.budget.admit((key[0], calling))
                 try:
+                    if self.stopped:  # while it waited for room
+                        bill.whole = False
+                        return
                     await self._trial(key, calling, scorers, bill, progress)
                 finally:
                     self.caller.budget.settle(bill)
             if rule:
                 rule.finished(key)
-
-    async def _admit(self, kind: Hashable) -> Bill | None:
-        bill = await self.caller.budget.admit(kind)
-        if bill is None:
-            self.stopped = self.stopped or "cost_cap"
-        elif self.stopped:
-            self.caller.budget.settle(replace(bill, whole=False))
-            return None
-        return bill
 
     async def _trial(
         self, key: Key, calling: bool, scorers: list[Scorer], bill: Bill, progress: Progress
@@ -221,16 +222,17 @@ class Runner:
             self.journal.note("trials", self.study.trials[key])
             await self.journal.commit()
         row = self.study.trials[key]
-        due = self.scoring.due(row, scorers)
-        for scorer in due:
+        slow = []
+        for scorer in self.scoring.due(row, scorers):
             if scorer.metric.instant:
                 await self.scoring.score(scorer, [row], bill, trial)
-        if slow := [self.scoring.score(s, [row], bill) for s in due if not s.metric.instant]:
-            await (slow[0] if len(slow) == 1 else _all(slow))
-        if not calling and not slow:
+            else:
+                slow.append(scorer)
+        if slow:
+            await _all([self.scoring.score(scorer, [row], bill) for scorer in slow])
+        elif not calling:
             await asyncio.sleep(0)  # nothing above has let the loop hear of an interrupt
-        scores = (self.study.scores[scorer.metric.name].get(row.id) for scorer in scorers)
-        progress.advance(row, failed=any(score and score.passed is False for score in scores))
+        progress.advance(row)
         if self.events:
             trial = unpack_trial(row, case)
             self.events.emit(Event("trial_end", *key, row.latency_s, trial=trial))
@@ -238,9 +240,7 @@ class Runner:
     async def _batch_worker(self, scorer: Scorer, batches: Iterator[list[TrialRow]]) -> None:
         budget = self.caller.budget if scorer.metric.judges else Budget(None)  # or it is free
         while not self.caller.halted and (rows := next(batches, None)):
-            if (bill := await budget.admit(scorer.metric.name)) is None:
-                self.stopped = self.stopped or "cost_cap"
-                return
+            bill = await budget.admit(scorer.metric.name)
             try:
                 await self.scoring.score(scorer, rows, bill)
             finally:
@@ -253,6 +253,9 @@ class Runner:
 
 async def _all(jobs: Sequence[Coroutine[Any, Any, None]]) -> None:
     """Raise only once all have ended, since the others' calls are paid for too."""
+    if len(jobs) == 1:
+        await jobs[0]
+        return
     for error in await asyncio.gather(*jobs, return_exceptions=True):
         if error is not None:
             raise error

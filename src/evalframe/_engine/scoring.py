@@ -8,7 +8,7 @@ from evalframe._engine.budget import Bill
 from evalframe._engine.grading import Items, Subject
 from evalframe._engine.journal import Journal
 from evalframe._engine.redaction import Redactor
-from evalframe._records import Trial, Verdict
+from evalframe._records import Part, Trial, Verdict
 from evalframe._results.outcomes import FAILED
 from evalframe._store.rows import MetricInfo, ModelInfo, TrialRow, pack_score, unpack_trial
 from evalframe._store.study import Study
@@ -48,6 +48,10 @@ class Scoring:
             if (found := scores[scorer.metric.name].get(row.id)) is None or found.status == "error"
         ]
 
+    def failed(self, scorers: Sequence[Scorer], row: TrialRow) -> bool:
+        scores = (self.study.scores[scorer.metric.name].get(row.id) for scorer in scorers)
+        return any(score and score.passed is False for score in scores)
+
     async def score(
         self, scorer: Scorer, rows: Sequence[TrialRow], bill: Bill, trial: Trial | None = None
     ) -> None:
@@ -77,9 +81,10 @@ class Scoring:
             await self.journal.commit()
 
     def _clean(self, verdict: Verdict) -> Verdict:
-        redactor, parts = self._redactor, []
-        for part in verdict.parts:
-            clean = redactor.error if part.status == "error" else redactor.text
-            reason = part.reason and clean(part.reason)
-            parts.append(part if reason == part.reason else replace(part, reason=reason))
-        return replace(verdict, parts=tuple(parts)) if parts != list(verdict.parts) else verdict
+        parts = tuple(map(self._clean_part, verdict.parts))
+        return verdict if parts == verdict.parts else replace(verdict, parts=parts)
+
+    def _clean_part(self, part: Part) -> Part:
+        clean = self._redactor.error if part.status == "error" else self._redactor.text
+        reason = part.reason and clean(part.reason)
+        return part if reason == part.reason else replace(part, reason=reason)

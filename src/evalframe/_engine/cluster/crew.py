@@ -102,7 +102,7 @@ class Crew:
     async def _watch(self) -> None:
         setting = dask.config.get("distributed.scheduler.no-workers-timeout", None)
         patience, seen, trouble = parse_timedelta(setting or PATIENCE_S), monotonic(), ""
-        while monotonic() - seen < patience:
+        while True:
             try:
                 async with asyncio.timeout(max(patience, 10)):
                     self._muster(set(await self._on_client(self.client.nthreads)))
@@ -114,6 +114,9 @@ class Crew:
                     trouble = " Workers die or can't be reached as they load targets and metrics."
                 if self.ready or (self._starting and self._failed_starts < _FAILED_STARTS):
                     seen = monotonic()
+            # Only after a look, since it may be this process that was held up.
+            if monotonic() - seen >= patience:
+                break
             await asyncio.sleep(_POLL_S)
         self.fail(f"The cluster has had no worker to use for {patience:g} s.{trouble}")
 

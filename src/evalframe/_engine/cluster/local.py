@@ -7,6 +7,7 @@ again that has no `__main__` guard, and would be ended by a Ctrl-C that is meant
 import os
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from tempfile import TemporaryDirectory
@@ -21,6 +22,7 @@ from evalframe._targets.threads import in_thread
 
 _LOOPBACK = "127.0.0.1"
 _CLOSING_S = 3
+_DYING_S = 30  # on a busy machine even a killed process takes its time
 _PROGRAM = (
     "import sys; workers, sys.path[:] = int(sys.argv[1]), sys.argv[2:]; "
     f"from {__name__} import serve; serve(workers)"
@@ -65,7 +67,16 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
             for each in family:
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
-            psutil.wait_procs(family, _CLOSING_S)
+            deadline = time.monotonic() + _DYING_S
+            while any(map(_alive, family)) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def _alive(process: psutil.Process) -> bool:
+    """`psutil.wait_procs` would also wait for orphans that a container never reaps."""
+    with suppress(psutil.NoSuchProcess):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False
 
 
 def serve(workers: int) -> None:
@@ -85,7 +96,7 @@ def serve(workers: int) -> None:
             dashboard_address=None,
             # Even with no dashboard it listens for HTTP, by default on the dashboard's port.
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
-            silence_logs="ERROR",
+            silence_logs="CRITICAL",  # a heartbeat that meets the closing is logged as an error
         ) as running,
         suppress(BrokenPipeError),
     ):
