@@ -17,6 +17,7 @@ from evalframe._engine.stopping import Until
 from evalframe._importers import load
 from evalframe._records import Event
 from evalframe._results import Results
+from evalframe._results.outcomes import has_pass_rate
 from evalframe._store.file import is_store, store_path
 from evalframe._store.merge import resume
 from evalframe._store.study import Study, study_of
@@ -124,6 +125,11 @@ async def arun(
         metric_infos(scorers, listed, retrieves=retrieves),
         scores={scorer.metric.name: {} for scorer in scorers},
     )
+    if stop and stop.value == "passed" and not has_pass_rate(study.metrics):
+        raise ValueError(
+            "`stop` watches 'passed', which favours a model that refuses everything. "
+            'Use ef.until("breached", ...).'
+        )
     check_executors(scorers, study.models)
     tariffs = checked_prices(prices, named, scorers, settings.max_cost_usd)
     path = None if store is None else store_path(store)
@@ -208,6 +214,11 @@ def score(
         study = data._study
     else:
         names = [metric.name for metric in listed]
-        study = study_of(*as_responses(data, columns=columns, metrics=names))
+        try:
+            study = study_of(*as_responses(data, columns=columns, metrics=names))
+        except (ValueError, IsADirectoryError) as error:
+            if isinstance(data, str | os.PathLike):
+                error.add_note("If this is another tool's log, use ef.score(ef.load(path), ...).")
+            raise
     path = None if store is None else store_path(store)
     return block_on(score_study(study, listed, settings, prices=prices, path=path))

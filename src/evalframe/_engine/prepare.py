@@ -76,7 +76,12 @@ def metric_infos(
         code = fingerprint(metric.fn) if metric.identity is None else metric.identity
         split = fingerprint(metric.split) if callable(metric.split) else metric.split
         marks = info.threshold, info.scale, info.higher_is_better
-        infos[name] = replace(info, identity=digest([code, split, metric.executor, marks, judges]))
+        infos[name] = replace(
+            info,
+            identity=digest([code, split, metric.executor, marks, judges]),
+            threshold=_number(metric.threshold),
+            scale=None if metric.scale is None else list(map(_number, metric.scale)),
+        )
     return infos
 
 
@@ -108,6 +113,11 @@ def checked_prices(
                 f"in US dollars per million tokens: prices={{{name!r}: (input, output)}}."
             )
     return prices
+
+
+def _number(value: Any) -> Any:
+    """As JSON, in which a Fraction or a Decimal would otherwise be text."""
+    return float(value) if isinstance(plain(value), str) else plain(value)
 
 
 def _column(parameter: str) -> str:

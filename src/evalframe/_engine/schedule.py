@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from evalframe._records.plain import digest
-from evalframe._results.outcomes import as_observed, outcome, overall
+from evalframe._results.outcomes import as_observed, has_pass_rate, outcome, overall
 from evalframe._store.study import Key, Study
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Sequential:
             for name, info in study.metrics.items()
         }
         # With no pass mark only crashes would have a value, and the rate would read 0.
-        can_pass = self.value != "passed" or any(info.marked for info in infos.values())
+        can_pass = self.value != "passed" or has_pass_rate(infos)
         values: dict[str, list[float | None]] = {model: [] for model, _, _ in keys}
         for key in keys:
             if (row := study.trials.get(key)) is None:  # the case can't be put to this model
