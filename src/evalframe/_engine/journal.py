@@ -10,7 +10,8 @@ from evalframe._store.file import Store
 from evalframe._store.shelf import Shelf
 from evalframe._store.study import Study
 
-_GATHER_S = 0.002
+_GATHER_S = 0.002  # for rows that a worker waits for
+_LINGER_S = 0.05  # for the rest, which mostly go with the next of those
 _MOST_ROWS = 500  # of one table in one commit, where rows come with no pause for the timer
 
 
@@ -44,15 +45,18 @@ class Journal:
             if len(self._rows[table]) == _MOST_ROWS:
                 self.flush()
             if self._timer is None:
-                self._timer = asyncio.get_running_loop().call_later(_GATHER_S, self.flush)
+                self._timer = asyncio.get_running_loop().call_later(_LINGER_S, self.flush)
 
     async def commit(self) -> None:
         """Return once every row noted so far is on disk."""
         if self._timer is not None:
-            committed = asyncio.get_running_loop().create_future()
-            self._waiting.append(committed)
+            loop = asyncio.get_running_loop()
+            self._waiting.append(committed := loop.create_future())
             if len(self._waiting) >= self._workers:
                 self.flush()
+            elif len(self._waiting) == 1:
+                self._timer.cancel()
+                self._timer = loop.call_later(_GATHER_S, self.flush)
             await committed
 
     def flush(self) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from evalframe._records import Case, Message, Part, Span, Status, StoreError, Trial, Turn, Verdict
@@ -94,6 +95,7 @@ class ScoreRow(NamedTuple):
 
 
 _MEASURED = TrialRow._fields[5:-1]
+_measured = attrgetter(*_MEASURED)
 _SPAN_FIELDS = tuple(field.name for field in fields(Span))
 _PART_FIELDS = tuple(field.name for field in fields(Part))
 
@@ -106,9 +108,8 @@ def pack_trial(trial: Trial, case: Case, id_: int, fingerprint: str) -> TrialRow
         detail["turns"] = trial.turns
     if trial.columns:
         detail["columns"] = trial.columns
-    measured: Any = [getattr(trial, name) for name in _MEASURED]
     key = trial.model, trial.case, trial.repetition
-    return TrialRow._make((id_, *key, fingerprint, *measured, to_json(detail)))
+    return TrialRow._make((id_, *key, fingerprint, *_measured(trial), to_json(detail)))
 
 
 def detail_of(row: TrialRow) -> dict[str, Any]:

@@ -38,18 +38,31 @@ class Scorer:
             groups = [views(metric, *item, uses_expected=uses_expected) for item in items]
         except Exception as error:  # in the user's splitter
             return [failed(describe(error))] * len(items)
-        inputs = [{name: view.get(name) for name in self.needs} for g in groups for view in g]
-        lacks = [next((n for n in self.requires if each[n] is None), None) for each in inputs]
-        ready = [each for each, lack in zip(inputs, lacks, strict=True) if lack is None]
-        if metric.batch_size and ready:
-            scored = iter(await self._batch(ready, ask))
-        else:
-            scored = iter([await self._single(each, ask) for each in ready])
-        lacks = ["context" if lack == "passages" else lack for lack in lacks]  # the user's name
-        found = (inapplicable(f"There is no `{lack}`.") if lack else next(scored) for lack in lacks)
-        return [_merge([(view, next(found)) for view in group]) for group in groups]
+        if metric.batch_size:
+            inputs = [self._inputs(view) for group in groups for view in group]
+            ready = [each for each in inputs if isinstance(each, dict)]
+            scored = iter(await self._batch(ready, ask) if ready else ())
+            found = (next(scored) if isinstance(each, dict) else each for each in inputs)
+            return [_merge([(view, next(found)) for view in group]) for group in groups]
+        verdicts = []
+        for group in groups:
+            pairs = []
+            for view in group:
+                pairs.append((view, await self._single(view, ask)))
+            verdicts.append(_merge(pairs))
+        return verdicts
 
-    async def _single(self, inputs: dict[str, Any], ask: Ask | None) -> Verdict:
+    def _inputs(self, view: View) -> dict[str, Any] | Verdict:
+        """The function's arguments, or the verdict that it lacks one."""
+        inputs = {name: view.get(name) for name in self.needs}
+        for name in self.requires:
+            if inputs[name] is None:
+                return inapplicable(f"There is no `{'context' if name == 'passages' else name}`.")
+        return inputs
+
+    async def _single(self, view: View, ask: Ask | None) -> Verdict:
+        if isinstance(inputs := self._inputs(view), Verdict):
+            return inputs
         try:
             return verdict_of(await self._call(inputs, ask), self.metric)
         except Exception as error:
@@ -78,7 +91,8 @@ class Scorer:
             result = await in_thread(self.metric.fn, *args, **kwargs)
         else:
             result = self.metric.fn(*args, **kwargs)
-        return await result if inspect.isawaitable(result) else result
+        known = isinstance(result, Score)  # which spares a slow check
+        return await result if not known and inspect.isawaitable(result) else result
 
 
 def verdict_of(result: Any, metric: Metric) -> Verdict:
