@@ -77,7 +77,7 @@ def scaling(places):
     runs = {name: [] for name in places}
     for _ in range(ROUNDS):  # interleaved, so that a busy spell hits all alike
         for name, client in places.items():
-            runs[name].append(run(client, replying(100), [computes], 80))
+            runs[name].append(run(client, replying(100), [computes], 200))
     rates = {name: statistics.median(rate for _, rate, _ in each) for name, each in runs.items()}
     cpu = {name: statistics.median(sum(cpu) for *_, cpu in each) for name, each in runs.items()}
     table(

@@ -31,6 +31,9 @@ _CONFIG = {
     "distributed.worker.daemon": False,  # so that a metric may start processes of its own
     # Or a worker that happens to be restarting 15 s after an earlier death is closed for good.
     "distributed.deploy.lost-worker-timeout": "365 days",
+    # With no dashboard to show them, these would only take CPU time from the work.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
