@@ -30,10 +30,11 @@ soak: .venv/.dev
 installs: .venv/.dev
 	$(BIN)/python -m tests.install
 
-# The name of each marker file lists the extras that it stands for.
+# The name of each marker file lists the extras that it stands for. Most installed modules are
+# never imported, so none is compiled beforehand.
 .PRECIOUS: .venv/.%
 .venv/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch "$@"
 
 $(BIN)/pip:
