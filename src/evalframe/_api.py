@@ -14,7 +14,6 @@ from evalframe._engine.progress import MakeDisplay
 from evalframe._engine.rescore import score_study
 from evalframe._engine.settings import MAX_TRIALS, Settings
 from evalframe._engine.stopping import Until
-from evalframe._importers import load
 from evalframe._records import Event
 from evalframe._results import Results
 from evalframe._results.outcomes import has_pass_rate
@@ -209,6 +208,8 @@ def score(
     )
     listed = as_metrics(metrics)
     if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
+        from evalframe._importers import load  # a run has no use for the log readers
+
         data, store = load(data), store or data
     if isinstance(data, Results):
         study = data._study
