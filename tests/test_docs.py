@@ -1,44 +1,73 @@
-"""Every Python example in the README and the docs runs, and their links and names hold."""
+"""Every Python example in the README and the docs runs, and their outputs, links and names hold.
 
-import ast
-import asyncio
-import inspect
+A `text` block directly after a `python` block is that example's output, as in a notebook: what it
+prints, and then the `repr` of its last expression unless that is None. The two must be equal,
+except that `...` stands for any part of one line, such as a timing. A value belongs in such a block
+and not in a comment, where nothing checks it.
+
+`python -m tests.test_docs [PAGE ...]` replaces wrong outputs with the real ones. Read the diff. To
+add an output, write an empty `text` block and run that.
+"""
+
 import json
 import re
+import sys
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import matplotlib.pyplot as plt
 import pytest
 from markdown_it import MarkdownIt
 
 from tests import api_reference
-from tests.support.endpoint import echo
-from tests.support.judge import by_rule, question
+from tests.support import examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if examples.EXAMPLE.search(page.read_text("utf-8"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_run_and_give_the_outputs_shown(page):
+    for output in examples.run_page(page):
+        if not output.is_right:
+            assert output.shown == output.actual, f"Run: python -m tests.test_docs {page.name}"
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_the_examples_run(page, endpoint, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "key-for-tests")
-    endpoint.script = lambda body: (by_rule if "real tags" in question(body) else echo)(body)
-    scope = {"__name__": "example"}
-    with asyncio.Runner() as runner:  # for examples that await, as a notebook's cell may
-        for example in examples(page):
-            code = compile(example, page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if inspect.iscoroutine(result := eval(code, scope)):
-                runner.run(result)
-    plt.close("all")
+def page_with(folder, *pairs):
+    page = folder / "page.md"
+    blocks = (f"```python\n{code}\n```\n\n```text\n{shown}```\n" for code, shown in pairs)
+    page.write_text("\n".join(blocks))
+    return page
+
+
+def test_a_wrong_output_is_noticed(tmp_path):
+    right = [
+        ("x = 1\nprint('sum')\nx + 1", "sum\n2\n"),
+        ("print('took 0.31 s')", "took ... s\n"),
+        ("import asyncio\nawait asyncio.sleep(0, 'done')", "'done'\n"),
+    ]
+    wrong = [
+        ("x + 1", "3\n"),
+        ("0.25", "0.2\n"),
+        ("x", ""),
+        ("y = 1", "1\n"),
+        ("print('a  b')", "a b\n"),
+        ("print('took 0.31 ms')", "took ... s\n"),
+        ("print('a\\nb')", "a...\n"),
+    ]
+    outputs = examples.run_page(page_with(tmp_path, *right, *wrong))
+    assert [output.is_right for output in outputs] == [True] * len(right) + [False] * len(wrong)
+
+
+def test_wrong_outputs_are_rewritten_and_keep_their_ellipses(tmp_path):
+    timed = "print('took 0.31 s\\npassed 3')"
+    page = page_with(tmp_path, (timed, "took ... s\npassed 2\n"), ("1", "1\n"), ("2", ""))
+    assert len(examples.rewrite(page)) == 2
+    rewritten = page.read_text()
+    page_with(tmp_path, (timed, "took ... s\npassed 3\n"), ("1", "1\n"), ("2", "2\n"))
+    assert rewritten == page.read_text()
 
 
 def prose(path):
@@ -109,3 +138,17 @@ def test_every_public_name_has_a_purpose_and_stands_on_its_page():
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+if __name__ == "__main__":
+    import tests.conftest  # noqa: F401  (for its settings: no chart window and no trace upload)
+
+    names = {Path(name).name for name in sys.argv[1:]}
+    if unknown := names - {page.name for page in WITH_EXAMPLES}:
+        sys.exit(f"No page with examples is called {', '.join(sorted(unknown))}.")
+    for page in WITH_EXAMPLES:
+        if page.name in names or not names:
+            for output in examples.rewrite(page):
+                lost = output.rewritten().count("...") < output.shown.count("...")
+                advice = " Put its `...` back by hand." if lost else ""
+                print(f"Rewrote an output in {page.name}.{advice}")
