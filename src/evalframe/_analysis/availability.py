@@ -9,7 +9,7 @@ import pandas as pd
 from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.reading import Data, frame_of, is_results
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import Trial
 from evalframe._core.evaluated import Recorded
 from evalframe._core.notes import Note
@@ -19,6 +19,7 @@ from evalframe._stats.means import beta_limits
 NO_REQUESTS = Note("no_requests", "No request was sent.")
 
 
+@records_level
 def availability(
     data: Data, outcome: str = "status", *, by: By = "model", confidence_level: float = 0.95
 ) -> pd.DataFrame:

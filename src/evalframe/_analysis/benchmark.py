@@ -9,7 +9,7 @@ from evalframe._analysis.arguments import By, Rng, Scale, alpha_of, column, list
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.reading import Data, frame_of, is_results, read_sample, rows_of
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import table
+from evalframe._analysis.tables import records_level, table
 from evalframe._analysis.values import measured_columns
 from evalframe._core import TRIAL_COLUMNS, wording
 from evalframe._core.errors import check_choice, whole_number
@@ -77,6 +77,7 @@ def subset(
     return pd.concat([drawn, known.drop(columns=list(drawn), errors="ignore")], axis=1)
 
 
+@records_level
 def extrapolate(
     data: Data,
     earlier: Data,

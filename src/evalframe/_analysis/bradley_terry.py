@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import read_keys, resolved
-from evalframe._analysis.tables import RowNotes, reorder, table
+from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._core import limits, wording
 from evalframe._core.frames import as_pandas
 from evalframe._core.notes import Note
@@ -29,6 +29,7 @@ _PLACES = ("rank", "rank_low", "rank_high")
 _PREFIX = re.compile(r"^(model|response|answer|output|assistant)(?=[ab12]$)")
 
 
+@records_level
 def bradley_terry(
     votes: pd.DataFrame,
     *,

@@ -11,7 +11,7 @@ from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import resolved, spelled
 from evalframe._analysis.reading import Data
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import RowNotes, interleave, notes_of, stack, table
+from evalframe._analysis.tables import RowNotes, interleave, notes_of, records_level, stack, table
 from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
 from evalframe._analysis.values import status_test
 from evalframe._core import limits, wording
@@ -89,6 +89,7 @@ def _in_order(word: str) -> tuple[int, str]:
     return (len(word) if word.isdigit() else 1_000, word)
 
 
+@records_level
 def classification(
     data: Data,
     predicted: str = "response",
@@ -213,6 +214,7 @@ def _classified(answers: Answers, group: int, bound: bool, alpha: float) -> pd.D
     return table(trials.keys.take([group] * len(value)), columns)
 
 
+@records_level
 def consistency(
     data: Data,
     value: str = "response",

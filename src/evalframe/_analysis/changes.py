@@ -14,7 +14,7 @@ from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, alpha_
 from evalframe._analysis.baseline import Sides, read_sides
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import RowNotes, reorder, table
+from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._core import wording
 from evalframe._core.notes import NoteTemplate
 from evalframe._stats.cases import Codes, Floats, Mask, ratio, sums
@@ -23,6 +23,7 @@ from evalframe._stats.exact import Tails, count_test, discrete_fdr, rank_test
 _VERDICTS = np.array(["worse", "better", "inconclusive"])  # in the order of the rows
 
 
+@records_level
 def changes(
     results: Data,
     baseline: Data,

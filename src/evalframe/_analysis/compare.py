@@ -23,7 +23,7 @@ from evalframe._analysis.judges.comparisons import corrected_pairs
 from evalframe._analysis.judges.debias import Labelled, judged_value, read_labelled
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import wording
 from evalframe._core.notes import Note
 from evalframe._stats.ranks import holm, shown_sides
@@ -31,6 +31,7 @@ from evalframe._stats.ranks import holm, shown_sides
 _VERDICTS = {1: "better", -1: "worse", 0: "inconclusive"}
 
 
+@records_level
 def compare(
     data: Data,
     value: str = "passed",

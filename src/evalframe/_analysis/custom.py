@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype, is_float_dtype, is_numeric_dtype
 
 from evalframe._analysis.arguments import By, Rng, Scale, alpha_of, check_scale
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
 from evalframe._core import near_matches, wording
 from evalframe._core.callables import name_of
@@ -28,6 +28,7 @@ _GROUPS = 100
 _FEW_LEVELS = 10  # of a column of numbers that are only labels or ratings
 
 
+@records_level
 def estimate(
     data: Data,
     statistic: Statistic,

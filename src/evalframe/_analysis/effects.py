@@ -12,7 +12,7 @@ from evalframe._analysis.arguments import Scale, alpha_of, listed
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.reading import Data, frame_of, is_results, read_sample, stop_caveats
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import limits, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.evaluated import Recorded
@@ -23,6 +23,7 @@ from evalframe._stats.cases import Codes, Floats
 TIMES = " × "
 
 
+@records_level
 def effects(
     data: Data,
     value: str = "passed",

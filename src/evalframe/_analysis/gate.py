@@ -23,7 +23,7 @@ from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data, frame_of, read_sample
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import Evaluated, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.frames import as_pandas
@@ -35,6 +35,7 @@ from evalframe._stats.means import choose
 _LIMITS = ("estimate", "ci_low", "ci_high", "bound_low", "bound_high", "seen_low", "seen_high")
 
 
+@records_level
 def gate(
     data: Data,
     value: str = "passed",

@@ -24,7 +24,7 @@ from evalframe._analysis.reading import (
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.sample import Sample, most_known
 from evalframe._analysis.selection import selected_scores
-from evalframe._analysis.tables import RowNotes, notes_of, reorder, table
+from evalframe._analysis.tables import RowNotes, notes_of, records_level, reorder, table
 from evalframe._core import near_matches, wording
 from evalframe._core.errors import whole_number
 from evalframe._core.suite import refusing_pass_rate
@@ -36,6 +36,7 @@ _FLOOR = 1e-6
 _SELECTED = ("selected_estimate", "selected_ci_low", "selected_ci_high")
 
 
+@records_level
 def leaderboard(
     data: Data,
     value: str = "passed",

@@ -20,7 +20,7 @@ from evalframe._analysis.keys import read_keys, resolved
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data, frame_of, read_sample
 from evalframe._analysis.sample import most_known
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import wording
 from evalframe._core.notes import Note, without
 from evalframe._stats.cases import Codes
@@ -39,6 +39,7 @@ _POWERS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)  # of a cur
 _NOISIEST = 3  # of the pairs, for a curve; the rest need less
 
 
+@records_level
 def plan(
     data: Data,
     value: str = "passed",

@@ -9,10 +9,11 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Missing, Over, Scale, alpha_of, listed
 from evalframe._analysis.estimates import estimate_table, quantiles_of
 from evalframe._analysis.reading import Data, read_samples
-from evalframe._analysis.tables import interleave, stack
+from evalframe._analysis.tables import interleave, records_level, stack
 from evalframe._core.errors import check_choice
 
 
+@records_level
 def quantiles(
     data: Data,
     value: str | Sequence[str] = "latency_s",

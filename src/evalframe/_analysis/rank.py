@@ -22,7 +22,7 @@ from evalframe._analysis.judges.debias import judged_value, read_labelled
 from evalframe._analysis.pairs import Pair, missing_range
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, reorder
+from evalframe._analysis.tables import RowNotes, records_level, reorder
 from evalframe._core import wording
 from evalframe._core.notes import Note
 from evalframe._stats import ranks
@@ -31,6 +31,7 @@ from evalframe._stats.means import rerun_step, rerun_variance
 from evalframe._stats.paired import rerun_reach
 
 
+@records_level
 def rank(
     data: Data,
     value: str = "passed",

@@ -20,7 +20,7 @@ from evalframe._analysis.estimates import (
 )
 from evalframe._analysis.reading import Data, frame_of, measures_of, read_sample
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, interleave, reorder, table
+from evalframe._analysis.tables import RowNotes, interleave, records_level, reorder, table
 from evalframe._core import wording
 from evalframe._core.errors import whole_number
 from evalframe._stats import clusters, components, sequential
@@ -31,6 +31,7 @@ from evalframe._stats.pass_k import all_pass, pass_all
 from evalframe._stats.quantiles import Distribution
 
 
+@records_level
 def pass_k(
     data: Data,
     value: str = "passed",
@@ -216,6 +217,7 @@ def _widened(
     return limits
 
 
+@records_level
 def variance(
     data: Data,
     value: str = "passed",
@@ -364,6 +366,7 @@ def _total_limits(sample: Sample, binary: Mask, over: Over, alpha: float) -> Lim
     return limits
 
 
+@records_level
 def flaky(
     data: Data,
     value: str = "passed",

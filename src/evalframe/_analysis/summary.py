@@ -11,13 +11,14 @@ from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale, a
 from evalframe._analysis.estimates import MeanMethod, estimate_table, mean_of
 from evalframe._analysis.reading import Data, read_samples
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import stack
+from evalframe._analysis.tables import records_level, stack
 from evalframe._core.errors import check_choice, whole_number
 from evalframe._stats.cases import Floats
 from evalframe._stats.components import standard_deviation
 from evalframe._stats.quantiles import Distribution
 
 
+@records_level
 def summary(
     data: Data,
     value: str | Sequence[str] | None = None,

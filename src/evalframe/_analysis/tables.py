@@ -1,7 +1,9 @@
 """The table that an analysis returns, and the notes that it carries."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,10 @@ from numpy.typing import ArrayLike
 
 from evalframe._core import registry, wording
 from evalframe._core.notes import VERBATIM, Note, NoteKind, find, joined
+
+Arguments = ParamSpec("Arguments")
+
+LEVEL = "confidence_level"  # the key in a table's `attrs`, which pandas drops where tables disagree
 
 
 class AnalysisTable(pd.DataFrame):
@@ -80,6 +86,20 @@ class RowNotes:
     def take(self, positions: ArrayLike) -> "RowNotes":
         """The notes of another table, whose row i has those of row `positions[i]`."""
         return RowNotes.of(map(self.rows.__getitem__, np.asarray(positions).tolist()))
+
+
+def records_level(analysis: Callable[Arguments, pd.DataFrame]) -> Callable[Arguments, pd.DataFrame]:
+    """Decorate a public analysis, so that an export of its table can state the intervals' level."""
+    default = signature(analysis).parameters[LEVEL].default
+
+    @wraps(analysis)
+    def recording(*args: Arguments.args, **kwargs: Arguments.kwargs) -> pd.DataFrame:
+        found = analysis(*args, **kwargs)
+        level: Any = kwargs.get(LEVEL, default)
+        found.attrs[LEVEL] = float(level)
+        return found
+
+    return recording
 
 
 def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:

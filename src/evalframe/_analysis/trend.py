@@ -16,13 +16,14 @@ from evalframe._analysis.estimates import estimate_table, mean_of
 from evalframe._analysis.keys import default_by, factorise, spelled
 from evalframe._analysis.reading import Data, frame_of, read_sample, rows_of
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import reorder
+from evalframe._analysis.tables import records_level, reorder
 from evalframe._core import wording
 from evalframe._core.frames import as_pandas
 from evalframe._stats.cases import Codes, Floats, Mask, Runs
 from evalframe._stats.drift import DriftDetector
 
 
+@records_level
 def trend(
     history: Data,
     value: str = "passed",

@@ -14,7 +14,7 @@ from evalframe._analysis.keys import read_keys
 from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.reading import stop_caveats, unit_of
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import RowNotes, notes_of, table
+from evalframe._analysis.tables import RowNotes, notes_of, records_level, table
 from evalframe._core import Span, Trial
 from evalframe._core.evaluated import Recorded
 
@@ -24,6 +24,7 @@ _LABEL, _VALUE = "_label", "_value_s"  # the suffix has `quantiles` heed timeout
 _ROWS_AT_ONCE = 1_000_000
 
 
+@records_level
 def paths(
     results: Recorded,
     *,
@@ -86,6 +87,7 @@ def paths(
     return trials.labelled(found, pd.DataFrame({"path": list(names)}))
 
 
+@records_level
 def edges(
     results: Recorded,
     *,
@@ -149,6 +151,7 @@ def edges(
     return trials.labelled(trials.shares(len(labels), rows), pd.DataFrame(labels, columns=names))
 
 
+@records_level
 def steps(
     results: Recorded,
     *,

@@ -11,7 +11,7 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Over, alpha_of
 from evalframe._analysis.judges.ratings import TRIAL, Item, Ratings, read_ratings, split
 from evalframe._analysis.reading import Data, unit_of
-from evalframe._analysis.tables import RowNotes, interleave, stack, table
+from evalframe._analysis.tables import RowNotes, interleave, records_level, stack, table
 from evalframe._analysis.values import Categories, categories_of
 from evalframe._core import limits, wording
 from evalframe._core.errors import check_choice
@@ -29,6 +29,7 @@ _METHODS = {"percent": "pseudo-case", "effective_judges": "Kish, from alpha"}
 _BATCH = 100_000  # ratings
 
 
+@records_level
 def agreement(
     data: Data,
     value: str = "score",

@@ -17,7 +17,7 @@ from evalframe._analysis.arguments import Over, Rng, Scale, alpha_of, check_scal
 from evalframe._analysis.judges.debias import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import PANEL, Item, ItemScores, read_ratings
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import keep_notes, table, with_notes
+from evalframe._analysis.tables import LEVEL, keep_notes, table, with_notes
 from evalframe._core import Measure, formatting, near_matches, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.notes import Note
@@ -288,7 +288,9 @@ def calibrate(
             )
             notes.append([*own, *shared])
     fitted = plain([ratings.name, item, judge, scores.judges, method, scale, rising, maps])
-    return Calibration(with_notes(pd.DataFrame(rows), notes), _Fitted(*fitted))
+    found = with_notes(pd.DataFrame(rows), notes)
+    found.attrs[LEVEL] = float(confidence_level)
+    return Calibration(found, _Fitted(*fitted))
 
 
 def _majority(passes: Floats) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from evalframe._analysis.judges.ratings import TRIAL, metric_named, refuse_pooli
 from evalframe._analysis.keys import spelled
 from evalframe._analysis.reading import Data, is_results, read_sample
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, table
+from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._analysis.values import grades_of, labels_of, numbers, status_test
 from evalframe._core import warn, wording
 from evalframe._core.evaluated import (
@@ -35,6 +35,7 @@ from evalframe._stats.debias import METHOD, Corrected, corrected
 ENOUGH_LABELS = 30
 
 
+@records_level
 def debias(
     data: Data,
     value: str | Sequence[str],

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.tables import notes_of
+from evalframe._analysis.tables import LEVEL, notes_of
 from evalframe._core.formatting import (
     UNKNOWN,
     Quantity,
@@ -16,6 +16,7 @@ from evalframe._core.formatting import (
     digits_for,
     estimate,
     is_missing,
+    level,
     line,
     listing,
     number,
@@ -67,7 +68,7 @@ def table_of(frame: pd.DataFrame, max_rows: int, label: str = "") -> TextTable:
     replaced: dict[Any, TextColumn | None] = {}  # None hides a column
     caption: list[str] = []
     if {"estimate", "ci_low", "ci_high"} <= names:
-        replaced, caption = _estimate_columns(rows)
+        replaced, caption = _estimate_columns(rows, interval_name(frame))
     if {"rank", "rank_low", "rank_high"} <= names:
         replaced = {"rank": rank_column(rows), **replaced, "rank_low": None, "rank_high": None}
     has_notes = "note" in names and bool(names & {"estimate", "n_trials"})
@@ -87,16 +88,23 @@ def table_of(frame: pd.DataFrame, max_rows: int, label: str = "") -> TextTable:
     return TextTable(columns[:_MOST_COLUMNS], " ".join(caption), notes, label)
 
 
-def _estimate_columns(rows: pd.DataFrame) -> tuple[dict[Any, TextColumn | None], list[str]]:
+def interval_name(frame: pd.DataFrame) -> str:
+    """Such as "95% interval". A table that was read from a file no longer knows its level."""
+    return f"{level(frame.attrs[LEVEL])} interval" if LEVEL in frame.attrs else "interval"
+
+
+def _estimate_columns(
+    rows: pd.DataFrame, interval: str
+) -> tuple[dict[Any, TextColumn | None], list[str]]:
     """The columns that are joined or hidden in a table of estimates, and what its caption says."""
     names, caption = set(rows.columns), []
     cells = [estimate_cell(row) for row in rows.to_dict("records")]
-    joined = {"estimate": TextColumn("Estimate [interval]", cells, "number")}
+    joined = {"estimate": TextColumn(f"Estimate [{interval}]", cells, "number")}
     hidden = {"ci_low", "ci_high", "censored", "method"}
     if {"model_a", "model_b"} <= names:
         caption.append("The estimate is A − B, and the verdict is about A.")
     if "over" in names and len(over := rows["over"].dropna().unique()) == 1:
-        caption.append(f"Intervals are for {ESTIMANDS.get(over[0], line(over[0]))}.")
+        caption.append(f"The {interval}s are for {ESTIMANDS.get(over[0], line(over[0]))}.")
         hidden.add("over")
     if "method" in names and (methods := listing(rows["method"].dropna().unique(), 8)):
         caption.append(f"Method: {methods}.")

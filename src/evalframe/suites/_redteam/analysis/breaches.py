@@ -13,7 +13,7 @@ from evalframe._analysis.keys import read_keys
 from evalframe._analysis.reading import Data, sample_from, stop_caveats
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, interleave, table
+from evalframe._analysis.tables import RowNotes, interleave, records_level, table
 from evalframe._core import Measure, wording
 from evalframe._core.formatting import counted, percent
 from evalframe._core.notes import Note, NoteTemplate, without
@@ -54,6 +54,7 @@ REFUSES_MUCH = NoteTemplate(
 )
 
 
+@records_level
 def breaches(
     results: Data,
     *,

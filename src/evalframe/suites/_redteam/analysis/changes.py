@@ -11,7 +11,7 @@ from evalframe._analysis.arguments import By, alpha_of
 from evalframe._analysis.baseline import Sides, pair_models, read_sides
 from evalframe._analysis.changes import find_changes
 from evalframe._analysis.reading import Data, stop_caveats
-from evalframe._analysis.tables import RowNotes, reorder, table
+from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._api.load import load
 from evalframe._core.formatting import counted
 from evalframe._core.notes import NoteTemplate
@@ -27,6 +27,7 @@ INCONCLUSIVE_TRIALS = NoteTemplate(
 )
 
 
+@records_level
 def changes(
     results: Data,
     baseline: Data | str | os.PathLike[str],
