@@ -1,7 +1,7 @@
 """What is shown of a trial, whatever the medium. Its texts are raw: a renderer makes them safe."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -58,8 +58,15 @@ class Outline:
         return any(bar.start_s is not None for bar in self.bars)
 
 
-def outline(trial: Trial, source: tuple[Study, TrialRow] | None = None) -> Outline:
-    """`source` is where the trial's case and scores are."""
+def outline(
+    trial: Trial,
+    source: tuple[Study, TrialRow] | None = None,
+    outcomes: Mapping[str, Outcome] | None = None,
+) -> Outline:
+    """`source` is where the trial's case and scores are.
+
+    Its `outcomes` take a pass over the whole study, so whoever shows many trials passes them in.
+    """
     case = source[0].cases[trial.case] if source else None
     bars = list(_bars([span for span in trial.spans if span.kind != "user"]))
     made = Outline(
@@ -73,7 +80,8 @@ def outline(trial: Trial, source: tuple[Study, TrialRow] | None = None) -> Outli
     )
     if source:
         study, row = source
-        outcomes = {name: each[0] for name, each in counting.outcomes(study, [row]).items()}
+        if outcomes is None:
+            outcomes = {name: each[0] for name, each in counting.outcomes(study, [row]).items()}
         if trial.status == "ok":
             overall = outcomes["passed"]
             unknown = "no verdict" if overall.status == "pending" else "ok"

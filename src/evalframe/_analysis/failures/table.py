@@ -1,7 +1,7 @@
 """Failed trials, grouped by their cause."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from evalframe._core import Evaluated, Measure, Trial
 from evalframe._core.evaluated import Recorded
 from evalframe._core.failures import SEVERITIES, Diagnosis, FailedScore
 from evalframe._core.formatting import counted, excerpt
-from evalframe._core.suite import Suite, suites_in
+from evalframe._core.suite import suites_in
 from evalframe._core.text import printable
 from evalframe._stats.cases import Mask
 
@@ -115,10 +115,16 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
             "A cause is read from a trial's scores and spans. For a frame of responses, use "
             "ef.failures(ef.score(frame, metrics))."
         )
+    return failures_table(results, diagnosed(results), by)
+
+
+def failures_table(
+    results: Recorded, diagnoses: Iterable[tuple[int, _Key, Diagnosis]], by: By
+) -> pd.DataFrame:
+    """The table of `failures`, from what `diagnosed` has found."""
     trials = results.trials
     keys = read_keys(trials, by, "case", given_order=True)
-    passed = trials["passed"].fillna(False).to_numpy(bool)
-    failed = ~trials["passed"].fillna(True).to_numpy(bool)
+    passed, failed = _passed_and_failed(trials)
     cells = trials.groupby(["model", "case"], sort=False).ngroup().to_numpy()
     n_passed, n_failed = (np.bincount(cells, weights=each) for each in (passed, failed))
     repetitions = trials["repetition"].to_numpy()
@@ -159,7 +165,7 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
         }
 
     grouped: dict[tuple[int, str], list[_Failure]] = defaultdict(list)
-    for row, key, diagnosis in _diagnosed(results, suites, passed, failed):
+    for row, key, diagnosis in diagnoses:
         grouped[keys.group[row], diagnosis.cause].append(_Failure(row, key, cells[row], diagnosis))
     rows = [(group, described(cause, members)) for (group, cause), members in grouped.items()]
     rows.sort(key=lambda r: (r[0], SEVERITIES.index(r[1]["severity"]), -r[1]["n_trials"]))
@@ -170,10 +176,18 @@ def failures(results: Recorded, *, by: By = "model") -> pd.DataFrame:
     return table(keys.groups.iloc[[group for group, _ in rows]], columns)
 
 
-def _diagnosed(
-    results: Recorded, suites: list[Suite], passed: Mask, failed: Mask
-) -> Iterator[tuple[int, _Key, Diagnosis]]:
-    """Only these trials are unpacked, so that those that passed cost next to nothing."""
+def _passed_and_failed(trials: pd.DataFrame) -> tuple[Mask, Mask]:
+    verdicts = trials["passed"]
+    return verdicts.fillna(False).to_numpy(bool), ~verdicts.fillna(True).to_numpy(bool)
+
+
+def diagnosed(results: Recorded) -> Iterator[tuple[int, _Key, Diagnosis]]:
+    """The row, key and cause of each trial that failed or got no verdict.
+
+    Only these trials are unpacked, so that those that passed cost next to nothing.
+    """
+    suites = suites_in(results._measures())
+    passed, failed = _passed_and_failed(results.trials)
     rows, measures = results.trials[~passed], results._measures()
     answered = (rows["status"] == "ok").to_numpy()
     scored = rows if suites else rows[answered]  # a suite may find evidence from before a crash
