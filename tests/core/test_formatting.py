@@ -100,6 +100,11 @@ def test_one_failure_in_2500_has_the_same_digits_everywhere_and_is_never_one():
         (row(0.4321, pd.NA, None, censored=pd.NA), "number", "0.432"),
         (row(2.345, -inf, inf), "number", "2.35 [−∞, ∞]"),
         (row(9e-06, 8.1e-06, 1.2e-05), "seconds", "9.0 µs [8.1 µs, 12.0 µs]"),
+        (row(2e-05, -1.5, 1.5), "seconds", "0.0 s [−1.5 s, 1.5 s]"),
+        (row(0, -0.004, 0.004), "seconds", "0.0 ms [−4.0 ms, 4.0 ms]"),
+        (row(0.95, 0.8, 1.4), "seconds", "0.95 s [0.80 s, 1.40 s]"),
+        (row(1e-07, -0.02, 0.02), "unit_cost", "$0.000 [−$0.020, $0.020]"),
+        (row(0, -0.01, 1), "number", "0.00 [−0.01, 1.00]"),
         (row(2.5e-05, 2e-05, 3.1e-05), "unit_cost", "$0.025 [$0.020, $0.031] per 1,000"),
     ],
 )
@@ -122,6 +127,49 @@ def test_a_column_shares_its_unit_and_its_digits():
     texts = [f.estimate(each, digits, limits=False) for each in rows]
     assert texts == ["0.050 s", "2.500 s", "–"]
     assert f.estimate(row(0.2, 0.1, 0.3), signed=True) == "+0.20 [0.10, 0.30]"
+
+
+@pytest.mark.parametrize(
+    ("rows", "quantity", "texts"),
+    [
+        (
+            [row(0.815, 0.803, 0.828), row(2.35, 2.27, 2.44), row(15.6, 13.7, 18.1)],
+            "seconds",
+            ["0.81 s", "2.35 s", "15.60 s"],
+        ),
+        ([row(9e-6, 8e-6, 1e-5), row(2.5, 2.1, 3.3)], "seconds", ["9.0 µs", "2.5 s"]),
+        (
+            [row(0.027, 0.014, 0.053), row(0.012, 0.011, 0.013), row(3.3e-4, 3.1e-4, 3.6e-4)],
+            "unit_cost",
+            ["$27.00 per 1,000", "$12.00 per 1,000", "$0.33 per 1,000"],
+        ),
+        ([row(2.5e-5, 2e-5, 3e-5), row(3, 2, 4)], "unit_cost", ["$0.025 per 1,000", "$3.00"]),
+        (
+            [row(0.5, 0.3, 0.7), row(0.4, 0.2, 0.6), row(0.9996, 0.9978, 0.99999), row(nan)],
+            "number",
+            ["0.5000", "0.4000", "0.9996", "–"],
+        ),
+    ],
+)
+def test_a_tables_column_has_even_digits_unless_it_spans_many_powers_of_ten(rows, quantity, texts):
+    found = zip(rows, f.column_digits(rows, quantity), strict=True)
+    assert [f.estimate(each, digits, limits=False) for each, digits in found] == texts
+
+
+@pytest.mark.parametrize(
+    ("values", "quantity", "texts"),
+    [
+        ([0.5, 1, 0], "number", ["0.500", "1.000", "0.000"]),
+        ([0.5, 1 - 1e-9], "number", ["0.500000", ">0.999999"]),
+        ([1172.3, 846.1, inf], "number", ["1,172", "846", "∞"]),
+        ([9e-6, 2.5], "seconds", ["9 µs", "2.5 s"]),
+        ([2.5e-5, 2.5e-5], "unit_cost", ["$0.025 per 1,000"] * 2),
+        ([364.091, 0], "dollars", ["$364.09", "$0.00"]),
+        ([nan, pd.NA], "seconds", ["–", "–"]),
+    ],
+)
+def test_a_column_of_plain_values(values, quantity, texts):
+    assert f.amounts(values, quantity) == texts
 
 
 @pytest.mark.parametrize("shorten", [f.line, f.excerpt])

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import floor, isfinite, isnan, log10, nan
 from numbers import Real
+from statistics import median_high
 from typing import Any, Literal
 
 from evalframe._core.plain import plain
@@ -33,6 +34,7 @@ _READER_NAMES = {
 }
 _NOISE = 1e-12  # left by the order in which floats were added up
 _MOST_DECIMALS = 12
+_MOST_PADDING = 2  # decimals that a value may gain so as to line up with others
 _HUGE = 1e15  # from here on a float has no digits to spare for the ones
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # would turn our own words around
 
@@ -266,10 +268,67 @@ def digits_for(rows: Iterable[Row], quantity: Quantity = "number") -> Digits:
     an estimate would read as 0 or 1, or a limit as 0, although the interval leaves that value out.
     """
     known = [_limits(row) for row in rows if not is_missing(row["estimate"])]
-    sizes = [abs(value) for value, _, _ in known if isfinite(value)]
-    units = _units(quantity, max(sizes, default=0))
+    units = _units(quantity, max(map(_size, known), default=0))
     found = [_supported(units, *each) for each in known]
     return max(found, key=lambda digits: digits.decimals, default=units)
+
+
+def column_digits(rows: Iterable[Row], quantity: Quantity = "number") -> list[Digits]:
+    """How to write each row of a table's column: alike, with the digits that most rows support.
+
+    There are more where a row's limits could not be told apart. Rows that lie many powers of ten
+    apart, such as 9 µs and 2 s, each keep their own unit and digits.
+
+    Examples
+    --------
+    >>> rows = [{"estimate": 0.815, "ci_low": 0.803, "ci_high": 0.828}, {"estimate": 2.354}]
+    >>> [estimate(row, digits) for row, digits in zip(rows, column_digits(rows, "seconds"))]
+    ['0.815 s [0.803 s, 0.828 s]', '2.354 s']
+    """
+    every = list(rows)
+    known = [_limits(row) for row in every if not is_missing(row["estimate"])]
+    known = [each for each in known if _size(each)]  # a plain 0 has no say
+    sizes = list(map(_size, known))
+    if not known:
+        return [_units(quantity, 0)] * len(every)
+    # The price of 1,000 trials reads well even where it is large, and that of one does not.
+    units = _units(quantity, min(sizes) if quantity == "unit_cost" else max(sizes))
+    supported = [_supported(units, *each).decimals for each in known]
+    needed = [_supported(units, *each, spare=0).decimals for each in known]
+    decimals = max(median_high(supported), *needed)
+    are_fractions = quantity in ("number", "share") and max(sizes) <= 1
+    is_lopsided = decimals > min(supported) + _MOST_PADDING or bool(units.per and max(sizes) >= 1)
+    if is_lopsided and not are_fractions:
+        return [digits_for([row], quantity) for row in every]
+    return [replace(units, decimals=decimals)] * len(every)
+
+
+def amounts(values: Iterable[Any], quantity: Quantity = "number") -> list[str]:
+    """A column of values that have no interval, with even digits.
+
+    Examples
+    --------
+    >>> amounts([0.5, 1, 0, None]), amounts([0.9996, 1]), amounts([0.25, 1.5], "seconds")
+    (['0.500', '1.000', '0.000', '–'], ['0.9996', '1.0000'], ['0.250 s', '1.500 s'])
+    """
+    every = list(values)
+    known = [value for value in every if not is_missing(value)]
+    largest = max(map(abs, known), default=0)
+    if quantity == "number" and largest <= 1:
+        digits = _to_significant(Digits(3), largest, 2)
+        most = digits.decimals + 3
+        for value in known:
+            digits = digits.showing(value, most)
+        return [digits(value) for value in every]
+    found = column_digits([{"estimate": value} for value in every], quantity)
+    if len(set(known)) == 1 or len(set(found)) > 1:
+        return [amount(value, quantity) for value in every]
+    return [digits(value) for digits, value in zip(found, every, strict=True)]
+
+
+def _size(limits: tuple[float, float, float]) -> float:
+    """What a unit must suit. A difference of 20 µs may have limits of several seconds."""
+    return max((abs(each) for each in limits if isfinite(each)), default=0)
 
 
 def _limits(row: Row) -> tuple[float, float, float]:
@@ -278,11 +337,14 @@ def _limits(row: Row) -> tuple[float, float, float]:
     return value, low, high
 
 
-def _supported(units: Digits, value: float, low: float, high: float) -> Digits:
+def _supported(units: Digits, value: float, low: float, high: float, spare: int = 1) -> Digits:
+    """`spare` counts the digits after the first in which the limits differ."""
     width = high - low
     if not (isfinite(width) and width > _NOISE * abs(value)):
-        return _to_significant(units, abs(value), 3).showing(value)
-    digits = _to_significant(units, width, 2)
+        return _to_significant(units, abs(value), 2 + spare).showing(value)
+    if units == Digits(0) and max(abs(low), abs(high)) <= 1:
+        units = Digits(2)  # or a limit of −0.01 would read as ">−0.1"
+    digits = _to_significant(units, width, 1 + spare)
     if not _straddles_an_end(value, low, high):
         digits = digits.showing(value)
     # A difference that is shown to exist should not have a limit that leaves its sign open.
