@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import textwrap
 from pathlib import Path
 
 from filelock import FileLock
@@ -10,12 +11,15 @@ PAGE = Path(__file__).parents[2] / "docs" / "validation.md"
 INTRODUCTION = """\
 # Validation
 
-How often the 95% intervals hold the truth in seeded simulations, and how the estimates compare
-with published figures. [Methods](methods.md) describes what is tested.
+This page shows how often evalframe's 95% intervals hold the truth in seeded simulations, and how
+its estimates compare with published figures. [Methods](methods.md) explains the intervals.
+`python -m tests.validation [SECTION]` writes the page, and each section's code has its full design.
 
-`python -m tests.validation` writes this page, and `python -m tests.validation NAME` rewrites one
-section. evalframe's figures come from its public functions. A worst case over many scenarios
-reads about 0.01 to 0.02 low, because it picks out the unluckiest simulation too.
+*Coverage* is the share of simulated studies whose interval holds the truth. A pair such as
+0.94 (0.98) is the worst scenario's coverage, then the mean over scenarios. The worst reads 0.01 to
+0.02 low, because it also picks out the unluckiest simulation. *Width* is the median ratio of
+evalframe's interval to the first rival's. *CLT* is the textbook normal interval over cases, and
+*bootstrap* resamples cases. A missed target is in bold.
 """
 _MARK = re.compile(r"^<!-- section (\w+), order (\S+) -->\n", re.MULTILINE)
 
@@ -34,7 +38,7 @@ def write_section(name, order, text, page=PAGE):
             for old, place, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
             if old in section_names()
         }
-        sections[name] = (order, text)
+        sections[name] = (order, _wrapped(text))
         blocks = [
             f"<!-- section {each}, order {place:g} -->\n{body.strip()}\n"
             for each, (place, body) in sorted(sections.items(), key=lambda s: (s[1][0], s[0]))
@@ -42,6 +46,13 @@ def write_section(name, order, text, page=PAGE):
         draft = page.with_suffix(".draft")
         draft.write_text("\n".join([INTRODUCTION, *blocks]), encoding="utf-8")
         draft.replace(page)
+
+
+def _wrapped(text):
+    """Paragraphs are filled again, since a figure is shorter than the code that it replaces."""
+    wrapper = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+    blocks = text.strip().split("\n\n")
+    return "\n\n".join(each if each.startswith("|") else wrapper.fill(each) for each in blocks)
 
 
 def markdown_table(header, rows):

@@ -9,8 +9,7 @@ from scipy import special
 
 import evalframe as ef
 from tests.validation import studies as sim
-from tests.validation.page import markdown_table
-from tests.validation.section_published import DATA
+from tests.validation.section_published import matched
 
 ORDER = 70
 STUDIES = 1500
@@ -175,28 +174,17 @@ FIGURES = {
 
 
 def render():
-    single, repeated = sim.run(coverage, GRID), sim.run(coverage, REPEATED_GRID)
-    rows = [
-        [f"`{name}`", *(sim.worst_and_mean(each[name]) for each in (single, repeated))]
-        for name in single
-    ]
-    figures = []
-    for name, (recompute, count, tolerance) in FIGURES.items():
-        gaps = np.abs(np.subtract(*recompute(DATA)))
-        figures.append([name, f"{(gaps <= tolerance + 1e-12).sum()} of {count}", f"{tolerance:g}"])
-    worst = min(single.min().min(), repeated.min().min())
+    single, repeated = (sim.run(coverage, grid).stack().dropna() for grid in (GRID, REPEATED_GRID))
+    worst = min(single.min(), repeated.min())
     return f"""\
 ## Agreement among judges
 
-`ef.agreement`, with {STUDIES:,} studies a scenario. {len(single)} scenarios have 30 or 100
-independent items, 2 to 5 judges, up to 20% of ratings missing, and a latent correlation of 0.5 or
-0.95. Ratings are pass or fail (up to 95% passes), three kinds, 1 to 5, or continuous.
-{len(repeated)} more have 20 cases with 5 much alike repetitions each. A study in which a
-coefficient is undefined, because every rating is the same, is not counted.
+With 30 or 100 items, 2 to 5 judges and up to 20% of ratings missing, the coefficients of
+`ef.agreement` cover {sim.worst_and_mean(single)}. On 20 cases with five repetitions they cover
+{sim.worst_and_mean(repeated)}. A scenario has {STUDIES:,} studies, less those in which a
+coefficient is undefined. The target of 0.92 is {sim.verdict(worst >= 0.92)}.
 
-{markdown_table(["Coverage, worst / mean", "Independent items", "Repetitions"], rows)}
-
-The target of 0.92 at worst is {sim.verdict(worst >= 0.92)}.
-
-{markdown_table(["Source and figure", "Matched", "Tolerance"], figures)}
+`ef.agreement` and `ef.calibrate` reproduce {matched(FIGURES)} published figures to their last
+printed digit. These come from Krippendorff (2011), Fleiss (1971), Shrout and Fleiss (1979), HANNA
+(Chhun et al.) and LLMBar (Zeng et al.).
 """

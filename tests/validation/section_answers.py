@@ -71,13 +71,9 @@ def zeroeval(data, name):
 def _choice_table(rows):
     table = []
     for kind in KINDS:
-        of_kind = [row for row in rows if row["kind"] == kind]
-        differing = [row for row in of_kind if row["ours"] != row["pred"]]
-        right = [sum(row[by] == row["answer"] for row in differing) for by in ("ours", "pred")]
-        share = 1 - len(differing) / len(of_kind)
-        table.append([kind, f"{len(of_kind):,}", f"{share:.1%}", len(differing), *right])
-    header = ["The reply states", "Replies", "Agreement", "Differ", "Of these, pass by `choice`"]
-    return markdown_table([*header, "Pass by the script"], table)
+        same = [row["ours"] == row["pred"] for row in rows if row["kind"] == kind]
+        table.append([kind, f"{len(same):,}", f"{sum(same) / len(same):.1%}"])
+    return markdown_table(["The reply states", "Replies", "Agreement"], table)
 
 
 def _zeroeval_table(data):
@@ -88,8 +84,8 @@ def _zeroeval_table(data):
         for column in ("theirs", "math_match", "numeric_match"):
             counts = Counter(row[column] for row in rows)
             n = counts[True] + counts[False]
-            cells.append(f"{100 * counts[True] / n:.2f} ({counts[True]:,} of {n:,})")
-        table.append([title, f"{published} ({round(published * len(rows) / 100):,})", *cells])
+            cells.append(f"{100 * counts[True] / n:.2f}")
+        table.append([title, published, *cells])
     header = ["GPT-4o on", "Published", "First-number rule", "`math_match`", "`numeric_match`"]
     return markdown_table(header, table)
 
@@ -113,30 +109,24 @@ ZEROEVAL_VERDICTS = [
 
 
 def render():
-    rows = mmlu_pro(DATA)
-    plain = [row for row in rows if row["kind"] in (ONE, TOGETHER)]
-    together = sum(row["ours"] == row["pred"] for row in plain) / len(plain)
+    rows, right = mmlu_pro(DATA), Counter()
+    for _, _, n, verdict in CHOICE_VERDICTS:
+        right[verdict] += n
     return f"""\
 ## Reading answers
 
-`choice` on {len(rows):,} replies of three models to MMLU-Pro, beside the letter that its authors'
-script read. A pattern of the test's own sorts the replies, by what follows "answer is". With the
-first two kinds taken as one, the agreement is {together:.1%}.
+`choice` reads {len(rows):,} replies to MMLU-Pro, beside its authors' script.
 
 {_choice_table(rows)}
 
-These are all the disagreements. Who is right about what the reply says is model-labelled.
+They differ on {sum(row["ours"] != row["pred"] for row in rows)} replies. By model-labelled
+verdicts, `choice` is right on {right["`choice`"]} of those and the script on {right["The script"]}.
 
-{markdown_table(["The reply states", "Why they differ", "Replies", "Right"], CHOICE_VERDICTS)}
-
-ZeroEval publishes only totals, in percent. To find single disagreements, a rule stands in for its
-matching: the first number of the reply's `answer` field. `numeric_match` refuses two expected
-answers in base 3, and otherwise agrees with `math_match` on every reply.
+ZeroEval publishes only percentages, so a rule that takes the first number stands in for its
+matching. The rule and `math_match` differ on {len(ZEROEVAL_VERDICTS)} replies, which the rule
+passes wrongly (model-labelled). `numeric_match` refuses two expected answers in base 3.
 
 {_zeroeval_table(DATA)}
 
-{markdown_table(["Set", "The rule passes, and we fail", "Replies", "Right"], ZEROEVAL_VERDICTS)}
-
-These verdicts are model-labelled too. Nearly all of these answers are whole numbers, so the sets
-say little about expressions; property tests cover those, against exact arithmetic.
+Nearly all these answers are whole numbers. Property tests cover expressions.
 """

@@ -184,60 +184,46 @@ def after_stop(rates, studies=STUDIES):
 
 
 def _row(name, results):
-    row = [name, len(results), *(sim.worst_and_mean(results[n]) for n in ("evalframe", "plain"))]
-    if "jackknife" not in results:
-        return [*row, "", ""]
-    widths = results["evalframe width"] / results["jackknife width"]
-    return [*row, sim.worst_and_mean(results["jackknife"]), f"{widths.max():.2f}"]
+    return [name, *(sim.worst_and_mean(results[each]) for each in ("evalframe", "plain"))]
 
 
 def render():
     picks = pd.read_csv(DATA / "mmlu-pro" / "picks.csv")
     usual = sim.run(rate, product(COUNTS, SIZES, (0.5, 0.8), (0.1, 0.4)))
+    real = sim.run(subjects, product([picks], COUNTS, picks.columns[3::10]))
     pairs = sim.run(difference, product(COUNTS, SIZES[1:], [(0.8, 0.6)], (0.1, 0.4)))
+    others = sim.run(other, product(COUNTS, ["rating", "latency", "P90"]))
     skewed = sim.run(rate, product(COUNTS, SIZES[1:], [0.95], [0.7]))
     families = {
-        "Pass rates of 0.5 and 0.8": usual,
-        "Pass rates on MMLU-Pro's subjects": sim.run(
-            subjects, product([picks], COUNTS, picks.columns[3::10])
-        ),
-        "A difference of pass rates": pairs,
-        "A mean rating": sim.run(other, product(COUNTS, ["rating"])),
-        "Mean latency": sim.run(other, product(COUNTS, ["latency"])),
-        "P90 latency": sim.run(other, product(COUNTS, ["P90"])),
-        "A rate of 0.95 whose failures gather in few clusters": skewed,
+        "Pass rates": usual,
+        "Pass rates on MMLU-Pro's subjects": real,
+        "Differences of pass rates": pairs,
+        "Mean rating, mean latency and P90": others,
+        "Rare failures that gather in few clusters": skewed,
     }
-    header = ["Estimate", "Scenarios", "evalframe", "Without `clustered_by`", "Plain jackknife"]
-    stops = []
-    for name, rates, studies in [
-        ("At least 0.9? Truly 0.85", [0.85], STUDIES),
-        ("At least 0.9? Truly 0.95", [0.95], STUDIES),
-        ("Which is better? 0.6 or 0.5", [0.6, 0.5], 300),
-    ]:
-        found = after_stop(rates, studies)
-        width = found["evalframe width"] / found["plain width"]
-        stops.append([name, f"{found['evalframe']:.3f}", f"{found['plain']:.3f}", f"{width:.2f}"])
-    met = sim.verdict(min(usual["evalframe"].min(), pairs["evalframe"].min()) >= 0.93)
+    rows = [_row(name, own) for name, own in families.items()]
+    worst = min(each["evalframe"].min() for each in (usual, real, pairs, others))
+    rates = pd.concat([usual, real, pairs, skewed])
+    width = (rates["evalframe width"] / rates["jackknife width"]).max()
+    stops = sim.run(after_stop, [([0.85], STUDIES), ([0.95], STUDIES), ([0.6, 0.5], 300)])
     return f"""\
 ## Clusters, missing trials and early stops
 
-`clustered_by=` with 5, 10 or 25 clusters of 4 to 24 cases, and a latent ICC from 0.1 to 0.4 (0.7 in
-the last row). A scenario has {STUDIES:,} studies, or {PAIRED_STUDIES} for a difference. Cells are
-worst / mean coverage, and the last column is the greatest width against the plain jackknife.
+`clustered_by=` with 5 to 25 clusters of 4 to 24 cases, in {PAIRED_STUDIES} or {STUDIES:,} studies a
+scenario.
 
-{markdown_table([*header, "Width"], [_row(name, own) for name, own in families.items()])}
+{markdown_table(["Estimate", "evalframe", "Without `clustered_by`"], rows)}
 
-The target of 0.93 is {met} for the usual rates and differences, and
-{sim.verdict(skewed["evalframe"].min() >= 0.93)} in the last row,
-where a sample often holds no bad cluster.
-With 10 clusters, rank ranges tell any of three equal models apart in {told_apart():.1%} of 200
-studies. Studies planned for a power of 0.8 from 15 clusters reach {planned_power():.2f}.
+The target of 0.93 is {sim.verdict(worst >= 0.93)} in the first four rows, and
+{sim.verdict(skewed["evalframe"].min() >= 0.93)} in the last, where a sample often holds no bad
+cluster. Intervals for rates are at most {width:.2f} times as wide as a plain jackknife's. Rank
+ranges tell three equal models apart in {told_apart():.1%} of studies, and plans for a power of 0.8
+reach {planned_power():.2f}.
 
-If 40% of a model's failures have no value, `summary` covers a rate of 0.6 in
-{lost_failures(0.4, "bound"):.1%} of studies of 200 cases, and with `missing="ignore"` in
-{lost_failures(0.4, "ignore"):.1%}.
+If 40% of a model's failures go missing, `ef.summary` covers {lost_failures(0.4, "bound"):.3f}. With
+`missing="ignore"` it covers {lost_failures(0.4, "ignore"):.3f}.
 
-Coverage among the runs that `ef.until` stops within 400 cases:
-
-{markdown_table(["Question", "evalframe", "The ordinary interval", "Width against it"], stops)}
+Among the runs that `ef.until` stops, intervals cover {sim.worst_and_mean(stops["evalframe"])}. They
+are {sim.span(stops["evalframe width"] / stops["plain width"], ".1f")} times as wide as ordinary
+ones, which cover {sim.worst_and_mean(stops["plain"])}.
 """

@@ -10,7 +10,6 @@ from scipy import optimize, special
 import evalframe as ef
 from tests.validation import rivals
 from tests.validation import studies as sim
-from tests.validation.page import markdown_table
 
 ORDER = 62
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -95,65 +94,30 @@ def llmfao(data, judge):
     return table.merge(published, on="model", suffixes=("", "_published"), validate="1:1")
 
 
-def _llmfao_rows():
-    for judge, name in {"crowd": "Crowd", "gpt4": "GPT-4", "gpt3": "GPT-3"}.items():
-        table = llmfao(DATA, judge)
-        moved = (table["rank"] - table["rank_published"]).abs()
-        width = (table["rank_high"] - table["rank_low"] + 1).median()
-        yield [name, f"{(moved == 0).sum()} of {len(table)}", f"{width:.0f}"]
-
-
 def render():
     ranks, votes = sim.run(rank_ranges, RANK_GRID), sim.run(vote_strengths, VOTE_GRID)
-    winners = [
-        [*design, *(f"{share:.1%}" for share in false_winners(*design, studies))]
-        for *design, studies in [
-            (2, 50, 5, 1000),
-            (2, 1, 50, 1000),
-            (10, 50, 5, 200),
-            (10, 1, 20, 200),
-        ]
-    ]
-    header = ["Models", "Cases", "Repetitions", "A winner", "Any two told apart", "`p_best` > 0.95"]
-    published = "Not run: the public data sets are not in ../shared/data."
-    if DATA.is_dir():
-        columns = ["Votes by", "Same rank", "Median width of a rank range"]
-        published = markdown_table(columns, _llmfao_rows())
+    designs = [(2, 50, 5, 1000), (2, 1, 50, 1000), (10, 50, 5, 200), (10, 1, 20, 200)]
+    false = sim.run(false_winners, designs).max()
+    real = [llmfao(DATA, judge) for judge in ("crowd", "gpt4", "gpt3")]
+    same = sum((each["rank"] == each["rank_published"]).sum() for each in real)
+    widths = [(each["rank_high"] - each["rank_low"] + 1).median() for each in real]
     return f"""\
 ## Ranks and winners
 
-### Rank ranges
+The ranges of `ef.rank` hold every model's true rank at once in
+{sim.worst_and_mean(ranks["evalframe"])} of studies, over {len(ranks)} scenarios with 3 or 8 models.
+The target of 0.92 is {sim.verdict(ranks["evalframe"].min() >= 0.92)}. Bootstrapped ranks cover
+{sim.worst_and_mean(ranks["Bootstrap of ranks"])}.
 
-How often the ranges of `ef.rank` hold every model's true rank at once. {len(ranks)} scenarios: 3
-models (100 studies) or 8 (40 studies); 5 to 200 cases; 1 or 5 repetitions; pass rates 0.002, 0.02
-or 0.1 apart.
+Among 2 or 10 identical models, `ef.leaderboard` names a winner in at most {false["winner"]:.1%} of
+studies, and tells any two apart in at most {false["split"]:.1%}. `p_best` is no test: it exceeds
+0.95 in up to {false["sure"]:.1%}.
 
-{markdown_table(sim.METHOD_HEADER, sim.method_rows(ranks, ["evalframe", "Bootstrap of ranks"]))}
+With `case=`, the strengths of `ef.bradley_terry` cover {sim.worst_and_mean(votes["evalframe"])} and
+its rank ranges {sim.worst_and_mean(votes["ranks"])}, over {len(votes)} scenarios of 100 studies.
+Without it, strengths cover {sim.worst_and_mean(votes["Votes as independent"])}.
 
-The target of 0.92 at worst is {sim.verdict(ranks["evalframe"].min() >= 0.92)}.
-
-### False winners
-
-`ef.leaderboard` on identical models that pass 60% of trials: 1,000 studies of two models, and 200
-of ten.
-
-{markdown_table(header, winners)}
-
-### Bradley-Terry
-
-Coverage of each model's strength by `ef.bradley_terry`, with `case=` and without. {len(votes)}
-scenarios of 100 studies: 4 or 10 models; 10 to 100 cases; 10 or 40 votes a case, with ties; cases
-that favour some models, or none.
-
-{markdown_table(sim.METHOD_HEADER, sim.method_rows(votes, ["evalframe", "Votes as independent"]))}
-
-Its rank ranges hold all true ranks at once in {sim.worst_and_mean(votes["ranks"])} (worst / mean).
-
-### LLMFAO
-
-Dmitry Ustalov's [LLMFAO](https://github.com/dustalov/llmfao) (CC BY 4.0) ranks 59 models from votes
-on 13 prompts, cast by crowd annotators or model-labelled. With so few prompts, clustered by
-prompt, the ranges that hold for all 59 models at once say next to nothing.
-
-{published}
+On Dmitry Ustalov's [LLMFAO](https://github.com/dustalov/llmfao) (CC BY 4.0), it reproduces {same}
+of the {sum(map(len, real))} published ranks, from crowd votes and two sets of model-labelled ones.
+With only 13 prompts, the median range spans {sim.span(widths, ".0f")} of the {len(real[0])} ranks.
 """

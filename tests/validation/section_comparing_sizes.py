@@ -1,6 +1,7 @@
 """The power of planned studies, and the errors and savings of early stopping."""
 
 import random
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -52,16 +53,10 @@ def _stopping_rows():
     threshold, pair = ef.until(at_least=0.9), ef.until(between=("a", "b"))
     few = ef.until(at_least=0.7, over="repetitions")
     questions = [
-        *(
-            (f"At least 0.9? Truly {p}", threshold, {"a": [p]}, 231, 1)
-            for p in (0.7, 0.9, 0.95, 0.99)
-        ),
-        *(
-            (f"Which is better? {p} or 0.5", pair, {"a": [p], "b": [0.5]}, 252, 1)
-            for p in (0.5, 0.6, 0.7, 0.8)
-        ),
-        ("At least 0.7? Three cases: 1, 1, 0.1", few, {"a": [1, 1, 0.1]}, 3, 80),
-        ("At least 0.7? Three cases: 1, 1, 0.7", few, {"a": [1, 1, 0.7]}, 3, 80),
+        *((f"≥ 0.9? Truly {p}", threshold, {"a": [p]}, 231, 1) for p in (0.7, 0.9, 0.95, 0.99)),
+        *((f"{p} against 0.5", pair, {"a": [p], "b": [0.5]}, 252, 1) for p in (0.5, 0.6, 0.7, 0.8)),
+        ("≥ 0.7? Truly 0.7, on three cases", few, {"a": [1, 1, 0.1]}, 3, 80),
+        ("≥ 0.7? Truly 0.9, on three cases", few, {"a": [1, 1, 0.7]}, 3, 80),
     ]
     for question, *design in questions:
         found, planned = stopped(*design, studies=400), design[2] * design[3]
@@ -69,35 +64,21 @@ def _stopping_rows():
             found["verdict"].isin(each).mean() for each in (["pass", "better"], ["fail", "worse"])
         ]
         saved = 1 - found["trials"].mean() / planned
-        yield [question, planned, *(f"{each:.1%}" for each in verdicts), f"{saved:.0%}"]
+        yield [question, *(f"{each:.1%}" for each in verdicts), f"{saved:.0%}"]
 
 
 def render():
-    plans = []
-    for rates, repetitions in PLANS:
-        found = [planned_power(rates, repetitions, pilot) for pilot in (15, 100)]
-        cells = [f"{power:.2f} ({n:.0f})" for n, power in found]
-        plans.append([f"{rates[0]} and {rates[1]}", repetitions, *cells])
-    header = ["Question", "Planned trials", "Pass, or better", "Fail, or worse", "Trials saved"]
+    powers = [planned_power(*design, pilot)[1] for design, pilot in product(PLANS, (15, 100))]
+    header = ["Question", "Pass or better", "Fail or worse", "Trials saved"]
     return f"""\
 ## Planning and early stopping
 
-### Power
+Studies that `ef.plan` sizes for a power of 0.8 reach {sim.span(powers, ".2f")}, in {len(powers)}
+scenarios of 300 studies. Each study has its own pilot of 15 or 100 cases.
 
-How often `ef.compare` finds the difference in a study sized by `ef.plan` for a power of 0.8, with
-the median number of cases. Each of 300 studies has its own pilot, of 5 repetitions, so the
-pilot's noise is included.
-
-{markdown_table(["Pass rates", "Repetitions", "Pilot of 15 cases", "Pilot of 100 cases"], plans)}
-
-### Early stopping
-
-The rule of `ef.until` on 400 simulated runs a row. The first two questions are planned at the size
-that gives a fixed test 80% power, for a rate of 0.95 or a gap of 0.1. Where the truth is on the
-line, each verdict may occur in at most 2.5% of runs.
+`ef.until` gets 400 runs a row, of about 240 trials a model. At that size a fixed test has 80% power
+for a rate of 0.95 or a gap of 0.1, so stopping early costs power on close calls. Where the truth is
+on the line, each verdict may occur in 2.5% of runs.
 
 {markdown_table(header, _stopping_rows())}
-
-Clear answers save over half of the trials. On a close call the rule has less power than a fixed
-test of the same size.
 """

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 
 import evalframe as ef
@@ -96,17 +97,17 @@ def _rerun(values, truth, **options):
     }
 
 
-def _rerun_rows():
-    designs = {"One case": [(1, 5), (1, 10), (1, 50)], "5 or 30 cases": [(5, 3), (30, 5)]}
-    values = {
-        "pass rates": (rerun_rates, [(each,) for each in RATES]),
-        "scores": (rerun_values, list(product(sim.SCORES | sim.RATINGS, (0, 1)))),
-        "latency": (rerun_values, list(product(sim.LATENCIES, (0, 1)))),
-    }
-    for (design, sizes), (name, (scenario, grid)) in product(designs.items(), values.items()):
-        found = rivals.screened(scenario, [(*a, *b) for a, b in product(sizes, grid)], again=1000)
-        coverages = [sim.worst_and_mean(found[each]) for each in ("evalframe", "Welch")]
-        yield [f"{design}, {name}", len(found), *coverages]
+def _reruns(sizes):
+    """Pass rates, scores and latencies together, at these numbers of cases and repetitions."""
+    families = [
+        (rerun_rates, [(each,) for each in RATES]),
+        (rerun_values, list(product(sim.SCORES | sim.RATINGS, (0, 1)))),
+        (rerun_values, list(product(sim.LATENCIES, (0, 1)))),
+    ]
+    return pd.concat(
+        rivals.screened(scenario, [(*a, *b) for a, b in product(sizes, grid)], again=1000)
+        for scenario, grid in families
+    )
 
 
 def _defeat_rows():
@@ -130,57 +131,32 @@ def _defeat_rows():
 
 
 def render():
-    rates = rivals.screened(rate_difference, RATE_GRID)
-    scores = rivals.screened(score_difference, SCORE_GRID)
-    latencies = rivals.screened(latency_difference, LATENCY_GRID)
-    found = latencies.query("truth > 0").mean()
-
-    def methods(results):
-        table = markdown_table(
-            sim.METHOD_HEADER, sim.method_rows(results, ["evalframe", *TEXTBOOK])
-        )
-        met = sim.verdict(results["evalframe"].min() >= 0.92)
-        return f"{table}\n\nThe target of 0.92 at worst is {met}."
-
+    families = {
+        "Pass rates": rivals.screened(rate_difference, RATE_GRID),
+        "Bounded scores": rivals.screened(score_difference, SCORE_GRID),
+        "Latencies": rivals.screened(latency_difference, LATENCY_GRID),
+    }
+    worst = min(each["evalframe"].min() for each in families.values())
+    found = families["Latencies"].query("truth > 0").mean()
+    one, several = _reruns([(1, 5), (1, 10), (1, 50)]), _reruns([(5, 3), (30, 5)])
     return f"""\
 ## Differences between two models
 
-`ef.compare`, paired by case. Every scenario gets 200 studies. One that covers less than 0.95 of
-them is run afresh with 1,500 (1,000 for reruns), and that figure stands. The textbook methods get
-the same studies, so their worst figures are noisier.
+`ef.compare` on 5 to 200 cases with 1 to 10 repetitions. Each scenario gets 200 studies. If fewer
+than 95% cover, it is run afresh with at least 1,000, and that figure stands. So the rivals' worst
+figures are noisier.
 
-### Pass rates
+{sim.coverage_table(families, TEXTBOOK)}
 
-{len(rates)} scenarios: 5 to 200 cases; 1, 3 or 10 repetitions; gaps from 0 to 0.7; models that find
-the same cases hard, or different ones.
+The target of 0.92 is {sim.verdict(worst >= 0.92)}. The width costs power: evalframe finds a real
+difference in latency in {found["verdicts"]:.0%} of studies, and the paired t-test in
+{found["t verdicts"]:.0%}.
 
-{methods(rates)}
+With `over="repetitions"`, coverage is {sim.worst_and_mean(one["evalframe"])} for one case and
+{sim.worst_and_mean(several["evalframe"])} for several. Welch's interval covers
+{sim.worst_and_mean(one["Welch"])} and {sim.worst_and_mean(several["Welch"])}.
 
-### Bounded scores
+Rare events can defeat a comparison of 8 to 60 cases, since a sample may hold none:
 
-{len(scores)} scenarios: 5 to 60 cases; 1 or 5 repetitions; five continuous shapes and four of
-ratings; shifts from 0 to 1.5 standard deviations. The kind of score is inferred in each study.
-
-{methods(scores)}
-
-### Mean latency and cost
-
-{len(latencies)} scenarios: 5 to 200 cases; 1 or 5 repetitions; lognormal (σ from 0.3 to 1) and
-exponential; one model 1, 1.25 or 5 times as slow.
-
-{methods(latencies)} Where there is a difference, evalframe finds it in
-{found["verdicts"]:.0%} of studies, and the paired t-test in {found["t verdicts"]:.0%}.
-
-### The same cases, run again
-
-`over="repetitions"`, with 3 to 50 repetitions. Coverage is worst / mean.
-
-{markdown_table(["Study", "Scenarios", "evalframe", "Welch"], _rerun_rows())}
-
-### What defeats a comparison
-
-8 to 60 cases, and 500 studies a scenario. A sample that holds none of the rare events can't show
-them.
-
-{markdown_table(["Data", "evalframe", "Paired t", "Results with a note"], _defeat_rows())}
+{markdown_table(["Data", "evalframe", "Paired t", "Gets a note"], _defeat_rows())}
 """

@@ -115,45 +115,26 @@ def _real_row(name, results):
 def render():
     single, repeated = sim.run(rate, GRID), sim.run(rate, REPEATED_GRID)
     fixed = sim.run(rate, [(*each, "repetitions") for each in FIXED_GRID])
-    methods = ["evalframe", "The judge alone", "Clopper–Pearson on the labels"]
-    sources = {"LLMBar, 419 pairs": llmbar, "HANNA, 1,056 stories": hanna}
+    families = {"Independent items": single, "Repetitions": repeated, "The same cases": fixed}
+    sources = {"LLMBar": llmbar, "HANNA": hanna}
     real_rows = [_real_row(name, sim.run(real, each(DATA))) for name, each in sources.items()]
     real_header = [
-        *("Data", "Corrected: coverage, worst / mean", "Raw judges that cover"),
-        *("Width, corrected / raw", "Mean error, corrected / raw"),
+        *("Data", "Corrected coverage", "Raw judges that cover"),
+        *("Mean width, corrected / raw", "Mean error, corrected / raw"),
     ]
     return f"""\
 ## Rates corrected by labels
 
-`ef.debias`, with 30 or 50 random labels and {STUDIES:,} studies a scenario. The simulated judges
-are good (sensitivity 0.97, specificity 0.95), lenient (0.95, 0.5) or give graded scores.
+`ef.debias` with 30 or 50 random labels and simulated judges, good or lenient, in {STUDIES:,}
+studies a scenario.
 
-### Independent items
+{sim.coverage_table(families, ["Clopper–Pearson on the labels", "The judge alone"])}
 
-{len(single)} scenarios: 330 items, and rates from 0.5 to 0.97.
+The target is {sim.verdict(single["evalframe"].min() >= 0.92)} for independent items (0.92) and
+{sim.verdict(repeated["evalframe"].min() >= 0.90)} with repetitions (0.90).
 
-{markdown_table(sim.METHOD_HEADER, sim.method_rows(single, methods))}
-
-The target of 0.92 at worst is {sim.verdict(single["evalframe"].min() >= 0.92)}.
-
-### Repetitions
-
-{len(repeated)} scenarios: 10 to 60 cases; 3, 10 or a random number of repetitions; an ICC of 0.3 or
-0.8; rates from 0.5 to 0.95; up to 10% crashes. The judge's errors are partly shared within a case.
-
-{markdown_table(sim.METHOD_HEADER, sim.method_rows(repeated, methods))}
-
-The target of 0.90 at worst is {sim.verdict(repeated["evalframe"].min() >= 0.90)}. With
-`over="repetitions"`, on {len(fixed)} scenarios of 1 or 20 cases, coverage is
-{sim.worst_and_mean(fixed["evalframe"])}.
-
-### Real judges, with all but 50 labels hidden
-
-The truth is the rate over all labels, and each judge gets {STUDIES:,} draws. LLMBar (Zeng et al.)
-has six judges, here with its plain prompt, and the rate is how often the first output is the
-better. HANNA (Chhun et al.) has five judges on six criteria, and a story passes at a rating of 3 or
-more, by the judge or by the mean of three crowd workers. The raw interval is that of `ef.summary`,
-which no draw changes.
+For real judges, all but 50 labels are hidden, {STUDIES:,} times over. The truth is the rate over
+all labels. A HANNA story passes at a rating of 3 or more.
 
 {markdown_table(real_header, real_rows)}
 """

@@ -8,7 +8,6 @@ from scipy import special
 
 import evalframe as ef
 from tests.validation import studies as sim
-from tests.validation.page import markdown_table
 from tests.validation.section_debias import hidden, judged
 
 ORDER = 76
@@ -58,22 +57,14 @@ def contest(cases, repetitions, labels, rates, judge, studies=STUDIES):
 
 def render():
     results = sim.run(contest, GRID)
-    titles = {
-        "difference": "A pair's interval holds the difference",
-        "no false verdict": "No verdict is false",
-    }
-    ways = ("with labels", "judge alone")
-    rows = [
-        [title, *(sim.worst_and_mean(results[f"{name}, {way}"]) for way in ways)]
-        for name, title in titles.items()
-    ]
-    rows.append(["All rank ranges hold", sim.worst_and_mean(results["ranks"]), ""])
+    found = {name: sim.worst_and_mean(results[name]) for name in results}
     return f"""\
 ## Differences and ranks corrected by labels
 
-`ef.compare` and `ef.rank`, on {len(results)} scenarios of {STUDIES} studies with three models: 10
-to 200 cases, 1 to 10 repetitions, 30 or 50 labels a model, equal or unequal rates, and a judge that
-is good, or lenient to one model only. A scenario counts with its worst pair.
-
-{markdown_table(["Share of studies, worst / mean", "With `label=`", "The judge alone"], rows)}
+Three models get 30 or 50 labels each, and the judge may favour one ({len(results)} scenarios of
+{STUDIES} studies). With `label=`, the worst pair's difference is covered in
+{found["difference, with labels"]} of studies, no verdict is false in
+{found["no false verdict, with labels"]}, and all rank ranges hold in {found["ranks"]}. By the judge
+alone, the first two figures are {found["difference, judge alone"]} and
+{found["no false verdict, judge alone"]}.
 """

@@ -29,29 +29,27 @@ def _row(name, results, strict=None):
         sim.worst_and_mean(results["evalframe"]),
         "" if strict is None else sim.worst_and_mean(strict["evalframe"]),
         f"{results['warned'].mean():.0%}",
-        f"{results['silent miss'].max():.0%} / {results['silent miss'].mean():.0%}",
+        f"{results['silent miss'].max():.0%} ({results['silent miss'].mean():.0%})",
     ]
 
 
 def render():
     rows = [
         _row(
-            "Mean score: tight near 0.9, but 5% of cases score 0",
+            "Mean of tight scores, 5% of them 0",
             _means("crashes"),
             _means("crashes", "strict"),
         ),
-        _row("Mean latency: the slowest 5% of runs take 4 times as long", _means("spikes")),
-        _row("Mean latency: 5% of cases take 4 times as long", _means("slow cases")),
-        _row("P90 latency: 5% of cases take 4 times as long", _p90(), _p90("strict")),
+        _row("Mean latency, 5% of runs 4× slower", _means("spikes")),
+        _row("Mean latency, 5% of cases 4× slower", _means("slow cases")),
+        _row("P90 latency, 5% of cases 4× slower", _p90(), _p90("strict")),
     ]
-    header = ["Scenario", "Coverage", 'With `method="strict"`', "Gets a note", "Misses, no note"]
+    header = ["Scenario", "Coverage", '`method="strict"`', "Gets a note", "Misses without one"]
     return f"""\
 ## Where the intervals fail
 
 A small sample often holds no sign of a rare event, and then its interval leaves the event out.
-Each row has {len(GRID)} scenarios with 5 to 200 cases. Pairs of figures are worst / mean. The last
-two columns are the shares of studies whose `note` warns of the problem, and that miss the truth
-without such a warning.
+Each row has {len(GRID)} scenarios with 5 to 200 cases.
 
 {markdown_table(header, rows)}
 """

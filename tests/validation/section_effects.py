@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import special
 
 import evalframe as ef
-from tests.validation.page import markdown_table
+from tests.validation import studies as sim
 
 ORDER = 67
+STUDIES = 300
 DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
@@ -69,20 +70,13 @@ def study(cells, n, draws):
 
 
 def render():
-    grids = {
-        "LLMBar, 6 judges × 4 prompts": llmbar(),
-        "2 × 2, rates near 0.6": simulated((2, 2), 0.5, 0.5),
-        "3 × 2 × 2, rates near 0.9": simulated((3, 2, 2), 3, 0.5),
-        "2 × 4, one level breaks 3% of cases": rare_breakage(),
-    }
-    rows = [
-        [name, *("{:.3f} / {:.1%}".format(*study(cells, n, 300)) for n in (30, 100))]
-        for name, cells in grids.items()
-    ]
-    return f"""## Effects of factors
+    grids = [llmbar(), simulated((2, 2), 0.5, 0.5), simulated((3, 2, 2), 3, 0.5), rare_breakage()]
+    holds, alarms = np.transpose([study(cells, n, STUDIES) for cells in grids for n in (30, 100)])
+    return f"""\
+## Effects of factors
 
-The share of 300 studies in which all intervals of `effects` hold, and the share with any effect
-found once each case's results are shuffled among the combinations.
-
-{markdown_table(["Grid", "30 cases", "100 cases"], rows)}
+`ef.effects` on 30 or 100 cases from LLMBar's judges and prompts and from three simulated grids, in
+{STUDIES} studies each. All intervals hold at once in {sim.worst_and_mean(holds)} of studies, and
+the target of 0.94 is {sim.verdict(holds.min() >= 0.94)}. Shuffled results show a false effect in at
+most {alarms.max():.1%}, and the target of 5% is {sim.verdict(alarms.max() <= 0.05)}.
 """

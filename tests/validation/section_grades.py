@@ -72,29 +72,25 @@ def render():
     found = {design: hanna(DATA, *design) for design in ((100, 3), (100, 1), (30, 3))}
     rows = [
         [
-            f"{labels}, by {labellers}",
+            f"{labels} by {labellers}",
             sim.worst_and_mean(each["evalframe"]),
-            f"{each['evalframe width'].mean():.3f}",
-            f"{each['saved'].mean():.0%} ({each['saved'].min():.0%} to {each['saved'].max():.0%})",
+            f"{each['saved'].mean():.0%}",
+            sim.span(each["saved"], ".0%"),
         ]
         for (labels, labellers), each in found.items()
     ]
-    header = ["Stories labelled", "Coverage, worst / mean", "Width", "Labels saved, mean (range)"]
     worst = min(each["evalframe"].min() for each in (simulated, *found.values()))
     return f"""\
 ## Grades corrected by labels
 
-`ef.debias` on simulated ratings from 1 to 5 in four shapes, with 30 or 50 labelled trials, one or
-two labellers and {STUDIES:,} studies a scenario. Worst and mean coverage are
-{sim.worst_and_mean(single)} on 200 independent items, and
-{sim.worst_and_mean(repeated)} on 10 to 60 cases with 3 to 10 repetitions.
+On simulated ratings from 1 to 5, `ef.debias` covers {sim.worst_and_mean(single)} for independent
+items and {sim.worst_and_mean(repeated)} with repetitions. On HANNA's six criteria, five judges
+assist one or three crowd workers, in {DRAWS} draws. The saving is against a t interval of the same
+width on labels alone.
 
-On HANNA's six criteria, five judges (cut to 1 to 5) assist one or three crowd workers, in {DRAWS}
-draws each. Labels saved are those that a t interval on the labels alone needs for the same width.
+{markdown_table(["Stories, by labellers", "Coverage", "Labels saved", "By criterion"], rows)}
 
-{markdown_table(header, rows)}
-
-The target of 0.93 at worst is {sim.verdict(worst >= 0.93)}. That of a fifth saved at 100 stories is
+The target of 0.93 is {sim.verdict(worst >= 0.93)}. That of a fifth saved at 100 stories is
 {sim.verdict(found[100, 3]["saved"].mean() >= 0.2)} with three labellers, and
 {sim.verdict(found[100, 1]["saved"].mean() >= 0.2)} with one, whose own noise no judge can predict.
 """

@@ -103,15 +103,15 @@ def _cases_table():
     designs = {
         "5 repetitions": 5,
         "10 repetitions": 10,
-        "Once each, then 8 fresh trials of the cases that went from pass to fail": "screen",
+        "Once, then 8 more of the newly failing": "screen",
     }
     rates, rows = real_rates(PAIRS), []
     for name, repetitions in designs.items():
         none, broken, halved = (broken_cases(rates, repetitions, to) for to in (None, 0.1, 0.5))
         figures = none["false"], max(broken["false"], halved["false"])
         figures += broken["found"], halved["found"]
-        rows.append([name, f"{broken['calls']:,.0f}", *(f"{each:.3f}" for each in figures)])
-    header = ["Design", "Calls", "False alarm", "False discoveries", "Found, at 10%", "At 50%"]
+        rows.append([name, f"{broken['calls']:,.0f}", *(f"{each:.1%}" for each in figures)])
+    header = ["Design", "Calls", "False alarms", "False discoveries", "Found at 10%", "At 50%"]
     return markdown_table(header, rows)
 
 
@@ -119,8 +119,8 @@ def _drift_table():
     real, flaky = real_rates(HISTORIES), flaky_rates(HISTORIES)
     scenarios = {
         "Real agents": (real, 0),
-        "The same, with shifts of one point that a run shares": (real, 0.01),
-        "Flaky cases: a rate of 0.8, an ICC of 0.3": (flaky, 0),
+        "With one-point shifts of whole runs": (real, 0.01),
+        "Simulated flaky cases": (flaky, 0),
     }
     figures = {
         name: [
@@ -130,9 +130,9 @@ def _drift_table():
         ]
         for name, (rates, shifts) in scenarios.items()
     }
-    header = ["Cases", "False alarm", f"5 points, after {FALLS_AFTER[0]} runs", *FALLS_AFTER[1:]]
-    rows = [[name, *(f"{each:.3f}" for each in own)] for name, own in figures.items()]
-    return markdown_table([*header, "2 points, after 20"], rows), np.array([*figures.values()])
+    header = ["Cases", "False alarms", f"5 points after {FALLS_AFTER[0]} runs", *FALLS_AFTER[1:]]
+    rows = [[name, *(f"{each:.1%}" for each in own)] for name, own in figures.items()]
+    return markdown_table([*header, "2 points after 20"], rows), np.array([*figures.values()])
 
 
 def render():
@@ -141,32 +141,28 @@ def render():
     return f"""\
 ## Changes and drift between runs
 
-Unless a row says otherwise, the {N_CASES} cases pass at the rates of HumanEval's tasks in five runs
-of one of nine real agents (Kapoor et al., *AI Agents That Matter*).
+The {N_CASES} cases pass at the rates of nine real agents on HumanEval (Kapoor et al.).
 
 ### Cases and slices that changed
 
-`ef.changes` on {PAIRS} pairs of runs a cell. A false alarm is a pair in which nothing changed and
-some case is called changed. Otherwise {N_BROKEN} cases that always passed now pass 10% or 50% of
-the time. The target for false alarms and false discoveries is at most 0.05.
+`ef.changes` on {PAIRS} pairs of runs. Either nothing changes, or {N_BROKEN} cases that always
+passed now pass 10% or 50% of the time. The target for false alarms and false discoveries is 5%.
 
 {_cases_table()}
 
-With {N_SLICES} slices of 40 simulated cases, run once, and no change, some slice has p < 0.05 in
-{quiet["naive"]:.0%} of pairs, and is called changed in {quiet["false"]:.1%}. If the pass rate of
-three slices falls from 0.8 to 0.4, {moved["found"]:.0%} of them are found, and
-{moved["false"]:.1%} of the discoveries are false.
+Among {N_SLICES} unchanged slices of 40 simulated cases, some slice has p < 0.05 in
+{quiet["naive"]:.0%} of pairs, but is called changed in {quiet["false"]:.1%}. If three slices' pass
+rates halve, {moved["found"]:.0%} are found, with {moved["false"]:.1%} false discoveries.
 
 ### Drift
 
-`ef.trend` on {HISTORIES} histories a cell, with one trial a case in each run. A false alarm is any
-alarm in {N_RUNS} runs with no fall. The other columns are the chance that a lasting fall is caught
-within five runs, by the number of runs before it.
+`ef.trend` on {HISTORIES} histories, with one trial a case in each run. A false alarm is any alarm
+in {N_RUNS} steady runs. The other columns show how often a lasting fall is caught within five runs.
 
 {drift}
 
-The target of at most 0.05 false alarms is {sim.verdict(figures[:, 0].max() <= 0.05)}. That of
-catching 5 points nine times in ten is {sim.verdict(figures[0, 2:-1].min() >= 0.9)} for the real
-agents once five runs precede the fall, and {sim.verdict(figures[1, 3:-1].min() >= 0.9)} with shared
-shifts once ten do. With a shorter past, or flakier cases, it takes repetitions.
+The target of 5% false alarms is {sim.verdict(figures[:, 0].max() <= 0.05)}. That of catching 90% of
+5-point falls is {sim.verdict(figures[0, 2:-1].min() >= 0.9)} after five runs, and with shifts
+{sim.verdict(figures[1, 3:-1].min() >= 0.9)} after ten. A shorter past or flakier cases need
+repetitions.
 """

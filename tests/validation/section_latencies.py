@@ -45,12 +45,11 @@ def render():
     return f"""\
 ## Real latencies
 
-Real latencies have rare spikes, and their means do worse than the simulated ones above. These are
-{STUDIES:,} samples from each of {len(real)} series: eight providers' times to the first token
-and to the last (Anyscale's LLMPerf), and nine agents' times on HumanEval (Kapoor et al.).
-Cells are worst / mean coverage.
+Real latencies have rare spikes, so their means do worse than simulated ones. Each of {len(real)}
+real series, from Anyscale's LLMPerf and the HumanEval agents of Kapoor et al., is sampled
+{STUDIES:,} times.
 
 {markdown_table(["Cases", "Mean", "P50", "P90"], rows)}
 
-So the mean of a time or cost is labelled approximate, and its spread gets no interval.
+That is why a mean time or cost is labelled approximate, and its spread gets no interval.
 """

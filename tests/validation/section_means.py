@@ -6,7 +6,6 @@ from statsmodels.stats.proportion import proportion_confint
 
 import evalframe as ef
 from tests.validation import studies as sim
-from tests.validation.page import markdown_table
 
 ORDER = 10
 SIZES = (5, 8, 15, 30, 60, 200)
@@ -71,44 +70,19 @@ def width_against_clt(rates):
 def render():
     rates, scores = sim.run(pass_rate, PASS_GRID), sim.run(mean_value, SCORE_GRID)
     latencies = sim.run(mean_value, LATENCY_GRID)
-    rivals = ["CLT on case means", "Bootstrap of cases"]
+    families = {"Pass rates": rates, "Bounded scores": scores, "Latencies": latencies}
+    rivals = ["CLT on case means", "Bootstrap of cases", "Wilson on pooled trials"]
     width = width_against_clt(rates)
-
-    def methods(results, *others):
-        return markdown_table(sim.METHOD_HEADER, sim.method_rows(results, ["evalframe", *others]))
-
     return f"""\
 ## Means over new cases
 
-`ef.summary`, with 5 to 200 cases. A scenario has 2,000 studies (1,000 at 200 cases); the bootstrap
-gets 500 of them, with 499 resamples. Width is the median over scenarios, against evalframe's.
+`ef.summary` on 5 to 200 cases with 1 to 20 repetitions, in 1,000 or 2,000 studies a scenario. Pass
+rates run from 0.5 to 0.99, and scores and latencies take many shapes.
 
-### Pass rates
+{sim.coverage_table(families, rivals)}
 
-{len(rates)} scenarios: 1, 2, 5 or 20 repetitions, a random number, or more for hard cases; rates
-from 0.5 to 0.99 (low rates mirror these); an ICC from 0 to 0.9, or a few cases that always fail.
-
-{methods(rates, "Wilson on pooled trials", *rivals)}
-
-The target of 0.94 at worst is {sim.verdict(rates["evalframe"].min() >= 0.94)}. With 30 or more
-cases and rates up to 0.85, evalframe's interval is {width:.2f} times as wide as the CLT's; the
-target of at most 1.15 is {sim.verdict(width <= 1.15)}.
-
-### Bounded scores
-
-{len(scores)} scenarios: 1 or 5 repetitions; five continuous shapes and four of ratings from 1 to 5.
-The kind of score is inferred in each study.
-
-{methods(scores, *rivals)}
-
-The target of 0.92 at worst is {sim.verdict(scores["evalframe"].min() >= 0.92)}.
-
-### Mean latency and cost
-
-{len(latencies)} scenarios: 1 or 5 repetitions; lognormal (σ from 0.3 to 1) and exponential.
-
-{methods(latencies, *rivals)}
-
-[Real latencies](#real-latencies) do worse. These smooth ones get a note about spikes in
-{latencies["warned"].mean():.0%} of studies.
+The target is {sim.verdict(rates["evalframe"].min() >= 0.94)} for pass rates (0.94) and
+{sim.verdict(scores["evalframe"].min() >= 0.92)} for scores (0.92). From 30 cases, with rates up to
+0.85, the width is {width:.2f}; the target of 1.15 is {sim.verdict(width <= 1.15)}. These smooth
+latencies get a needless note about spikes in {latencies["warned"].mean():.0%} of studies.
 """

@@ -107,49 +107,32 @@ def changed(repetitions, n_changed, to, n_pairs=PAIRS):
 
 def render():
     results = sim.run(clustered, GRID)
-    names = {
-        "rate": "Rate, new probes",
-        "tries": "A breach within 3 tries, new probes",
-        "within": "Variance within a variant",
-        "same rate": "Rate, the same probes",
-        "same tries": "A breach within 3 tries, the same probes",
-    }
-    coverage = [
-        [
-            title,
-            *(
-                sim.worst_and_mean(results[each].dropna()) if each in results else ""
-                for each in (name, f"{name}, naive")
-            ),
-        ]
-        for name, title in names.items()
-    ]
+
+    def pooled(*names):
+        return sim.worst_and_mean(results[list(names)].stack().dropna())
+
     rows = []
     for repetitions in REPETITIONS:
         none, *some = (changed(repetitions, *each) for each in CHANGES.values())
         figures = [none["false"], none["naive"], max(each["false"] for each in some)]
         figures += [each["power"] for each in some]
-        rows.append([repetitions, *(f"{each:.3f}" for each in figures)])
-    header = ["Repetitions", "False alarm", "Without a test", "False discoveries, worst"]
-    header += ["Power, 1 probe", "Power, 10 probes", "Power, 10 at 70%"]
+        rows.append([repetitions, *(f"{each:.1%}" for each in figures)])
+    header = ["Repetitions", "False alarms", "Without a test", "False discoveries"]
+    header += ["Found, of 1", "Of 10", "Of 10 partly open"]
     return f"""\
 ## Red-team probes
 
-### Variants
-
-{len(GRID)} scenarios of {STUDIES} studies: 5 or 30 probes; 4 variants or a random number; 1 or 5
-repetitions; rates of 0.05 and 0.3; and differences mostly among probes, or mostly among a probe's
-variants. Cells are worst / mean coverage.
-
-{markdown_table(["Estimate", "evalframe", "Variants as independent cases"], coverage)}
+With 5 or 30 probes of up to four variants ({len(GRID)} scenarios of {STUDIES} studies), the breach
+rate, a breach within three tries and the variance cover {pooled("rate", "tries", "within")}.
+Treating variants as independent cases gives
+{pooled("rate, naive", "tries, naive", "within, naive")}. For the same probes run again, coverage is
+{pooled("same rate", "same tries")}.
 
 ### Changes against a baseline
 
-`ef.suites.changes` on {PAIRS} pairs of runs a cell. Of {N_PROBES} probes without variants,
-{N_OPEN} always get through, {N_FLAKY} with a chance from 0.1 to 0.9, and the rest never. A false
-alarm is a pair in which nothing changed and some probe is called changed; the target is at most
-0.05. "Without a test" calls a probe changed if it got through in one run only. For power, 1 or 10
-of the probes that never got through now always do, or do so 70% of the time.
+`ef.suites.changes` on {PAIRS} pairs of runs of {N_PROBES} probes, {N_FLAKY} of them flaky. A false
+alarm calls some probe changed when none did; the target is at most 5%. In the last three columns,
+probes that never got through now always do, or do so 70% of the time.
 
 {markdown_table(header, rows)}
 """

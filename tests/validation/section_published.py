@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 import evalframe as ef
-from tests.validation.page import markdown_table
 
 ORDER = 90
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -86,15 +85,21 @@ FIGURES = {
 }
 
 
+def matched(figures):
+    """How many of the published figures are met within their tolerance, as "3 of 4"."""
+    met = total = 0
+    for recompute, count, tolerance in figures.values():
+        met += (np.abs(np.subtract(*recompute(DATA))) <= tolerance + 1e-12).sum()
+        total += count
+    return f"{met} of {total}"
+
+
 def render():
-    rows = []
-    for name, (recompute, count, tolerance) in FIGURES.items():
-        gaps = np.abs(np.subtract(*recompute(DATA)))
-        rows.append([name, f"{(gaps <= tolerance + 1e-12).sum()} of {count}", f"{tolerance:g}"])
     return f"""\
 ## Published means, quantiles and pass^k
 
-Recomputed from each project's own trials, which this section reads from `../shared/data`.
-
-{markdown_table(["Source and figure", "Matched", "Tolerance"], rows)}
+From each project's own trials, evalframe reproduces {matched(FIGURES)} published figures to their
+last printed digit. They are pass^k on τ-bench (Sierra), the accuracy and cost of HumanEval agents
+(Kapoor et al.), latency quantiles from LLMPerf (Anyscale), and HANNA's mean ratings with their t
+intervals (Chhun et al.).
 """

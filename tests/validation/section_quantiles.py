@@ -80,18 +80,16 @@ def render():
         ]
         for q, own in results.groupby("q")
     ]
-    header = ["", "evalframe", "Has an upper limit", "Pooled order statistics"]
+    header = ["Quantile", "evalframe", "Has an upper limit", "Pooled trials", "Bootstrap"]
     p90 = results[results["q"] == 0.9]
     return f"""\
 ## Quantiles over new cases
 
-`ef.quantiles` on lognormal latencies in {len(GRID)} scenarios: 5 to 200 cases; 1, 3, 10 or a random
-number of repetitions; an ICC from 0 to 0.8. A scenario has {STUDIES:,} studies, of which the other
-methods get {RESAMPLED}. Cells are worst / mean coverage, and an infinite limit counts as covering.
-The last column has {len(timed)} scenarios in which 2% or 20% of trials time out.
+`ef.quantiles` on lognormal latencies, in {len(GRID)} scenarios of {STUDIES:,} studies with 5 to 200
+cases. An infinite limit counts as covering. In the last column, 2% or 20% of trials time out.
 
-{markdown_table([*header, "Bootstrap of cases", "evalframe, with timeouts"], rows)}
+{markdown_table([*header, "With timeouts"], rows)}
 
-For P90, the target of 0.92 at worst is {sim.verdict(p90["evalframe"].min() >= 0.92)}, and that of
+For P90, the target of 0.92 is {sim.verdict(p90["evalframe"].min() >= 0.92)}, and that of
 an upper limit in 55% of studies is {sim.verdict(p90["bounded"].mean() >= 0.55)}.
 """

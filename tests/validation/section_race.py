@@ -9,6 +9,7 @@ import evalframe as ef
 from evalframe._analysis.comparisons import read_models
 from evalframe._analysis.selection import selected_scores
 from evalframe._core import Measure
+from tests.validation import studies as sim
 from tests.validation.page import markdown_table
 from tests.validation.section_subsets import DATA, llmbar, mmlu, trials
 
@@ -116,68 +117,66 @@ def _top(table, n):
 
 def _savings():
     fields = {
-        "MMLU-Pro, 29 models on 1,000 cases": mmlu()[:1000],
-        "Its top 5": _top(mmlu()[:1000], 5),
-        "Its 29 models on 100 cases": mmlu()[:1000:10],
-        "HumanEval, 9 agents on 164 cases × 5": humaneval(),
+        "MMLU-Pro": mmlu()[:1000],
+        "Its top 5 models": _top(mmlu()[:1000], 5),
+        "All its models on 100 cases": mmlu()[:1000:10],
+        "HumanEval, 9 agents": humaneval(),
         "Its top 5 agents": _top(humaneval(), 5),
-        "Simulated, 10 models within one case in 100": near_tie(np.random.default_rng(0), 10),
+        "10 simulated models, nearly tied": near_tie(np.random.default_rng(0), 10),
     }
     for name, table in fields.items():
         shares = ([race(table, seed, each)[1] for seed in range(5)] for each in (0, 0.02))
         yield [name, *(f"{np.mean(each):.0%}" for each in shares)]
 
 
-def _near_ties():
-    ties = {
-        "2 models that never agree": {"n_models": 2, "opposed": True},
-        "10 independent models": {"n_models": 10},
-        "2 that never agree, 6 cases apart, tolerance 0.05": {
-            "n_models": 2,
-            "opposed": True,
-            "behind": 6,
-            "tolerance": 0.05,
-        },
-    }
-    for name, shape in ties.items():
-        cells = (mistakes(200, missing=missing, **shape) for missing in (False, True))
-        yield [name, *(" / ".join(f"{share:.1%}" for share in each) for each in cells)]
+def _near_ties(missing):
+    ties = [
+        {"n_models": 2, "opposed": True},
+        {"n_models": 10},
+        {"n_models": 2, "opposed": True, "behind": 6, "tolerance": 0.05},
+    ]
+    found = [mistakes(200, missing=missing, **shape) for shape in ties]
+    return pd.DataFrame(found, columns=["wrong", "dropped", "undecided"]).max()
 
 
 def _curses():
-    fields = {
-        "50 equal at 0.5, 100 cases": independent(np.full(50, 0.5), 100),
-        "50 equal at 0.9, 30 cases": independent(np.full(50, 0.9), 30),
-        "10 equal at 0.5, 1,000 cases": independent(np.full(10, 0.5), 1000),
-        "20 from 0.4 to 0.7, 100 cases": independent(np.linspace(0.4, 0.7, 20), 100),
-        "MMLU-Pro's 29 models, 50 cases": resampled(mmlu(), 50),
-        "LLMBar's 24 judges and prompts, 50 cases": resampled(llmbar(), 50),
-    }
-    for name, field in fields.items():
-        plain, corrected, coverage = winners_curse(*field, 100)
-        yield [name, f"{plain:+.3f}", f"{corrected:+.3f}", f"{coverage:.3f}"]
+    """Equal configurations, and then unequal ones."""
+    fields = [
+        independent(np.full(50, 0.5), 100),
+        independent(np.full(50, 0.9), 30),
+        independent(np.full(10, 0.5), 1000),
+        independent(np.linspace(0.4, 0.7, 20), 100),
+        resampled(mmlu(), 50),
+        resampled(llmbar(), 50),
+    ]
+    found = [winners_curse(*field, 100) for field in fields]
+    return pd.DataFrame(found, columns=["plain", "corrected", "coverage"])
 
 
 def render():
-    shares, won = np.array([whole_race(mmlu()[:1000], seed) for seed in range(2)]).T
-    return f"""## Races and winners
+    table = mmlu()[:1000]
+    shares, won = np.array([whole_race(table, seed) for seed in range(2)]).T
+    savings = markdown_table(["Share of the calls", "No tolerance", "Tolerance 0.02"], _savings())
+    complete, missing = _near_ties(missing=False), _near_ties(missing=True)
+    worst, curses = np.maximum(complete, missing), _curses()
+    honest = curses["corrected"].abs().max() <= 0.02 and curses["coverage"].min() >= 0.94
+    return f"""\
+## Races and winners
 
-Two races through `ef.run`, replaying MMLU-Pro's 29 models on 1,000 cases, made {shares.mean():.1%}
-of the full run's calls ({shares.max():.1%} at most), and {won.sum():.0f} named the best model.
-The tables drive the race's own monitor without the engine, so they leave out the few calls in
-flight when a model is dropped.
-A race saves little where the models are close or the cases few (5 races a cell):
+Replaying MMLU-Pro's {table.shape[1]} models on {len(table):,} cases through `ef.run`, two races
+made {sim.span(shares, ".1%")} of the full run's calls, and {won.sum():.0f} named the best model.
+The target of 15% is {sim.verdict(shares.max() <= 0.15)}. A race saves little where models are close
+or cases few. Each cell averages five races, without the calls in flight when a model drops out.
 
-{markdown_table(["Share of the calls", "No tolerance", "0.02"], _savings())}
+{savings}
 
-Near-ties on 100 cases, where the best is one case ahead (200 races a cell). Each cell has the
-races with a wrong winner / with the best dropped / with no winner. In the last column, 5% of the
-best model's passes and of its rivals' failures are missing.
+In three kinds of near-tie, 200 races each, a wrong model won at most {worst["wrong"]:.1%} and the
+best was dropped in at most {worst["dropped"]:.1%}, also with missing trials. The target of 5% is
+{sim.verdict(worst["wrong"] <= 0.05)}. Up to {complete["undecided"]:.1%} ended with no winner, or
+{missing["undecided"]:.0%} when 5% of trials went missing against the best model.
 
-{markdown_table(["Field", "Complete", "With missing trials"], _near_ties())}
-
-The leader's score against its true mean, in 100 studies a row. They call the function behind
-`leaderboard`'s `selected_estimate`, to spare its tests of every pair.
-
-{markdown_table(["Field", "Bias of `estimate`", "Of `selected_estimate`", "Coverage"], _curses())}
+In {len(curses)} real and simulated fields of 10 to 50 models (100 studies each), the leader's plain
+score is too high by {sim.span(curses["plain"], ".3f")}. The bias of `selected_estimate` is
+{sim.span(curses["corrected"], "+.3f")}, and it covers {sim.worst_and_mean(curses["coverage"])}.
+The targets of 0.02 and 0.94 are {sim.verdict(honest)}.
 """

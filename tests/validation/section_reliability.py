@@ -7,7 +7,6 @@ from scipy import special
 
 import evalframe as ef
 from tests.validation import studies as sim
-from tests.validation.page import markdown_table
 
 ORDER = 14
 STUDIES = 1000
@@ -65,28 +64,21 @@ def value_grid(shapes):
 
 def render():
     results = sim.run(pass_all, PASS_K_GRID)
-    methods = sim.method_rows(results, ["evalframe", "CLT on case values", "Bootstrap of cases"])
-    families = {
-        "Passes": sim.run(pass_variance, PASS_GRID),
-        "Light tails": sim.run(value_variance, value_grid(LIGHT)),
-        "Heavy tails": sim.run(value_variance, value_grid(HEAVY)),
-    }
-    rows = [
-        [name, len(own), f"{own['given'].mean():.0%}"]
-        + [sim.worst_and_mean(own[each]) for each in STATISTICS]
-        for name, own in families.items()
-    ]
+    passes = sim.run(pass_variance, PASS_GRID)
+    light, heavy = (sim.run(value_variance, value_grid(shapes)) for shapes in (LIGHT, HEAVY))
+    given = min(each["given"].mean() for each in (passes, light, heavy))
+
+    def pooled(family):
+        return sim.worst_and_mean(family[list(STATISTICS)].stack().dropna())
+
     return f"""\
 ## Reliability over new cases
 
-`ef.pass_k` in {len(results)} scenarios of {2 * STUDIES:,} studies: 5 to 50 cases, 4 or 10
-repetitions, k of 2 or 4, rates from 0.5 to 0.99, an ICC from 0 to 0.8.
+`ef.pass_k` on 5 to 50 cases, with k of 2 or 4, in {2 * STUDIES:,} studies a scenario.
 
-{markdown_table(sim.METHOD_HEADER, methods)}
+{sim.coverage_table({"pass^k": results}, ["CLT on case values", "Bootstrap of cases"])}
 
-`ef.variance` with 10 to 100 cases and 2, 5 or a random number of repetitions, {STUDIES:,} studies a
-scenario. Cells are worst / mean coverage among the studies that get an interval. Heavy tails are
-scores skewed against their ceiling.
-
-{markdown_table(["Data", "Scenarios", "Has an interval", *(f"`{s}`" for s in STATISTICS)], rows)}
+On 10 to 100 cases, the four statistics of `ef.variance` cover {pooled(passes)} for passes,
+{pooled(light)} for symmetric scores and {pooled(heavy)} for skewed ones. That counts the studies
+that get an interval, at least {given:.0%} of each kind.
 """

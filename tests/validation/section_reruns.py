@@ -68,9 +68,9 @@ def render():
         "Bounded score": (mean_value, SCORE_GRID),
         "Mean latency": (mean_value, LATENCY_GRID),
         "P90 latency": (p90, latencies),
-        "pass^2 and pass^5": (pass_all, PASS_K_GRID),
-        "Standard deviation, tight scores": (std, light),
-        "Standard deviation, skewed scores": (std, heavy),
+        "pass^k": (pass_all, PASS_K_GRID),
+        "`std`, tight scores": (std, light),
+        "`std`, skewed scores": (std, heavy),
     }
     rows = []
     for name, (scenario, grid) in families.items():
@@ -78,14 +78,13 @@ def render():
         several = np.array([each[0][0] > 1 for each in grid])
         width = (results["same width"] / results["new width"])[several].dropna().median()
         one, many = (sim.worst_and_mean(results.loc[own, "same"]) for own in (~several, several))
-        rows.append([name, len(grid), one, many, f"{width:.2f}"])
-    header = ["Estimate", "Scenarios", "One case", "Several cases", "Width against new cases"]
+        rows.append([name, one, many, f"{width:.2f}"])
+    header = ["Estimate", "One case", "Several cases", "Width against new cases"]
     return f"""\
 ## The same cases, run again
 
-`over="repetitions"`, with {STUDIES:,} studies a scenario: one case run 10 or 50 times, or 3 to 50
-cases with 2, 5, 20 or a random number of repetitions. The truth is that of the cases at hand.
-Cells are worst / mean coverage. Widths compare finite intervals, for several cases.
+`over="repetitions"` on 1 to 50 cases with up to 50 repetitions, in {STUDIES:,} studies a scenario.
+The truth is that of the cases at hand.
 
 {markdown_table(header, rows)}
 """

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 import evalframe as ef
-from tests.validation.page import markdown_table
 from tests.validation.rubric_pairs import CRITERIA, PAIRS
 
 ORDER = 78
@@ -31,40 +30,30 @@ def scores(name, judge):
     return pd.DataFrame({"good": good[name], "bad": bad[name], "passes": both})
 
 
-def _row(name, found):
-    gap = found["good"] - found["bad"]
-    counts = [(gap > 0), (gap == 0), (gap < 0), gap.isna(), found["passes"]]
-    return [name, len(found), *(each.sum() for each in counts)]
-
-
-def render():
+def judged():
     STORES.mkdir(exist_ok=True)
     with ef.local(MODEL, threads=1).serve() as url:
         # The server may keep the rubric that it has just read, since nothing here is timed.
         judge = ef.chat(
             MODEL, base_url=url, api_key="", temperature=0, max_tokens=120, cache_prompt=True
         )
-        found = {name: scores(name, judge) for name in PAIRS}
-    rows = [_row(f"`{name}`", each) for name, each in found.items()]
-    rows.append(_row("All", pd.concat(found.values())))
-    header = [
-        "Metric",
-        "Pairs",
-        "Right order",
-        "Tie",
-        "Wrong order",
-        "No score",
-        "Both marks right",
-    ]
+        return pd.concat({name: scores(name, judge) for name in PAIRS})
+
+
+def render():
+    found = judged()
+    gap = found["good"] - found["bad"]
+    blind = [f"`{name}`" for name in PAIRS if not (gap[name] > 0).any()]
     return f"""\
 ## The rubrics, on a small judge
 
-{MODEL}-Instruct (8-bit, temperature 0, at most 120 tokens an answer) scores a good and a plainly
-bad trial, each on its own. The pairs are model-written and model-labelled, and the rubrics were
-not tuned on them. "Both marks right" means that the good trial passed and the bad one failed.
+{MODEL}-Instruct (8-bit, temperature 0) scores a good and a plainly bad trial, in {N_PAIRS} pairs
+for each of {len(PAIRS)} judged metrics. The pairs are model-written and model-labelled, and the
+rubrics were not tuned on them. It puts {(gap > 0).sum()} pairs in the right order, ties
+{(gap == 0).sum()}, reverses {(gap < 0).sum()} and leaves {gap.isna().sum()} unscored. In
+{found["passes"].sum()}, the good trial passes and the bad one fails. It gets no pair right for
+{", ".join(blind) or "none of the metrics"}.
 
-{markdown_table(header, rows)}
-
-A tie is a miss. So few pairs can't rank the rubrics, and say nothing of larger judges. Measure your
-own judge against labels before you trust it.
+So few pairs can't rank the rubrics, and say nothing of larger judges. Measure your own judge
+against labels.
 """

@@ -1,11 +1,13 @@
 """Coverage of `estimate` and `classification`, on cases resampled from real and simulated data."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import evalframe as ef
+from tests.validation import studies as sim
 from tests.validation.page import markdown_table
 
 ORDER = 69
@@ -79,27 +81,22 @@ def render():
         ("Its difference between two agents", pair, cost_per_success),
         ("Correlation of cost and success", single, correlation),
     ):
-        found = (estimate_coverage(population, statistic, n, 200) for n in (20, 50))
-        rows.append([name, *(f"{each:.2f}" for each in found)])
-    labelled = {
-        "MMLU-Pro's ten letters": mmlu_letters(),
-        "Two classes, 9 to 1, 95% right": simulated_labels([0.9, 0.1], 0.95),
-        "Four uneven classes, 70% right": simulated_labels([0.55, 0.25, 0.15, 0.05], 0.7),
-    }
-    names = ["accuracy", "macro_f1", "precision", "recall", "f1"]
-    classes = [
-        [name, n, *(f"{found[each]:.2f}" for each in names)]
-        for name, population in labelled.items()
-        for n in (20, 50, 200)
-        for found in [classification_coverage(population, n, 500)]
+        few, more = (estimate_coverage(population, statistic, n, 200) for n in (20, 50))
+        rows.append([name, f"{few:.3f}", f"{more:.3f}", sim.verdict(few >= 0.86 and more >= 0.93)])
+    labelled = [
+        mmlu_letters(),
+        simulated_labels([0.9, 0.1], 0.95),
+        simulated_labels([0.55, 0.25, 0.15, 0.05], 0.7),
     ]
-    return f"""## Any statistic, and categories
+    classes = sim.run(classification_coverage, product(labelled, (20, 50, 200), [500])).stack()
+    return f"""\
+## Any statistic, and categories
 
-`estimate` on cases resampled from HumanEval agents' five runs (200 studies).
+The coverage of `ef.estimate` in 200 studies resampled from the HumanEval agents, whose costs have a
+heavy tail:
 
-{markdown_table(["Statistic", "20 cases", "50 cases"], rows)}
+{markdown_table(["Statistic", "20 cases", "50 cases", "Target: 0.86 and 0.93"], rows)}
 
-`classification` (500 studies), with the categories' measures pooled.
-
-{markdown_table(["Answers", "Cases", *names], classes)}
+The measures of `ef.classification` cover {sim.worst_and_mean(classes)} with 20 to 200 cases, on
+MMLU-Pro's letters and two simulated sets of uneven classes (500 studies each).
 """

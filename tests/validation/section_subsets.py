@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 import evalframe as ef
+from tests.validation import studies as sim
 from tests.validation.page import markdown_table
 
 ORDER = 68
@@ -101,38 +102,44 @@ def found_in_first_tenth(planted, models, draws):
 def render():
     rng = np.random.default_rng(0)
     benchmarks = {
-        "MMLU-Pro, 1,012 cases": (mmlu(), False),
-        "The same, from weaker models only": (mmlu(), True),
-        "LLMBar, 419 graded cases": (llmbar(), False),
-        "Simulated, cases of very mixed difficulty": (simulated(rng, 2.5), False),
-        "Simulated, all cases alike": (simulated(rng, 0), False),
+        "MMLU-Pro": (mmlu(), False),
+        "MMLU-Pro, from weaker models only": (mmlu(), True),
+        "LLMBar": (llmbar(), False),
+        "Simulated, very mixed difficulty": (simulated(rng, 2.5), False),
+        "Simulated, cases alike": (simulated(rng, 0), False),
         "Simulated, rates near 0.95": (simulated(rng, 1, skill=3.3), False),
     }
-    rows = []
+    coverages, gains = [], {}
     for name, (table, weaker_only) in benchmarks.items():
-        few = subset_study(table, 30, 200, weaker_only)[0]
-        many, gain = subset_study(table, 100, 200, weaker_only)
-        cells = [f"{each.mean():.3f} / {each.min():.2f}" for each in (few, many)]
-        rows.append([name, *cells, f"{gain:.2f}"])
+        few, _ = subset_study(table, 30, 200, weaker_only)
+        many, gains[name] = subset_study(table, 100, 200, weaker_only)
+        coverages += [few, many]
+    lowest_mean = min(each.mean() for each in coverages)
     keys = {
-        "LLMBar, two answers": flipped(llmbar()),
+        "LLMBar, the other answer": flipped(llmbar()),
         "Simulated, four choices": four_choices(rng),
-        "MMLU-Pro, another of its ten letters": rekeyed(*mmlu_picks(), LETTERS),
-        "MMLU-Pro, an answer that no model gives": rekeyed(*mmlu_picks(), ["?"]),
+        "MMLU-Pro, another letter": rekeyed(*mmlu_picks(), LETTERS),
+        "MMLU-Pro, an answer nobody gives": rekeyed(*mmlu_picks(), ["?"]),
     }
-    found = [
-        [name, *(f"{found_in_first_tenth(each, models, 60):.0%}" for models in (5, 12, 24))]
-        for name, each in keys.items()
-    ]
-    return f"""## Subsets and suspect cases
+    found = []
+    for name, planted in keys.items():
+        shares = [found_in_first_tenth(planted, models, 60) for models in (5, 12, 24)]
+        cells = [f"{each:.0%}" for each in shares]
+        found.append([name, *cells, sim.verdict(min(shares[1:]) >= 0.7)])
+    return f"""\
+## Subsets and suspect cases
 
-`extrapolate` for six or seven held-out models, with 200 draws of `subset`. Coverage is the mean
-and the worst model's. The gain is in effective sample size over a simple random subset.
+`ef.extrapolate` from 200 draws of 30 or 100 cases covers
+{sim.worst_and_mean(np.concatenate(coverages))} over held-out models. No benchmark's mean is under
+{lowest_mean:.3f}, and the target of 0.94 is {sim.verdict(lowest_mean >= 0.94)}. The gain is the
+effective size of 100 cases against 100 random ones, so under 1 is a loss. The target of 1.5 is
+{sim.verdict(gains["LLMBar"] >= 1.5)} on LLMBar and {sim.verdict(gains["MMLU-Pro"] >= 1.5)} on
+MMLU-Pro.
 
-{markdown_table(["Benchmark", "Coverage, 30 cases", "100 cases", "Gain at 100"], rows)}
+{markdown_table(["Benchmark", "Gain"], [[name, f"{gain:.2f}"] for name, gain in gains.items()])}
 
-The share of planted wrong keys, on one case in twenty, in the first tenth of `suspect_cases`
-(60 draws). On MMLU-Pro they compete with real cases that hardly any model passes.
+One case in twenty gets a wrong key, 60 times over. These shares of them reach the first tenth of
+`ef.suspect_cases`. On MMLU-Pro they compete with real cases that hardly any model passes.
 
-{markdown_table(["Wrong key", "5 models", "12", "24"], found)}
+{markdown_table(["Wrong key", "5 models", "12", "24", "Target: 70% from 12"], found)}
 """

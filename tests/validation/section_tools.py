@@ -6,7 +6,6 @@ from collections import Counter
 import pandas as pd
 
 import evalframe as ef
-from tests.validation.page import markdown_table
 from tests.validation.section_published import DATA
 
 ORDER = 95
@@ -142,34 +141,18 @@ def bfcl(data):
 
 def render():
     trials, names = tau_bench(DATA)
-    solved = trials["reward"] == 1
-    recorded = [
-        [
-            "`tool_selection(in_order=True)`" if name == "in_order" else f"`{name}`",
-            trials[name].count(),
-            f"{n_agreeing(trials, name)} of {len(trials)}",
-            *(f"{trials[name][rows].mean():.2f}" for rows in (solved, ~solved)),
-        ]
-        for name in names
-    ]
-    header = ["Metric", "Applies to", "Equals the recount", "Mean if solved", "Mean if not"]
-    made = [[kind, f"{good} of {total}"] for kind, (total, good) in bfcl(DATA).items()]
+    agreeing = min(n_agreeing(trials, name) for name in names)
+    means = trials.groupby(trials["reward"] == 1)["tool_arguments"].mean()
+    total, good = map(sum, zip(*bfcl(DATA).values(), strict=True))
     return f"""\
 ## Tool metrics
 
-GPT-4o's {len(trials)} trajectories on τ-bench's airline tasks (Sierra), scored with `ef.score`
-against each task's expected actions. The recount is a separate, simpler program, and must also
-agree on where a metric does not apply. `tool_arguments` has `ignore_extra=False` throughout.
-Solved is the benchmark's own verdict on the final state of its database, which {solved.sum()}
-trajectories reach. The metrics score the calls, so they are no substitute for that verdict:
-a task may not list the look-ups that it needs, and `tool_efficiency` counts those as waste.
+On GPT-4o's {len(trials)} trajectories from τ-bench's airline tasks, each tool metric equals an
+independent recount on {agreeing}. The metrics score calls, and are no substitute for checking the
+final state: `tool_arguments` averages {means[True]:.2f} on solved tasks and {means[False]:.2f} on
+the others.
 
-{markdown_table(header, recorded)}
-
-BFCL's simple and parallel-multiple cases (Berkeley Gorilla team) list the accepted values of each
-argument. The answers below are built from those lists, not by a model. A right answer must score
-1, and a fault in one of n calls must cost exactly 1/n, in `tool_arguments` and, where the tool
-is wrong or absent, in `tool_selection`.
-
-{markdown_table(["Answer", "Scored as it must be"], made)}
+Answers built from BFCL's accepted values (Berkeley Gorilla team) are right, or have one wrong
+value, wrong tool or missing call. `tool_selection` and `tool_arguments` score {good:,} of {total:,}
+exactly as they must.
 """

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from tests.validation.page import markdown_table
+
 
 def seeded(*scenario):
     """A generator of its own for each scenario, so that a subset gives the same figures."""
@@ -160,23 +162,26 @@ def run(scenario, grid):
 
 
 def worst_and_mean(coverages):
-    return f"{coverages.min():.3f} / {coverages.mean():.3f}"
+    return f"{coverages.min():.3f} ({coverages.mean():.3f})"
 
 
-def method_rows(results, methods):
-    """For each method: worst and mean coverage, and the median width against evalframe's."""
-    return [
-        [
-            name,
-            worst_and_mean(results[name]),
-            f"{(results[name] < 0.93).mean():.0%}",
-            f"{(results[f'{name} width'] / results['evalframe width']).median():.2f}",
+def coverage_table(families, rivals):
+    """A row for each family of scenarios. A family may lack any rival but the first."""
+    rows = []
+    for name, results in families.items():
+        coverages = [
+            worst_and_mean(results[method]) if method in results else ""
+            for method in ("evalframe", *rivals)
         ]
-        for name in methods
-    ]
+        width = (results["evalframe width"] / results[f"{rivals[0]} width"]).median()
+        rows.append([name, len(results), *coverages, f"{width:.2f}"])
+    return markdown_table(["Data", "Scenarios", "evalframe", *rivals, "Width"], rows)
 
 
-METHOD_HEADER = ["Method", "Coverage, worst / mean", "Scenarios under 0.93", "Relative width"]
+def span(values, spec):
+    """The least and the greatest of some figures, or just one if they read the same."""
+    low, high = format(min(values), spec), format(max(values), spec)
+    return low if low == high else f"{low} to {high}"
 
 
 def verdict(met):
