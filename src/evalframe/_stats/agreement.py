@@ -157,7 +157,9 @@ def _jackknife(
 ) -> Floats:
     """`rows` are those seen, and those added for the lower and for the upper limit.
 
-    `formula` gets the sums, one kind a row, and each column's `constant`.
+    `formula` gets the sums, one kind a row, and each column's `constant`. The added item counts
+    as `weight` times the average case. With θ̂ the plain estimate and θ the padded one, a limit is
+    θ ∓ t(n − 1)·√[Σ(θ₋ᵢ − θ)² + (θ̂ − θ)²/weight], clipped to [−1, 1].
     """
     cases, (seen, *unseen) = rated.cases, (sums_of(each) for each in rows)
     if len(cases.group) < len(rated.group):
@@ -187,7 +189,12 @@ def _dot(a: Floats, b: Floats) -> Any:
 
 
 def categorical(rated: RatedItems, name: str, alpha: float) -> Floats:
-    """Nominal alpha, Fleiss' kappa, Gwet's AC1, or for groups of two judges Cohen's kappa."""
+    """Nominal alpha, Fleiss' kappa, Gwet's AC1, or for groups of two judges Cohen's kappa.
+
+    On the unseen item of the lower limit, the judges alternate between the commonest category and
+    the rarest other one. On that of the upper limit all choose the rarest, or for AC1 the
+    commonest.
+    """
     cells = rated.categories
     widths = np.maximum(cells.n, 2)  # a judge could always have said something else
     width, common = int(widths.max()), rated.commonest - cells.start
@@ -272,7 +279,11 @@ def icc_two_way(rated: RatedItems, alpha: float) -> Floats:
 
 
 def _on_scale(rated: RatedItems, *, ranks: bool = False) -> tuple[_Rows, _Rows, _Rows]:
-    """The ratings as numbers, an unseen dispute, and an unseen item at the far end of the scale."""
+    """The ratings as numbers, an unseen dispute, and an unseen item at the far end of the scale.
+
+    The dispute is between the commonest rating and one two steps away. With more values than a
+    rating scale has, it is between the mean and a value 1.5 standard deviations away.
+    """
     cells, counts = rated.categories, rated.counts
     values, own = rated.values[cells.code], cells.group
     low, high = values[cells.start], values[cells.start + cells.n - 1]

@@ -16,6 +16,7 @@ def fit(
 
     For the centre, each model gets one drawn game more, spread over its rivals. The estimate is
     the plain maximum of the likelihood, or the centre where an unbeaten model makes that infinite.
+    The covariance is a sandwich, scaled by n/(n − 1)·G/(G − K + 1) for G votes on K models.
 
     Examples
     --------

@@ -19,7 +19,11 @@ def _log_odds(score: Floats) -> Floats:
 
 
 def fit_curve(score: Floats, label: Floats, method: Method) -> Curve:
-    """Platt's (1999) logistic fit to smoothed labels, or the best fit that never falls."""
+    """Platt's (1999) logistic fit to smoothed labels, or the best fit that never falls.
+
+    Platt's targets are (n₊ + 1)/(n₊ + 2) for a pass and 1/(n₋ + 2) for a fail. The fit is on the
+    log-odds of the score, clipped to [0.02, 0.98].
+    """
     if method == "isotonic":
         x, at, count = np.unique(score.round(12), return_inverse=True, return_counts=True)
         y = optimize.isotonic_regression(sums(at, label, len(x)) / count, weights=count).x

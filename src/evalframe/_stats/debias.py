@@ -3,6 +3,14 @@
 For passes this is PPI++ (Angelopoulos, Duchi and Zrnic 2023), with half a label added at each
 corner of (label, score), so that a judge who has not yet been seen to err is not taken to be
 perfect. For grades it is the regression estimator of `assisted`. Both sum the variance by case.
+
+With n labels y, scores f and the centred errors e = y − λf, case i of C has the share
+Uᵢ = λ(f̄ᵢ − f̄)/C + Σe/n over its labels. The variance is ΣUᵢ²·C/(C − 1), plus what the corners
+add to var(e)/n, with t(min(C, n) − 1). For grades, e are the leave-one-out residuals, and 1/(8n²)
+is added. For the same cases run again, trials are the units and f is centred within its case.
+
+A difference subtracts the two models' shares on their common cases. Each model adds its corners'
+variance, but at least 1/(C + 2)², and the centre shrinks by C/(C + 2).
 """
 
 from dataclasses import dataclass, replace

@@ -3,6 +3,15 @@
 It is a Shiryaev-Roberts mixture over the run in which a shift began and over its size. If each
 run's z were standard normal, Ville's inequality would bound the chance of any false alarm in
 `HORIZON` runs by α. Here z is only close to that, so the bound is shown by simulation.
+
+In the k-th run after the first, let yᵢ be case i's mean, mᵢ its mean over all runs so far, and τ
+the tolerance. For a fall that began after b runs, with vᵢ the case's variance up to that fall:
+
+    z = Σ(mᵢ − yᵢ) / √(¼ + (Σvᵢ + (nτ)²)·k/(k + 1))
+    Λ(b, δ) = Π exp(μz − μ²/2) over the runs since, with μ = δb/√(k(k + 1))
+
+The alarm sounds when the weighted mean of Λ over b and the sizes δ reaches 1/α. Λ is 1 for a b
+that is yet to come.
 """
 
 from math import log, sqrt

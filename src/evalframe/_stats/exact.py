@@ -119,6 +119,12 @@ def discrete_fdr(p_values: Floats, nulls: Sequence[Floats | None], alpha: float)
     given so small a p-value (after Döhler, Durand and Roquain 2018). A count that never varies
     costs the others nothing. `nulls` holds each test's `Tails.null`. P-values above `alpha`
     become 1.
+
+    The k-th smallest, p, becomes (1/k)·ΣFᵢ(p)/(1 − Fᵢ(α)), where Fᵢ(t) is the chance that test i
+    gives a p-value of at most t. It is then lowered to the least such value of any larger p-value,
+    but never below p. That is their step-up HSU, as in the R package DiscreteFDR, with α in place
+    of its largest critical value. HSU lets that value exceed α, so beside many clear changes it
+    can call a case changed at p = 0.1.
     """
     order = np.argsort(p_values)[: np.count_nonzero(p_values <= alpha)]
     cuts = np.append(p_values[order], alpha) * (1 + 1e3 * ROUNDING)

@@ -98,7 +98,7 @@ def rerun_rate_limits(
 ) -> Limits:
     """Limits for the pass rate of fixed cases: a padded normal interval within Clopper-Pearson.
 
-    A `variance` of NaN leaves Clopper-Pearson alone.
+    It is mean ± z·√(variance + 3·step²). A `variance` of NaN leaves Clopper-Pearson alone.
     """
     low, high = beta_limits(size, mean, size * mean * (1 - mean), alpha)
     half = special.ndtri(1 - alpha / 2) * np.sqrt(variance + 3 * step**2)
@@ -106,7 +106,11 @@ def rerun_rate_limits(
 
 
 def rerun_score_limits(cases: Cases, kinds: NDArray[np.str_], alpha: float) -> Limits:
-    """Limits for the mean of a score in [0, 1] if these same cases ran again."""
+    """Limits for the mean of a score in [0, 1] if these same cases ran again.
+
+    Unless it is binary, they are mean ± t·√(variance + step²). If no case was repeated, they are
+    those for new cases.
+    """
     mean, step, repeated = cases.estimate, rerun_step(cases), cases.runs > cases.n
     variance = np.where(repeated, rerun_variance(cases), np.nan)
     half = t_quantile(rerun_df(cases), alpha) * np.sqrt(variance + step**2)

@@ -54,7 +54,8 @@ def paired(d: Moments, kind: str, alpha: float) -> Difference:
     """The difference on new cases like these.
 
     Scores get a pseudo-case on either side. For pass rates that is Bonett and Price (2012) on
-    case means, with a continuity term added.
+    case means, with a continuity term added. Half the weight for repeated cases would add power,
+    but covers too little where repetitions nearly always agree.
 
     Examples
     --------
@@ -82,6 +83,10 @@ def _paired_unbounded(d: Moments, alpha: float) -> Difference:
 
     The larger model has the longer tail, so that side reaches further. Each pseudo-case lies at
     or beyond 0, which keeps a few equal differences from passing for certainty.
+
+    In simulation, the paired t-interval and the method for smooth scores covered too little.
+    Combining the two models' own intervals covered enough, but loses the pairing when cases differ
+    far more than models do.
     """
     method, weight = "paired, unbounded", PSEUDO_WEIGHT["unbounded"]
     if d.n < 2:
@@ -133,6 +138,9 @@ def rerun(a: Cases, b: Cases, kind: str, alpha: float) -> Difference:
     """The difference on these same cases run again. `a` and `b` each hold one model.
 
     Two models' runs of a case are not paired, so with one case this is a two-sample method.
+    The squared standard error is the two models' `rerun_variance`, plus the square of what one
+    unseen run at `rerun_reach` would move. The degrees of freedom are Satterthwaite's, or infinite
+    for passes.
     """
     n, d = len(a.mean), moments(a.mean, b.mean)
     if n == 1 and kind == "binary":
@@ -171,7 +179,9 @@ def _newcombe(rate_a: float, n_a: int, rate_b: float, n_b: int, alpha: float) ->
     """Newcombe's (1998) hybrid of two Wilson intervals, for independent runs.
 
     It is too eager: it tells 2 of 2 from 0 of 2. So the "N − 1" chi-squared test, with the
-    continuity correction of Hauck and Anderson (1986), must agree before 0 is left out.
+    continuity correction of Hauck and Anderson (1986), must agree before 0 is left out. By exact
+    enumeration, equal models then get a verdict in at most 4.9% of studies, at every size from 2
+    to 100 runs each.
     """
     estimate = float(rate_a - rate_b)
     gap, sign = abs(estimate), 1 if estimate >= 0 else -1

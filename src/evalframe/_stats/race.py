@@ -4,6 +4,10 @@ Each model bets on leading each rival, without replacement (Waudby-Smith and Ram
 bets against a truly best model sum to a supermartingale that starts at K - 1, so by Ville's
 inequality it is dropped, or one more than the tolerance behind it is named, with a chance of at
 most α.
+
+To bet that its lead over all N values exceeds g, a model multiplies its wealth on the t-th
+difference d by 1 + c((1 + d)/(1 + m) − 1). Here c is the stake, m = (Ng − S)/(N − t + 1), and S
+sums the earlier differences.
 """
 
 import numpy as np
