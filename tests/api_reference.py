@@ -13,16 +13,40 @@ from evalframe._targets.local.target import LocalModel
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
+# Keywords that many functions take, which the page lists once. Each group has its title, the start
+# of the names that it applies to, and its keywords. One with a default is shared only with that.
+SHARED = [
+    (
+        "[Analyses](summaries.md#shared-keywords) and charts",
+        "ef.",
+        'by="model" model="model" case="case" over=None scale=None kind=None '
+        'higher_is_better=None method="auto" clustered_by=None missing="bound" '
+        "confidence_level=0.95 n_resamples=9999 rng=0",
+    ),
+    ("Analyses of judges", "ef.", 'label="label" item="item" judge="judge"'),
+    ("Charts", "ef.plot.", "facet=None order=None labels=None ax=None"),
+    (
+        "Runs",
+        "ef.",
+        "concurrency=8 timeout=120 retries=4 requests_per_minute=None max_cost_usd=None "
+        "prices=None seed=None progress=True",
+    ),
+    ("Metrics", "ef.metrics.", "name threshold split"),
+    ("Assertions", "ef.expect().", "executor because"),
+]
+# These keywords are their subject, so their signatures stand whole.
+WHOLE = ("ef.metric", "ef.target", "ef.maf.metric", "ef.until", "ef.sample", "ef.label")
+
 INTRODUCTION = """\
 # API reference
 
-Every public name, with `import evalframe as ef`. Each heading links to the page that explains its
-names, and `help(ef.run)`, or `ef.run?` in Jupyter, describes the arguments. `results`, `pairs`,
-`calibration` and `study` stand for what `ef.run`, `ef.pairwise`, `ef.calibrate` and `ef.study`
-return. Anything whose name starts with an underscore is private. The
-[command line](ci.md#commands) has its own page.
-
+This page lists every public name, with `import evalframe as ef`. Each heading links to the page
+that explains its names, and `help(ef.run)` describes every argument.
+`results`, `pairs`, `calibration` and `study` stand for what `ef.run`, `ef.pairwise`, `ef.calibrate`
+and `ef.study` return. A name that starts with an underscore is private.
 `python -m tests.api_reference` writes this page from the code.
+
+In a signature, `…` stands for several of these shared keywords:
 """
 
 # In the order of the reference: each page, and the modules or single names that it explains.
@@ -45,11 +69,10 @@ HOMES = {
     "red-team.md": "suites._redteam",
     "memory.md": "suites._memory",
     "guide-providers.md": "_analysis.availability",
-    "summaries.md": "_analysis.quantiles _analysis.reliability _analysis.summary",
+    "summaries.md": "_analysis.quantiles _analysis.reliability _analysis.summary "
+    "_analysis.custom _analysis.categories _analysis.failures",
     "comparing.md": "_analysis ef.until",
     "experiments.md": "_analysis.benchmark _analysis.effects _targets.grid",
-    "statistics.md": "_analysis.custom _analysis.categories",
-    "failures.md": "_analysis.failures",
     "charts.md": "plot ef.plot.breaches ef.plot.recall",
     "widgets.md": "_display.widgets",
     "reports.md": "_display",
@@ -106,7 +129,7 @@ def page_of(name, member):
     raise LookupError(f"Say in HOMES which page explains {name}, of {module}.")
 
 
-def signature(member):
+def signature(name, member):
     """As it is called: without annotations, and without arguments for what only we construct."""
     ours = (ef.RunStopped, ef.EvalframeWarning, ef.Call, ef.Event, ef.Metric, ef.Target, ef.Trial)
     if isinstance(member, property) or member in (*RETURNED.values(), *ours):
@@ -116,7 +139,23 @@ def signature(member):
         for each in inspect.signature(member).parameters.values()
         if each.name != "self"
     ]
-    return str(inspect.Signature(kept)).replace("'", '"')
+    own = [each for each in kept if not is_shared(each, name)]
+    if len(kept) - len(own) < 2 or name in WHOLE:
+        return written(inspect.Signature(kept))
+    named, stars, rest = written(inspect.Signature(own))[1:-1].partition(", **")
+    return f"({named}, …{stars}{rest})" if named else "(…)"
+
+
+def is_shared(parameter, name):
+    shared = {
+        each for _, start, group in SHARED if name.startswith(start) for each in group.split()
+    }
+    is_listed = parameter.name in shared or written(parameter) in shared
+    return is_listed and parameter.kind is parameter.KEYWORD_ONLY
+
+
+def written(code):
+    return str(code).replace("'", '"')
 
 
 def in_order(default):
@@ -129,13 +168,12 @@ def purpose(member):
 
 
 def render():
-    sections = [INTRODUCTION]
+    shared = [f"- {title}: `{', '.join(group.split())}`\n" for title, _, group in SHARED]
+    sections = [INTRODUCTION, "".join(shared)]
     for page, entries in by_page().items():
         title = re.match(r"# (.+)", (PAGE.parent / page).read_text(encoding="utf-8"))[1]
-        rows = [f"| `{name}{signature(each)}` | {purpose(each)} |\n" for name, each in entries]
-        sections.append(
-            f"## [{title}]({page})\n\n| Name | Purpose |\n| --- | --- |\n{''.join(rows)}"
-        )
+        items = [f"- `{name}{signature(name, each)}`: {purpose(each)}\n" for name, each in entries]
+        sections.append(f"## [{title}]({page})\n\n{''.join(items)}")
     return "\n".join(sections)
 
 
