@@ -1,0 +1,180 @@
+"""A chart's `order=` and `labels=`: which names it draws, in what order, and as what text.
+
+Both act on the finished table of an analysis, so neither can change a number. Two names may be
+shown as the same text: tell rows apart by their keys, and never by their labels.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import EllipsisType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalframe._core import formatting, near_matches
+from evalframe._stats.cases import Codes
+from evalframe.plot import _groups, _style
+from evalframe.plot._groups import Key
+
+Order = Sequence[Hashable] | None
+Labels = Mapping[Any, str] | None
+
+_Listed = list[str | EllipsisType]  # names as text, where `...` stands for all the others
+
+
+@dataclass(frozen=True)
+class Names:
+    """The checked `order` and `labels` of one chart. `read_names` makes it."""
+
+    order: Mapping[Hashable, _Listed] = field(default_factory=dict)  # by the column that has them
+    texts: Mapping[str, str] = field(default_factory=dict)
+    left_out: str = ""  # a sentence for the caption, if `order` leaves names out
+
+    def text(self, name: object) -> str:
+        """What one name is shown as."""
+        return _style.one_line(self.texts.get(str(name), name))
+
+    def label_of(self, key: Key) -> str:
+        return _groups.label_of(tuple(map(self.text, key)))
+
+    def labels_of(self, keys: pd.DataFrame) -> list[str]:
+        return [self.label_of(key) for key in _groups.keys_of(keys)]
+
+    def positions(self, keys: pd.DataFrame) -> Codes:
+        """The rows to draw, from first to last. Pass them in the chart's own order.
+
+        Rows that the columns before an ordered one keep together stay together.
+        """
+        ordered = [index for index, name in enumerate(keys.columns) if name in self.order]
+        if not ordered:
+            return np.arange(len(keys))
+        places = np.array([self._places(keys.iloc[:, [i]]) for i in range(ordered[-1] + 1)])
+        rows = np.lexsort(places[::-1])
+        return rows[(places[:, rows] >= 0).all(axis=0)]
+
+    def _places(self, column: pd.DataFrame) -> list[int]:
+        """Where each cell's name stands in its column's order, or -1 if it is left out."""
+        cells = [cell for (cell,) in _groups.keys_of(column)]
+        listed = self.order.get(column.columns[0], [...])
+        others = [cell for cell in dict.fromkeys(cells) if cell not in listed]
+        in_order = [name for each in listed for name in (others if each is ... else [each])]
+        place = {name: index for index, name in enumerate(in_order)}
+        return [place.get(cell, -1) for cell in cells]
+
+
+def read_names(
+    order: Order, labels: Labels, keys: pd.DataFrame, measures: Iterable[object] = ()
+) -> Names:
+    """Check `order` and `labels` against `keys`, the columns that name the chart's groups.
+
+    `labels` may also rename the `measures`, for an axis's title. A name that stands in several
+    columns orders the last of them.
+    """
+    columns = {name: _texts_by_name(keys[[name]]) for name in reversed(keys.columns)}
+    known = {name: text for each in columns.values() for name, text in each.items()}
+    texts = _read_labels(labels, known | {name: str(name) for name in measures})
+    if order is None:
+        return Names(texts=texts)
+    by_column = _read_order(order, columns)
+    names = Names(by_column, texts)
+    if not len(names.positions(keys)):
+        raise ValueError(
+            f"`order` is {list(order)!r}, and no trial has these names together. "
+            "Add `...` to the list to draw the others too."
+        )
+    return Names(by_column, texts, _left_out(by_column, columns))
+
+
+def _texts_by_name(column: pd.DataFrame) -> dict[Any, str]:
+    """A column's names as text, to be looked up by their value (1 for 1.0) or by that text."""
+    column = column.drop_duplicates()
+    texts = [text for (text,) in _groups.keys_of(column)]
+    values = column.iloc[:, 0].tolist()
+    found = {value: text for value, text in zip(values, texts, strict=True) if pd.notna(value)}
+    return found | {text: text for text in texts}
+
+
+def _find(name: object, known: Mapping[Any, str]) -> str | None:
+    if isinstance(name, Hashable) and name in known:
+        return known[name]
+    return known.get(_groups.NO_LABEL if formatting.is_missing(name) else str(name))
+
+
+def _read_labels(labels: object, known: Mapping[Any, str]) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping | pd.Series):
+        raise TypeError(
+            f"`labels` must map names to the text to show, got {labels!r}. "
+            "Use labels={'gpt-4o-2024-08-06': 'GPT-4o'}."
+        )
+    given, texts = dict(labels.items()), {}
+    for name, text in given.items():
+        if not isinstance(text, str):
+            raise TypeError(f"`labels` must give text for {name!r}, got {text!r}.")
+        if (found := _find(name, known)) is not None:
+            texts[found] = text
+    # One mapping may serve all the charts of a paper, so it may hold names that this one lacks.
+    if given and not texts:
+        first = next(iter(given))
+        raise ValueError(
+            f"`labels` renames nothing in this chart, which has no {first!r}. Its keys are the "
+            f"names in the data. {near_matches(first, known.values())}"
+        )
+    return texts
+
+
+def _read_order(
+    order: Sequence[Hashable], columns: Mapping[Any, Mapping[Any, str]]
+) -> dict[Hashable, _Listed]:
+    if not pd.api.types.is_list_like(order) or isinstance(order, set | frozenset | Mapping):
+        raise TypeError(f"`order` must be a list of names, such as ['b', 'a'], got {order!r}.")
+    given = list(order)
+    named = [name for name in given if name is not ...]
+    if not given or len(given) - len(named) > 1:
+        raise ValueError(
+            f"`order` must hold names, and `...` at most once for all the others, got {given!r}."
+        )
+    # A column that has all the names takes them, even if another has some of them too.
+    candidates = [
+        column for column, known in columns.items() if all(_find(name, known) for name in named)
+    ]
+    homes = {}
+    for index, name in enumerate(given):
+        if name is not ...:
+            homes[index] = _column_of(name, {each: columns[each] for each in candidates or columns})
+    found: dict[Hashable, _Listed] = {column: [] for column in homes.values()}
+    for index, name in enumerate(given):
+        if name is ...:
+            for listed in found.values():
+                listed.append(...)
+            continue
+        listed, text = found[homes[index]], _find(name, columns[homes[index]])
+        if text in listed:
+            raise ValueError(f"`order` holds {name!r} twice. Name it once.")
+        listed.append(str(text))
+    return found
+
+
+def _column_of(name: object, columns: Mapping[Hashable, Mapping[Any, str]]) -> Hashable:
+    for column, known in columns.items():
+        if _find(name, known) is not None:
+            return column
+    every = [text for known in columns.values() for text in known.values()]
+    raise ValueError(
+        f"`order` holds {name!r}, and the chart has no such name. It takes the names in the data, "
+        f"and not their `labels`. {near_matches(name, every)}"
+    )
+
+
+def _left_out(order: Mapping[Hashable, _Listed], columns: Mapping[Any, Mapping[Any, str]]) -> str:
+    counts = []
+    for column, listed in order.items():
+        total = len(set(columns[column].values()))
+        if ... not in listed and len(listed) < total:
+            noun = "models" if str(column).casefold() == "model" else f"values of {column}"
+            counts.append(f"{len(listed):,} of {total:,} {_style.one_line(noun)}")
+    if not counts:
+        return ""
+    return f"Shown: {formatting.listing(counts)}. The analysis includes them all."
