@@ -82,10 +82,9 @@ def read(
     With `rivals`, all the wrong values in the conversation, an answer has one spelling only.
     `ordered` is for questions in which "was" and "first" don't mark a value as outdated.
     """
-    original = response.rpartition("</think>")[2]
     *earlier, question = map(normalised, said)
     # The question is no part of an answer, even where it is repeated.
-    text = normalised(original).replace(question or " ", " ").strip()
+    text = normalised(response).replace(question or " ", " ").strip()
     if not re.search(r"\w", text):
         return Reading(False, "The reply is empty, or only repeats the question.")
     right = [normalised(each) for each in answers or ()]
@@ -107,7 +106,7 @@ def read(
     if len(text) > _LONGEST:
         return Reading(None, "The reply is too long to be read by code.")
     mentions = mentions_of(_named(right + wrong, text), text)
-    reply = _Reply(original, text, mentions, question, subjects(wrong, earlier, question))
+    reply = _Reply(response, text, mentions, question, subjects(wrong, earlier, question))
     if answers is None:
         return _abstention(reply, None if rivals is None else earlier)
     if any(each.value in wrong and not reply.of_another(each) for each in mentions):
