@@ -14,6 +14,7 @@ from statistics import median_high
 from typing import Any, Literal
 
 from evalframe._core.plain import plain
+from evalframe._core.shortening import shorten
 from evalframe._core.text import writable
 
 UNKNOWN = "–"
@@ -30,8 +31,13 @@ _READER_NAMES = {
     "cost_usd": "Cost per trial",
     "input_tokens": "Input tokens",
     "output_tokens": "Output tokens",
+    "cached_tokens": "Cached input tokens",
+    "reasoning_tokens": "Reasoning tokens",
     "tokens_per_second": "Tokens per second",
+    "max_gap_s": "Longest pause in the stream",
+    "n_turns": "Turns",
 }
+_LONGEST_NAME = 1000  # characters that are looked at, of a name that is shortened
 _NOISE = 1e-12  # left by the order in which floats were added up
 _MOST_DECIMALS = 12
 _MOST_PADDING = 2  # decimals that a value may gain so as to line up with others
@@ -65,7 +71,7 @@ def quantity_of(column: object) -> Quantity:
 
 def reader_name(column: object) -> str:
     """What a reader calls one of our columns. Any other keeps its name."""
-    return _READER_NAMES.get(str(column), line(column))
+    return _READER_NAMES.get(str(column).casefold(), line(column))
 
 
 @dataclass(frozen=True)
@@ -454,6 +460,21 @@ def line(value: Any, limit: int = 120) -> str:
     return f"{text[: max(limit - 3 - tail, 1)]} … {text[-tail:]}"
 
 
+def short_names(
+    names: Iterable[Any], limit: float = 60, size: Callable[[str], float] = len
+) -> list[str]:
+    """Names that stand side by side, each on one line. A long one keeps what sets it apart.
+
+    `size` measures a name against `limit`, where that is not a number of characters.
+
+    Examples
+    --------
+    >>> short_names(["azure/eu/gpt-4o-2024-05-13/chat", "azure/eu/gpt-4o-2024-08-06/chat"], 20)
+    ['…4o-2024-05-13/chat', '…4o-2024-08-06/chat']
+    """
+    return shorten([line(name, _LONGEST_NAME) for name in names], limit, size)
+
+
 def excerpt(text: object, limit: int = 240) -> str:
     """The start of a text, on one line."""
     whole = str(text)
@@ -476,7 +497,7 @@ def listing(names: Iterable[Any], most: int = 4) -> str:
     ('a, b and c', '0, 1, 2 and 37 more')
     """
     every = list(names)
-    shown = [line(name, 60) for name in every[:most]]
+    shown = short_names(every[:most])
     if len(every) > most:
         shown[-1] = f"{len(every) - most + 1:,} more"
     if len(shown) < 2:
