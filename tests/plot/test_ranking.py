@@ -63,7 +63,7 @@ def test_best_is_on_top_by_the_direction_of_the_measure():
     data = frame({"a": 3, "b": 9, "c": 5})
     ax = ef.plot.ranking(data, "latency_s")
     assert rows(ax) == ["a", "c", "b"]
-    assert ax.get_xlabel() == "latency_s (lower is better)"
+    assert ax.get_xlabel() == "Latency (s), lower is better"
     assert rows(ef.plot.ranking(data, "passed", higher_is_better=False)) == ["a", "c", "b"]
 
 
@@ -74,7 +74,7 @@ def test_caption_states_level_estimand_method_and_size():
     assert "10 cases and 20 trials per model" in default
     ax = ef.plot.ranking(data, over="repetitions", confidence_level=0.8)
     assert "80% interval for these same cases" in texts(ax, "caption")[0]
-    assert "Method: wilson" in texts(ef.plot.ranking(data, method="wilson"), "caption")[0]
+    assert "Method: Wilson's" in texts(ef.plot.ranking(data, method="wilson"), "caption")[0]
 
 
 def test_missing_trials_are_counted_and_bounded():
@@ -108,13 +108,13 @@ def test_results_are_drawn_in_their_declared_terms():
         progress=False,
     )
     ax = ef.plot.ranking(results)
-    assert (rows(ax), ax.get_xlabel()) == (["right", "wrong"], "passed (higher is better)")
+    assert (rows(ax), ax.get_xlabel()) == (["right", "wrong"], "Pass rate")
     assert "3 cases and 6 trials" in texts(ax, "caption")[0]
 
 
 def test_without_pass_marks_the_default_is_the_first_measure_with_values():
     ax = ef.plot.ranking(frame({"a": 1, "b": 2}).assign(passed=np.nan))
-    assert ax.get_xlabel().startswith("latency_s")
+    assert ax.get_xlabel().startswith("Latency")
 
 
 @pytest.mark.parametrize(

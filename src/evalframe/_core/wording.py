@@ -3,6 +3,8 @@
 The public ``note`` column holds these sentences. A `unit` is what a case is called, as in "probe".
 """
 
+from collections.abc import Iterable
+
 from evalframe._core.formatting import counted
 from evalframe._core.notes import Note, NoteTemplate, joined
 
@@ -12,6 +14,59 @@ ESTIMANDS = {
     "repetitions": "these same cases, run again",
     "benchmark": "all the cases of this benchmark",
 }
+
+# What a reader calls each value of the column `method`.
+_METHODS = {
+    "pseudo-case": "small-sample interval for a rate",
+    "pseudo-case (binary)": "small-sample interval for a rate",
+    "pseudo-case (graded)": "small-sample interval for a score",
+    "pseudo-case (smooth)": "small-sample interval for a score",
+    "pseudo-case (strict)": "conservative small-sample interval",
+    "pseudo-case (log t, approximate)": "approximate t interval on a log scale",
+    "log t (approximate)": "approximate t interval on a log scale",
+    "t": "Student's t interval",
+    "wilson": "Wilson's interval",
+    "bootstrap": "percentile bootstrap",
+    "clopper-pearson": "Clopper–Pearson interval",
+    "order statistics (strict)": "conservative order statistics",
+    "order statistics, bonferroni": "order statistics with Bonferroni's adjustment",
+    **{
+        f"{design}, {kind}": words
+        for design, words in [
+            ("paired", "differences paired by case"),
+            ("fixed cases", "differences on the same cases"),
+        ]
+        for kind in ("binary", "graded", "smooth", "unbounded")
+    },
+    "welch, padded": "Welch's t interval, widened for small samples",
+    "newcombe": "Newcombe's interval",
+    "paired contrasts, Bonferroni": "paired contrasts with Bonferroni's adjustment",
+    "betting (holds after a stop)": "sequential interval that holds after an early stop",
+    "prediction-powered": "prediction-powered inference",
+    "jackknife, pseudo-case": "jackknife, widened for small samples",
+    "jackknife with a pseudo-case": "jackknife, widened for small samples",
+    "Kish, from alpha": "Kish's formula, from Krippendorff's α",
+    "bradley-terry": "Bradley–Terry model",
+}
+_CLUSTERED = ", clustered"
+
+
+def methods_in_words(methods: Iterable[object]) -> str:
+    """The cells of a ``method`` column as a reader would say them, each once.
+
+    Examples
+    --------
+    >>> methods_in_words(["paired, binary", "paired, smooth", "none", "t, clustered"])
+    "differences paired by case; Student's t interval, allowing for clusters of cases"
+    """
+    found = []
+    for method in methods:
+        if isinstance(method, str) and method != "none":
+            plain = method.removesuffix(_CLUSTERED)
+            words = _METHODS.get(plain, plain)
+            found.append(words if plain == method else f"{words}, allowing for clusters of cases")
+    return "; ".join(dict.fromkeys(found))
+
 
 # Any statistic, and categories
 

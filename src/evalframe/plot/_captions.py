@@ -3,13 +3,14 @@
 A function that has nothing to say returns empty text, which a page leaves out.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from evalframe._core import formatting, wording
-from evalframe._core.formatting import Digits, Quantity, Row, count
+from evalframe._core.formatting import Digits, Quantity, Row, count, counted
 from evalframe._core.notes import Note, NoteKind, grouped
 from evalframe.plot._style import one_line
 
@@ -18,10 +19,104 @@ HOLLOW_MARKER = "Hollow marker: a lower limit, because of timeouts."
 _MOST_NOTES = 3
 # Every chart counts the missing trials itself.
 _ALWAYS_SHOWN = (wording.MISSING_TRIALS, wording.NO_VALUE, wording.NO_RANK)
+_IDENTIFIER = re.compile(r"[^\W_]+(?:[_.][^\W_]+)*")
+_UNITS = {"_per_s": "per s", "_per_usd": "per USD", "_s": "s", "_ms": "ms", "_usd": "USD"}
+
+# The notes whose own text names an argument, a function or a column. That helps whoever reads the
+# table, but a chart is printed for people who never see the code. Each takes the note's parameters.
+_WITHOUT_CODE: dict[str, Callable[..., str]] = {
+    wording.NO_CASE_COLUMN.code: lambda: "Each trial counts as an independent case.",
+    wording.ONE_CASE.code: lambda unit: f"One {unit} says little about new {unit}s.",
+    wording.ONE_SHARED_CASE.code: lambda: "One case says little about new cases.",
+    wording.SCALE_GUESSED.code: lambda: "The scale is not declared, and is taken to be unbounded.",
+    wording.NO_PASS_MARK.code: lambda: "No metric has a pass mark.",
+    wording.REDONE.code: lambda n: (
+        f"{counted(n, 'trial was', 'trials were')} asked again after failing, which flatters a "
+        "model."
+    ),
+    wording.CRASHES.code: lambda **_: (
+        "A few scores lie far from the rest, and such scores may be more common than seen here."
+    ),
+    wording.TIGHT_SCORES.code: lambda **_: (
+        "The scores cluster tightly, and the interval assumes that none ever lies far off."
+    ),
+    wording.SLOW_CASES.code: lambda: (
+        "A few cases are far slower than the rest, so the true figure may lie above the interval."
+    ),
+    wording.NEVER_DIFFER.code: lambda: (
+        "The models never differ, and the interval can't allow for a rare difference."
+    ),
+    wording.FIRST_RATING.code: lambda: "Each judge's first rating counts.",
+    wording.KAPPA_NEEDS_TWO.code: lambda: "Cohen's κ is for two judges.",
+    wording.DRAW_LACKS_LABELS.code: lambda n: (
+        f"The draw lacks {counted(n, 'label')}, and the interval allows for any answer to those."
+    ),
+    wording.APPLIES_TO_SOME.code: lambda metric, counts: wording.APPLIES_TO_SOME.write(
+        measure_name(metric), counts
+    ),
+    wording.INFINITE_VALUES.code: lambda n, metric: (
+        f"Counted as missing: {counted(n, 'infinite value')}."
+    ),
+    wording.ABOUT_MODEL.code: lambda model, notes: (
+        f"For {model}: {' '.join(map(_note_text, notes))}"
+    ),
+}
 
 
-def measure_title(name: object, higher_is_better: bool) -> str:
-    return f"{one_line(name)} ({'higher' if higher_is_better else 'lower'} is better)"
+def measure_name(column: object, *, inline: bool = False) -> str:
+    """What a reader calls a column, without its unit. `inline` is for the middle of a sentence.
+
+    Examples
+    --------
+    >>> [measure_name(each) for each in ("passed", "task_time_s", "exact_match", "nDCG@10")]
+    ['Pass rate', 'Task time', 'Exact match', 'nDCG@10']
+    """
+    name = formatting.reader_name(column)
+    if name == formatting.line(column):  # it is not one of ours
+        ending, _ = _unit_of(column)
+        name = name[: len(name) - len(ending)]
+        if _IDENTIFIER.fullmatch(name):
+            name = re.sub(r"\.(?!\d)", ": ", name.replace("_", " "))  # a dict's key follows a dot
+        if not name.islower():  # its capitals are the user's own
+            return name
+    return (name[0].lower() if inline else name[0].upper()) + name[1:]
+
+
+def _unit_of(column: object) -> tuple[str, str]:
+    """The ending by which a column's name gives its unit, and that unit."""
+    name = str(column).casefold()
+    for ending, unit in _UNITS.items():
+        if name.endswith(ending) and name != ending:
+            return ending, unit
+    return "", ""
+
+
+def measure_title(
+    column: object, higher_is_better: bool | None = None, *, opening: str = "", log: bool = False
+) -> str:
+    """The title of an axis: a measure with its unit, after an `opening` such as "Difference in".
+
+    Examples
+    --------
+    >>> measure_title("cost_usd", log=True), measure_title("stars", True, opening="Effect on")
+    ('Cost per trial (USD), log scale', 'Effect on stars (higher is better)')
+    """
+    title = f"{opening} {measure_name(column, inline=bool(opening))}".strip()
+    remarks = []
+    goes_without_saying = higher_is_better and str(column).casefold() == "passed"
+    if higher_is_better is not None and not goes_without_saying:
+        remarks.append(f"{'higher' if higher_is_better else 'lower'} is better")
+    if log:
+        remarks.append("log scale")
+    if unit := _unit_of(column)[1]:
+        return ", ".join([f"{title} ({unit})", *remarks])
+    return f"{title} ({', '.join(remarks)})" if remarks else title
+
+
+def method(table: pd.DataFrame) -> str:
+    """How the table's intervals were computed."""
+    words = wording.methods_in_words(table["method"].unique())
+    return f"Method: {words}." if words else ""
 
 
 def digits(rows: Iterable[Row], column: object = None) -> Digits | Quantity:
@@ -78,11 +173,12 @@ def basis(
     if rows["ci_low"].isna().all():
         return f"{what}, with no interval. {sample_size(rows, per=per if len(table) > 1 else '')}"
     opening = f"{what} and" if shows_interval else f"{what}, with no room for its"
-    methods = ", ".join(rows["method"].dropna().unique())
-    return (
-        f"{opening} {formatting.level(confidence_level)} interval for {estimand(rows)}. "
-        f"Method: {methods}. {sample_size(rows, per=per if len(table) > 1 else '')}"
-    )
+    sentences = [
+        f"{opening} {formatting.level(confidence_level)} interval for {estimand(rows)}.",
+        method(rows),
+        sample_size(rows, per=per if len(table) > 1 else ""),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def estimand(table: pd.DataFrame, words: Mapping[str, str] = wording.ESTIMANDS) -> str:
@@ -139,7 +235,7 @@ def notes(
     """
     n_rows, sentences = len(set(labels)), []
     for note, about in grouped(row_notes, labels, skip=(*_ALWAYS_SHOWN, *skip)).items():
-        text = one_line(note.text)
+        text = one_line(_note_text(note))
         if len(about) < n_rows:
             which = ", ".join(about)
             if len(which) > 40:
@@ -147,5 +243,10 @@ def notes(
             text = f"{text.removesuffix('.')} ({which})."
         sentences.append(text)
     if len(sentences) > _MOST_NOTES:
-        return [*sentences[:_MOST_NOTES], "The table's `note` column has more."]
+        return [*sentences[:_MOST_NOTES], "The table has more notes."]
     return sentences
+
+
+def _note_text(note: Note) -> str:
+    write = _WITHOUT_CODE.get(note.code)
+    return note.text if write is None else write(**note.parameters)

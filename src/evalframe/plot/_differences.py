@@ -146,7 +146,7 @@ def _method_and_size(table: pd.DataFrame, sample: Sample) -> str:
     size = formatting.counted_range(pairs["n_cases"], unit)
     if len(table) > 1:
         size += " per pair"
-    return f"Method: {', '.join(pairs['method'].unique())}. {size}."
+    return f"{_captions.method(pairs)} {size}.".lstrip()
 
 
 def _pair_rows(
@@ -160,10 +160,10 @@ def _pair_rows(
         _groups.label_of((*group, f"{a} − {b}" if baseline is None else a))
         for group, (a, b) in zip(_groups.keys_of(table[by]), pairs, strict=True)
     ]
-    name = f"Difference in {sample.name}"
+    opening = "Difference in"
     if baseline is not None:
-        name += f" from {baseline}"
-    title = _captions.measure_title(name, sample.higher_is_better)
+        opening = f"Difference from {_style.one_line(baseline)} in"
+    title = _captions.measure_title(sample.name, sample.higher_is_better, opening=opening)
     caption = [
         f"Mean difference and {level} interval for {_captions.estimand(table)}, for each pair "
         "alone. Filled marker: shown to be better or worse, after Holm's adjustment.",
@@ -222,13 +222,13 @@ def _pair_matrix(
     if not comparison.independent:
         meanings.append("cases won / tied / lost")
     missing = _captions.missing_trials(labels, sample.n_missing[groups], sample.cases.runs[groups])
-    name = f"Row minus column in {sample.name}"
+    opening = "Row minus column in"
     return _PairMatrix(
         cells,
         labels,
         meanings,
         shades=[(shade, digits(shade * best, signed=True)) for shade in (1, 0.5, -0.5, -1)],
-        title=_captions.measure_title(name, sample.higher_is_better),
+        title=_captions.measure_title(sample.name, sample.higher_is_better, opening=opening),
         test=f"{level} test for {estimand}",
         caption=[missing, *caption],
     )

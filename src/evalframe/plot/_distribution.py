@@ -20,7 +20,7 @@ from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row
 from evalframe._stats.cases import Floats
-from evalframe.plot import _axis, _captions, _groups, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _rows
 from evalframe.plot._groups import Options
 from evalframe.plot._page import Page, chart, draw_chart
 
@@ -104,7 +104,7 @@ def distribution(
     >>> import pandas as pd
     >>> ratings = pd.DataFrame({"model": "mine", "stars": [1, 4, 4, 5, 5, 5, 5]})
     >>> ef.plot.distribution(ratings, "stars", scale=(1, 5)).get_xlabel()
-    'stars (higher is better)'
+    'Stars (higher is better)'
     """
     options: Options = {
         "by": by,
@@ -140,9 +140,7 @@ def distribution(
 
     seen = np.r_[bins.lefts, bins.rights, table["ci_low"], table["ci_high"]]
     low, high = _axis.log_limits(seen) if bins.log else _axis.limits(seen, sample.scale)
-    title = _captions.measure_title(sample.name, sample.higher_is_better)
-    if bins.log:
-        title += ", log scale"
+    title = _captions.measure_title(sample.name, sample.higher_is_better, log=bins.log)
     ends = min(low, bins.lefts[0]), max(high, bins.rights[-1])
     axis = _ValueAxis(sample.name, title, ends, bins.log)
     table = _groups.best_first(table, sample.higher_is_better)
@@ -244,7 +242,7 @@ def latency(
     >>> import pandas as pd
     >>> trials = pd.DataFrame({"model": "mine", "latency_s": [0.8, 0.9, 1.1, 1.4, 2.0, 6.5]})
     >>> ef.plot.latency(trials, q=0.5).get_xlabel()
-    'latency_s (log scale)'
+    'Latency (s), log scale'
     """
     options: Options = {
         "by": by,
@@ -283,14 +281,16 @@ def latency(
     shown = (wording.TIMED_OUT, wording.NO_UPPER_LIMIT, wording.TIMEOUTS_HIDE_LIMIT)
     caption += _captions.notes(notes_of(table), _groups.labels_of(table[columns]), skip=shown)
 
-    values, name = sample.runs.value, _style.one_line(sample.name)
+    values = sample.runs.value
     seen = np.append(values, table[["ci_low", "ci_high"]].to_numpy())
     if (values > 0).any() and sample.scale[0] >= 0 and not sample.bounded:
-        axis = _ValueAxis(sample.name, f"{name} (log scale)", _axis.log_limits(seen), log=True)
+        title = _captions.measure_title(sample.name, log=True)
+        axis = _ValueAxis(sample.name, title, _axis.log_limits(seen), log=True)
         if (values == 0).any():
             caption.append("Values of 0 stand at the left edge.")
     else:
-        axis = _ValueAxis(sample.name, name, _axis.limits(seen, sample.scale), log=False)
+        title = _captions.measure_title(sample.name)
+        axis = _ValueAxis(sample.name, title, _axis.limits(seen, sample.scale), log=False)
     in_order = _groups.best_first(groups, sample.higher_is_better).to_dict("records")
     draw = _draw_curve_rows if as_rows else _draw_curves
     return draw_chart(ax, partial(draw, in_order, axis, caption))

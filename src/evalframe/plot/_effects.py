@@ -83,7 +83,7 @@ def effects(
     hidden &= len(table) > _MOST_ROWS_WITH_ALL_INTERACTIONS
     table = table[~hidden]
     _groups.check_rows(len(table))
-    labels = (table["factor"] + ": " + table["level"]).map(_style.one_line)
+    labels = (table["factor"].map(_factor_name) + ": " + table["level"]).map(_style.one_line)
     looks = pd.Series(_style.looks(table["factor"]), index=table.index, dtype=object)
     cases = counted(table["n_cases"].iloc[0], "case")
     level = formatting.percent(confidence_level, 0)
@@ -95,5 +95,10 @@ def effects(
         caption.append(f"Not drawn: {counted(hidden.sum(), 'inconclusive interaction')}.")
     caption += _captions.notes(notes, ["all"])
     rows = table.assign(label=labels, look=looks)
-    title = f"Effect on {_style.one_line(value)}"
+    title = _captions.measure_title(value, opening="Effect on")
     return draw_chart(ax, partial(draw_differences, rows, value, title, caption))
+
+
+def _factor_name(factor: str) -> str:
+    """Of one factor, or of an interaction."""
+    return TIMES.join(_captions.measure_name(each, inline=True) for each in factor.split(TIMES))

@@ -10,7 +10,7 @@ from evalframe._analysis.reading import Data, read_samples
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import notes_of
 from evalframe._core import limits
-from evalframe.plot import _style
+from evalframe.plot import _captions, _style
 
 Key = tuple[str, ...]  # a group's cells in the `by` columns
 Options = dict[str, Any]  # a chart's keywords, as the analysis that it draws takes them
@@ -82,7 +82,7 @@ def by_columns(table: pd.DataFrame, before: str = "metric") -> list[Any]:
 
 def group_noun(by: Iterable[Hashable]) -> str:
     """What one group is, such as "model"."""
-    return " and ".join(map(_style.one_line, by))
+    return " and ".join(_captions.measure_name(name, inline=True) for name in by)
 
 
 def keys_of(columns: pd.DataFrame) -> list[Key]:

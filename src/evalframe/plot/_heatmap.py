@@ -157,8 +157,10 @@ def _swatches(sample: Sample, ends: Scale) -> dict[float, str]:
         levels = np.linspace(*ends, _MOST_SWATCHES)
     write = formatting.count if (levels % 1 == 0).all() else _digits(sample, levels)
     labels = list(map(write, levels))
-    n_named = 2 if len(levels) == 2 else 1
-    labels[:n_named] = [f"{_style.one_line(sample.name)} = {each}" for each in labels[:n_named]]
+    if str(sample.name).casefold() == "passed" and list(levels) == [0, 1]:
+        return {0: "fail", 1: "pass"}
+    n_named, name = 2 if len(levels) == 2 else 1, _captions.measure_title(sample.name)
+    labels[:n_named] = [f"{name} = {each}" for each in labels[:n_named]]
     return dict(zip(levels, labels, strict=True))
 
 

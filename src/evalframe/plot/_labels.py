@@ -18,7 +18,7 @@ from evalframe._analysis.judges.ratings import Item, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._core import formatting, near_matches, wording
 from evalframe._core.formatting import counted
-from evalframe._stats.calibration import Method
+from evalframe._stats.calibration import FOLDS, Method
 from evalframe.plot import _axis, _captions, _groups, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._page import Page, chart, draw_chart
@@ -26,6 +26,7 @@ from evalframe.plot._style import GREY
 
 _FLOOR, _TALLEST = -0.2, 0.15  # of the histograms, under the diagram
 _BIN_EDGES = np.linspace(-0.025, 1.025, 22)
+_MAPS = {"platt": "Platt scaling", "isotonic": "isotonic regression"}
 _RAW, _CALIBRATED = _style.nth_look(1), _style.nth_look(0)
 
 
@@ -122,13 +123,15 @@ def calibration(
         chances, units = fitted["probability"].to_numpy(), fitted["unit"].to_numpy()
         band = chart_data.consistency_band(chances, units, 1 - confidence_level, rng)
         caption.append(
-            f"Probabilities are held out ({brier['method']}). Band: where their curve would lie "
-            f"{formatting.level(confidence_level)} of the time if they were true, point by point. "
+            f"Probabilities are held out, by {_MAPS[method]} in {FOLDS} folds. Band: where "
+            f"their curve would lie {formatting.level(confidence_level)} of the time if they were "
+            f"true, point by point. "
             f"Brier score: {_captions.estimate(brier, 'number', limits=True)}."
         )
     caption.append(brier["note"])
-    metric, rater = _style.one_line(ratings.name), _style.one_line(names[index])
-    title = f"Stated chance of a pass: {metric if metric == rater else f'{metric} by {rater}'}"
+    title = f"Stated chance of a pass: {_captions.measure_name(ratings.name, inline=True)}"
+    if names[index] != ratings.name:
+        title += " by the panel" if is_panel else f" by {_style.one_line(names[index])}"
     return draw_chart(ax, partial(_draw_calibration, scored, band, title, caption))
 
 
@@ -246,7 +249,7 @@ def debias(
         table["judge_estimate"] = nan
     caption += _captions.notes(table["notes"], table["label"], skip=[wording.NO_REPLY_OR_SCORE])
     measure = "Pass rate" if _are_rates(table) else "Mean grade"
-    title = f"{measure} on {_style.one_line(table['metric'].iloc[0])}"
+    title = f"{measure} on {_captions.measure_name(table['metric'].iloc[0], inline=True)}"
     return draw_chart(ax, partial(_draw_debias, table, title, caption))
 
 

@@ -19,7 +19,7 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
 
 from evalframe._core import near_matches
-from evalframe.plot import _style
+from evalframe.plot import _fonts, _style
 from evalframe.plot._style import INERT, LINE_HEIGHT
 
 Arguments = ParamSpec("Arguments")
@@ -136,6 +136,9 @@ class Page:
 
     def render(self) -> None:
         """Draw, or draw again. What the user has added or relabelled in between stays."""
+        _fonts.draw_with_glyphs(self.ax.figure.figure, self._render)
+
+    def _render(self) -> None:
         self._record_edits()
         self.erase()
         self.width, self.height = np.divide(grid_cell(self.ax).size, self._pixels_per_pt)

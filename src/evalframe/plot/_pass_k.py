@@ -119,8 +119,8 @@ def pass_k(
     if (table["n_cases"] < sample.cases.n[table["group"]]).any():
         caption.append("A case with fewer than k trials is left out.")
     title = "Chance of passing"
-    if sample.name != "passed":
-        title += f" {_style.one_line(sample.name)}"
+    if str(sample.name).casefold() != "passed":
+        title += f" on {_captions.measure_name(sample.name, inline=True)}"
     draw = _draw_rows if as_rows else _draw_curves
     return draw_chart(ax, partial(draw, table, _groups.best_first(groups), title, caption))
 

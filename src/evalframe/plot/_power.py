@@ -150,7 +150,8 @@ def power(
     models = _groups.labels_of(sample.keys)
     caption = [
         f"The chance of detecting a difference of {formatting.round_numbers([abs(difference)])[0]} "
-        f"in {_style.one_line(value)} at the {formatting.level(confidence_level)} level, for "
+        f"{_captions.measure_title(value, opening='in')} at the "
+        f"{formatting.level(confidence_level)} level, for "
         f"{_captions.estimand(table)}. It is for the noisiest pair, with Holm's adjustment, and "
         f"has no interval. Pilot: {_captions.sample_size(pilot, per='model')}",
         _captions.missing_trials(models, sample.n_missing, sample.cases.runs),

@@ -1,5 +1,6 @@
 """Each model's mean as a race went on, and where it dropped out."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -61,12 +62,13 @@ def race(results: Results, *, ax: Axes | None = None) -> Axes:
     if not standings:
         raise ValueError(f"The race has no value of {found.value!r} yet, so nothing can be drawn.")
     measure = results._measures().get(found.value, Measure())
+    in_words = replace(found, value=_captions.measure_name(found.value, inline=True))
     caption = [
-        *map(_style.one_line, found.sentences()),
+        *map(_style.one_line, in_words.sentences()),
         "The mean at which a model was dropped tends to understate it.",
     ]
     looks = _style.looks(each.model for each in standings[:_MOST_NAMED])
-    title = _captions.measure_title(found.value, measure.higher_is_better)
+    title = _captions.measure_title(found.value, measure.higher_is_better, opening="Running")
     unit = "Trials" if measure.unit is None else "Observations"
     draw = partial(_draw, standings, looks, measure.scale or (0, 1), unit, title, caption)
     return draw_chart(ax, draw)
@@ -99,7 +101,7 @@ def _draw(
     _axis.set_x(page, (first, 1.1 * max(*lengths, first + 1)), log=True)
     _axis.set_y(page, scale)
     page.xlabel, page.caption = f"{unit} of each model", caption
-    page.ylabel = f"Mean so far: {title}"
+    page.ylabel = title
     page.arrange(min(0.5 * page.width, 190))
     _axis.fit_ticks(page)
 

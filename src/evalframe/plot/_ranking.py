@@ -279,7 +279,7 @@ def ranks(
     ...     for case in range(40)
     ... )
     >>> ef.plot.ranks(trials).get_xlabel()
-    'Rank on passed (1 is best)'
+    'Rank on pass rate (1 is best)'
     """
     options: Options = {
         "label": label,
@@ -305,7 +305,7 @@ def ranks(
             skip=(wording.RANK_ALLOWS_FOR_MISSING, wording.P_BEST_UNKNOWN),
         ),
     ]
-    title = f"Rank on {_style.one_line(name)} (1 is best)"
+    title = f"Rank on {_captions.measure_name(name, inline=True)} (1 is best)"
     return draw_chart(ax, partial(_draw_ranks, table, title, caption))
 
 

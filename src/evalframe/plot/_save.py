@@ -16,6 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
+from evalframe.plot import _fonts
 from evalframe.plot._page import grid_cell, pages_of
 
 _WIDTHS_IN = {
@@ -106,6 +107,7 @@ def save(
             page.largest_font_size = _NATURE_TEXT_PT
     path.parent.mkdir(parents=True, exist_ok=True)
     with mpl.rc_context((pages[0].theme if pages else {}) | _SETTINGS):
+        _fonts.add_glyphs(copy)  # for the texts that the user has added
         if inches or height or not caption:
             _lay_out(copy, inches or figure.get_figwidth(), height)
         copy.savefig(path, format=suffix[1:], dpi=dpi, metadata=_METADATA[suffix])

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import product
-from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
@@ -16,6 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+
+from evalframe._core import formatting
+from evalframe.plot import _fonts
 
 LINE_HEIGHT = 1.25  # in font sizes
 # For every text that holds a user's words, so that `$x^$` is never read as mathematics.
@@ -109,7 +111,7 @@ def one_line(value: object) -> str:
 
 def text_width(text: str, size: float) -> float:
     """In points, at this font size."""
-    font = FontProperties(size=size)
+    font = FontProperties(family=_fonts.families_for(text), size=size)
     return max(_line_width(line, font) for line in text.split("\n"))
 
 
@@ -132,37 +134,8 @@ def wrap(text: str, room: float, size: float) -> list[str]:
 
 
 def fit_names(names: Sequence[str], room: float, size: float, *, max_lines: int) -> list[str]:
-    """Names wrapped to a column. Too long a one loses its middle, but not what sets it apart."""
-    labels = {name: _shorten(name, room, size, max_lines, head_share=0.5) for name in names}
-    # Names that now read alike lose their shared start instead. That may leave smaller groups.
-    for _ in range(3):
-        alike: dict[str, list[str]] = {}
-        for name, label in labels.items():
-            alike.setdefault(label, []).append(name)
-        for group in alike.values():
-            if len(group) > 1:
-                for name, rest in zip(group, _without_shared_start(group), strict=True):
-                    labels[name] = _shorten(rest, room, size, max_lines, head_share=1)
-    uses = Counter(labels.values())
-    return [
-        labels[name] if uses[labels[name]] == 1 else "\n".join(wrap(name, room, size))
-        for name in names
-    ]
-
-
-def _shorten(name: str, room: float, size: float, max_lines: int, *, head_share: float) -> str:
-    """`head_share` of the characters that are kept stand before the ellipsis."""
-    lines = wrap(name[:400], room, size)
-    kept = sum(map(len, lines[:max_lines])) + 2
-    while len(lines) > max_lines and kept > 4:
-        kept -= max(1, kept // 12)
-        head = round(head_share * kept)
-        lines = wrap(f"{name[:head]}…{name[len(name) - kept + head :]}", room, size)
-    return "\n".join(lines)
-
-
-def _without_shared_start(names: list[str]) -> list[str]:
-    """From the word in which they first differ, or from eight characters before that place."""
-    shared = commonprefix(names)  # noqa: RUF071 (these are no paths)
-    start = max(*map(shared.rfind, " -_/"), len(shared) - 9, -1) + 1
-    return [f"…{name[start:]}" for name in names] if start else names
+    """Names wrapped to a column. Too long a one is shortened, and keeps what sets it apart."""
+    if max_lines == 1:
+        return formatting.short_names(names, room, lambda name: text_width(name, size))
+    labels = formatting.short_names(names, max_lines, lambda name: len(wrap(name, room, size)))
+    return ["\n".join(wrap(label, room, size)) for label in labels]

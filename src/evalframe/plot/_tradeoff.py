@@ -116,7 +116,7 @@ def tradeoff(
     ... )
     >>> trials["cost_usd"] = trials["model"].map({"small": 0.001, "large": 0.02})
     >>> ef.plot.tradeoff(trials).get_xlabel()
-    'Mean cost_usd per trial (log scale)'
+    'Cost per trial (USD), log scale'
     """
     options: Options = {
         "label": label,
@@ -148,10 +148,12 @@ def tradeoff(
     }
     if is_time:
         spent = quantiles(data, name, 0.9, by=columns, scale=(0, inf), **shared)
-        xlabel = f"P90 of {_style.one_line(name)} (log scale)"
+        xlabel = _captions.measure_title(name, opening="P90 of", log=True)
     else:
         spent = summary(data, name, by=columns, scale=(0, inf), **shared)
-        xlabel = f"Mean {_style.one_line(name)} per trial (log scale)"
+        xlabel = _captions.measure_title(
+            name, opening="" if name == "cost_usd" else "Mean", log=True
+        )
     spent.index = _groups.key_index(_groups.keys_of(spent[columns]))
     spent = spent.reindex(_groups.key_index(quality["key"])).reset_index(drop=True)
     spent["estimate"] = _where_known(spent)
@@ -165,7 +167,7 @@ def tradeoff(
     per = _groups.group_noun(columns)
     caption = [
         _captions.basis(quality, confidence_level, per=per, what="Estimate"),
-        *_explanations(quality, spent, _style.one_line(name)),
+        *_explanations(quality, spent, _captions.measure_name(name, inline=True)),
     ]
     if name == "cost_usd" and is_results(data):
         caption.append(_price_date(frame))

@@ -77,7 +77,7 @@ def trend(
     >>> import pandas as pd
     >>> history = pd.DataFrame({"run": [1, 1, 2, 2], "case": [*"abab"], "passed": [1, 1, 1, 0]})
     >>> ef.plot.trend(history).get_ylabel()
-    'passed (higher is better)'
+    'Pass rate'
     """
     history = as_pandas(history)
     reading: Options = {"scale": scale, "kind": kind, "higher_is_better": higher_is_better}
@@ -182,12 +182,17 @@ def _draw(
     _axis.set_whole_x(page, (-0.5, len(names) - 0.5), 0)
     _axis.set_y(page, ends)
     page.xlabel, page.ylabel, page.caption = "Run", title, caption
-    page.arrange(min(0.5 * page.width, 190))
-    room = max(0.9 * page.data_size[0] / len(names), 9 * page.tick_size)
+    height = min(0.5 * page.width, 190)
+    room = max(0.75 * page.width / len(names), 9 * page.tick_size)
     labels = _style.fit_names(names, room, page.tick_size, max_lines=1)
     # Where not every run can be named, those with an alarm or an edit come first.
     wanted = [0, *points.loc[points["alarm"], "x"], *edited, *range(len(names))]
-    _axis.fit_named_ticks(page, [(x, labels[x]) for x in wanted])
+    ticks = [(x, labels[x]) for x in wanted]
+    # The outer names may reach past the axis and take room from it, so they are placed first.
+    outer = sorted({0, len(names) - 1})
+    ax.set_xticks(outer, [labels[x] for x in outer], **INERT)
+    page.arrange(height)
+    _axis.fit_named_ticks(page, ticks)
     for text in ax.get_xticklabels():
         text.set(**INERT)
 

@@ -108,12 +108,13 @@ def recall(
     else:
         caption = [_captions.basis(table, confidence_level, per="point")]
     if categories:
-        caption.append(f"Category: {', '.join(map(_style.one_line, categories))}.")
+        names = [_captions.measure_name(each, inline=True) for each in categories]
+        caption.append(f"Category: {', '.join(names)}.")
     totals = table.groupby("label", sort=False)[["n_missing", "n_trials"]].sum()
     caption.append(_captions.missing_trials(totals.index, totals["n_missing"], totals["n_trials"]))
     caption += _captions.notes(notes_of(table), table["label"], rows_are="models")
 
-    name = "Recall" if value == "recalled" else _style.one_line(value)
+    name = "Recall" if value == "recalled" else _captions.measure_name(value)
     if as_matrix:
         return draw_chart(ax, partial(_draw_matrix, table, labels, name, caption))
     looks = dict(zip(labels, _groups.looks_of(keys, distinct=True), strict=True))

@@ -127,7 +127,7 @@ def breaches(
         draw = _draw_matrix
     else:
         draw = _draw_groups
-    title = _captions.measure_title(name, higher_is_better=False)
+    title = f"{name} (lower is better)"
     caption = _caption(table, confidence_level, shows_intervals=draw is not _draw_matrix)
     return draw_chart(ax, partial(draw, models, title, caption))
 
@@ -165,7 +165,7 @@ def _caption(table: pd.DataFrame, confidence_level: float, *, shows_intervals: b
 def _basis(rated: pd.DataFrame, confidence_level: float, shows_intervals: bool) -> str:
     if rated.empty:
         return "No trial has a verdict."
-    what = "Estimates alone; ef.suites.breaches has the intervals"
+    what = "Estimates alone, with no room for their intervals"
     if shows_intervals:
         estimand = _captions.estimand(rated, _ESTIMANDS)
         what = f"{formatting.level(confidence_level)} intervals for {estimand}"

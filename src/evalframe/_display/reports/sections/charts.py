@@ -25,12 +25,15 @@ def _charts(report: Report) -> list[Chart]:
     import matplotlib as mpl
     from matplotlib import pyplot as plt
 
+    from evalframe.plot import _fonts
+
     before = set(plt.get_fignums())
     current = plt.gcf() if before else None
     try:
         # The first figure starts a notebook's backend, whose settings the contexts would undo.
         plt.figure()
-        with plt.ioff(), plt.style.context("default"), mpl.rc_context(_SVG):
+        settings = _SVG | _fonts.settings()
+        with plt.ioff(), plt.style.context("default"), mpl.rc_context(settings):
             return [Chart(description, _svg(ax)) for description, ax in _drawn(report)]
     finally:
         for number in set(plt.get_fignums()) - before:
