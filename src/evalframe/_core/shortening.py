@@ -11,8 +11,8 @@ from itertools import groupby, pairwise
 
 ELLIPSIS = "…"
 
-# A date or a version number is one word.
-_WORD = re.compile(r"\d{4}-\d\d-\d\d|[^\W_]+(?:(?<=\d)[._]\d[^\W_]*)*|[^\s_/:.,=·-]")
+# A date, a version or a number such as 1,200 is one word.
+_WORD = re.compile(r"\d{4}-\d\d-\d\d|[^\W_]+(?:(?<=\d)[._,]\d[^\W_]*)*|[^\s_/:.,=·-]")
 # Where a word is too long to keep whole, the numbers in it still are.
 _PIECE = re.compile(r"\d{1,8}|\S")
 _CHARACTER = re.compile(r"\S")
