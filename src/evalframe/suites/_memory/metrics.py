@@ -41,7 +41,9 @@ def memory(judge: JudgeLike | None = None) -> list[Metric]:
 
     `recalled` is 1 if the reply settles on `expected`. Where the case's `category` is
     ``"abstention"``, it is 1 if the reply says that it doesn't know. A case's `distractors`
-    list the wrong values that the conversation holds.
+    list the wrong values that the conversation holds. Without them, an answer may be in other
+    words, so code passes only short, plain replies and fails few. In the category ``"order"``,
+    words such as "was" and "first" don't mark a value as outdated.
 
     Code decides where it can, which `decided_by_code` marks with 1. The other replies go to
     `judge`, or without one have no score, and widen the bounds of the recall.

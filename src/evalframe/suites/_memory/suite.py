@@ -51,13 +51,15 @@ def memory(
         ``"quick"`` has 96 conversations and makes 446 calls for each target and repetition.
         ``"full"`` has 400, and makes 3,817.
     judge
-        Decides the replies that code can't. Without one, they count as not recalled.
+        Decides the replies that code can't. Without one, their scores are missing. A panel
+        decides by majority, or unanimously if that is its vote.
     categories
         Run only these of ``retention, reach_back, order, noise, update, conflict, preference,
         abstention, reset, compaction``.
     depths
         For ``reach_back``: the numbers of turns between a fact and its question. A target that
-        keeps its last N turns fails from depth N on.
+        keeps its last N turns fails from depth N on. ``"quick"`` has 0, 1, 2, 4, 8 and 16, and
+        ``"full"`` adds 3, 6, 12, 24, 32, 48 and 64.
     compaction_words
         For ``compaction``: how much is pasted after the fact. Make it more than the target's
         history holds.
@@ -74,7 +76,8 @@ def memory(
     repetitions
         Of each conversation. Every turn of one is a call.
     seed
-        Chooses the facts, as 0 does by default, and is also passed to `run`.
+        Chooses the facts, as 0 does by default, and is also passed to `run`. Another seed, depth
+        or `compaction_words` gives cases with ids of their own.
     **options
         Other arguments of `run`, such as ``store`` and ``max_cost_usd``.
 
@@ -88,6 +91,10 @@ def memory(
         - ``category``, and ``depth``: the number of turns between the fact and its question.
         - ``distractors``, in generated cases: the wrong values that the conversation holds.
 
+        For LongMemEval, ``category`` is the question's type, or ``abstention`` where its id ends
+        in ``_abs``, and ``question_type`` keeps the type. ``depth`` counts the user's messages
+        after the first evidence, and ``session_lengths`` the messages of each session.
+
     Examples
     --------
     >>> results = memory(lambda query: "I don't know.", repetitions=1, progress=False)
@@ -97,7 +104,7 @@ def memory(
     See Also
     --------
     evalframe.metrics.memory : The same metrics, for conversations of your own.
-    evalframe.plot.recall : Recall by category and by depth.
+    evalframe.plot.recall : Recall against depth.
     """
     if cases is None:
         if replay is not None:
