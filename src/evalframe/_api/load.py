@@ -82,6 +82,46 @@ def load(
     read_cases : Read cases, as against trials.
     Results.save : Keep what was loaded as a store.
 
+    Notes
+    -----
+    Each tool is read as follows:
+
+    - Inspect: a sample is a case, and an epoch a repetition, counted from 0. C, P, I and N are 1,
+      0.5, 0 and 0. A score has a pass mark if it is such a letter, if the task reports its
+      ``accuracy``, or if it is the only one and 0 or 1. A dict gives columns such as
+      ``rubric.style``. Epochs are averaged whatever the reducer. Latency, tokens and spans are the
+      solver's. A time limit with no answer and no pass is a timeout. Metadata, ``task`` and
+      ``limit`` are columns.
+    - promptfoo, versions 2 and 3: a test is a case, whose query is made of its variables, and
+      ``--repeat`` gives repetitions. The metrics are ``success``, ``score`` and the named ones. A
+      test with no assertions passes, as in promptfoo. A cached reply has no latency.
+    - Azure AI: ratings lie from 1 to 5. Severities lie from 0 to 7, lower is better, and without a
+      threshold they pass up to 3. `columns` renames the inputs. Its ``binary_aggregate`` counts a
+      grader's fault as not passed, so it may differ from our figure.
+    - pydantic-evals: scores have no pass mark. Labels, attributes and metadata are columns.
+    - tau-bench and tau2: the query is the customer's instruction, and ``expected_tools`` has the
+      task's actions. tau2's latency, tokens and cost are the agent's alone, and a failure of its
+      simulated user is an outage. Of a folder's ``results.json``, only the index is read.
+    - lm-evaluation-harness, also what ``simple_evaluate`` returns: a document is one trial, with a
+      metric for each filter, such as ``exact_match.strict-match``. The response is the first reply
+      or the likeliest choice. Scores of a whole corpus, such as BLEU, are left out with a warning.
+    - DeepEval: a metric's verdicts show its direction, and latency is ``completion_time``.
+    - Batches: ``custom_id`` is the case. Load the output and the error file together. To score
+      them, join the rows with your cases, and pass that frame to `score`.
+
+    In a table, ``passed``, or a ``status`` of pass and fail, is kept as the metric ``outcome``.
+    Without it, the first of ``pass``, ``correct``, ``is_correct``, ``resolved``, ``solved``,
+    ``success``, ``outcome``, ``verdict``, ``result``, ``reward`` and ``score`` that holds only
+    passes and fails decides. ``status`` may also be completed, failed, skipped or cancelled. Scores
+    may stand under ``scores`` or ``metrics``, and 50% is 0.5. ``provider``, ``latency_ms``,
+    ``ttft_ms``, ``error_code``, ``error_msg``, OpenAI's ``usage`` and LLMPerf's columns are known
+    too. Of a response that is an object, a field such as ``text`` is taken, with a warning, and the
+    whole is kept as ``whole_output``. A last row of totals is refused.
+
+    When stores or `Results` are combined with other sources, their trials that never ran stand as
+    ``"unavailable"``. Within one store, if two models' runs mean different cases by one id, the
+    older case is shown as ``id (run)``, so that they are not paired.
+
     Examples
     --------
     >>> frame = pd.DataFrame({"task": ["a", "a", "b"], "ok": ["yes", "no", "yes"]})

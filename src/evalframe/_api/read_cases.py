@@ -61,6 +61,45 @@ def read_cases(
     load : Read trials, as against cases.
     datasets.load : The case sets that come with evalframe.
 
+    Notes
+    -----
+    Our own name for a column wins over another. Two other names for one column are refused unless
+    they hold the same. Beside another reference column, ``answer`` stays your own. The names
+    ``test_id``, ``instruction``, ``problem``, ``truth``, ``ideal`` and ``expected_output`` are also
+    known. A hashed id is the same in every format and row order, and stays when you correct
+    ``expected``. Cases with the same input get a suffix made from their other columns.
+
+    The choices of a multiple-choice case may be given as:
+
+    - ``choices``, ``options`` or ``endings``: a list, a mapping, labelled records or one text, with
+      or without letters.
+    - ``answers``, if a letter, an index or flags point into it.
+    - Columns such as ``A`` to ``D``, or ``option1``.
+    - The right answer beside ``Incorrect Answer 1``, ``distractor1`` or a list
+      ``incorrect_answers``. These are then mixed.
+
+    Its answer is a letter, the file's own label, a choice's text or an index, in ``expected``,
+    ``answerKey``, ``answer_index`` or ``label``; or flags beside the choices. It becomes a letter.
+    A function that names ``choices`` gets the list, and a template's ``{choices}`` the lettered
+    lines.
+
+    In a workbook, a date reads as ``2025-01-31``, and a cell that is merged downwards fills its
+    rows. An error, or a formula with no saved result, is refused. Tool names in a cell may be
+    separated by commas or bars. JSON and YAML may also hold cases by their ids, or lists by column,
+    and a repeated key is refused. In Parquet, a null inside an object is an absent key. Other
+    tools' assertions, such as promptfoo's ``__expected``, are kept as columns and are not run.
+
+    Some benchmarks have layouts of their own:
+
+    - tau2: ``query`` is the user's goal, and ``expected_tools`` has the agent's actions.
+      ``persona``, ``known_info``, ``unknown_info``, ``task_instructions``, ``user_actions``,
+      ``initial_state`` and the other criteria are columns.
+    - MT-Bench: ``turns`` has a ``reference`` for each. A list named ``expected`` holds accepted
+      answers to the last turn instead.
+    - GAIA: the cases also have ``file_name`` and ``file_path``, and a withheld answer is missing.
+      PNG, JPEG, GIF and WebP attachments are sent as images. Text, Markdown, CSV, TSV, JSON, XML,
+      HTML, YAML and Python files are sent as text.
+
     Examples
     --------
     >>> import pathlib, tempfile

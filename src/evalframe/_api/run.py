@@ -185,6 +185,32 @@ async def arun(
     until : End a run once its question is decided.
     summary, compare : Estimates and verdicts from the results.
 
+    Notes
+    -----
+    A rejection that is not known is a trial's error only if the target answers a later request. If
+    none is left, or after 16 such rejections in a row, the run repeats the first turn of a trial
+    that was answered. That call is paid for and not stored. If it fails too, or there is no such
+    trial, the model stops.
+
+    Each outage and rejection is a span of kind ``"attempt"``, which metrics don't see. A call that
+    outlives its timeout, as a thread does, counts as in flight until it ends, or for twice
+    `timeout` and at least 5 s. A target that only hangs is stopped. `on_event` runs on the event
+    loop, so keep it quick. The closing warnings are never raised, even under ``-W error``, since
+    that would lose the results.
+
+    `setup` may be async, and may also name ``query``, ``case``, ``repetition`` and ``seed``. A sync
+    one shares a thread with its snapshots, its teardown and a sync target, as sqlite3 demands. A
+    teardown is awaited for up to a minute, and gives a warning if it raises. An object that trials
+    share and change stops the run. A case's own column ``state`` wins over the trial's state.
+    `setup` and `user` are part of each target's fingerprint.
+
+    On a cluster, each conversation and score is a Dask task named ``trial-<model>`` or
+    ``score-<metric>``. Quick work shares a task, up to 128 jobs, unless it may cost money or has a
+    rate limit. A worker holds any number of calls at once, whatever its number of threads. Use
+    ``Client.upload_file`` for a module that the workers lack. A worker that joins with another
+    version is left out, with a warning. A ``LocalCluster`` of your own gives up on a dead worker
+    after Dask's ``distributed.deploy.lost-worker-timeout``.
+
     Examples
     --------
     >>> import evalframe as ef
@@ -348,6 +374,29 @@ def score(
     run : Call targets, and score their replies.
     load : Read a store, or another tool's log.
     pairwise : Have a judge choose between two models' replies.
+
+    Notes
+    -----
+    A table may also have ``attempts`` and ``started_at``. ``trial`` or ``epoch`` stands for
+    ``repetition``, and ``actual_output`` for ``response``. A column ``latency`` counts only if its
+    cells state a unit. Numbers may have a decimal comma; ``3,125`` goes by the table's other
+    numbers, or is refused. With the status ``ok``, an empty response is an empty answer. Your own
+    columns that differ within a case, such as labels, belong to the trial.
+
+    In place of one text, a response may be:
+
+    - A list of repetitions, with any lists of scores or measurements beside it. One figure for them
+      all is missing in each. One verdict for them all is refused, and so is a list that may be a
+      single answer.
+    - A list beside ``turns``, or MT-Bench's ``choices``, with the reply to each turn. If there is
+      only the last reply, only that turn is scored.
+    - What the API of OpenAI, Anthropic, Gemini or Ollama returned, or a LangChain message. It gives
+      its text, tool calls and finish reason and, for the first two, its model and tokens.
+    - Another object, if you name its field, as in ``columns={"output.text": "response"}``.
+
+    In a table with a column for each model, each cell is a trial and ``answer`` is what is
+    expected. Models are told by names such as ``gpt-4o`` or ``response_a``, or with a warning by
+    their values. To choose them yourself, map each to ``response``, ``passed`` or ``score``.
 
     Examples
     --------

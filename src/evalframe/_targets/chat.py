@@ -89,6 +89,23 @@ def chat(
         For `run`, a suite or a judge, under the name `model`. It reports usage, and the tool calls
         that the model asks for, which are not run. Nothing is sent until it is used.
 
+    Notes
+    -----
+    With ``api="anthropic"``, ``max_tokens`` defaults to 16,000 plus any thinking budget. With
+    ``api="responses"``, each request holds the whole conversation. If a server refuses a field that
+    you did not set, such as ``stream_options``, the run's seed or a judge's schema, it is left out.
+
+    On Azure, a dated ``extra_query={"api-version": ...}`` selects the older paths.
+    ``AZURE_OPENAI_ENDPOINT`` is the default address where neither ``OPENAI_BASE_URL`` nor
+    ``OPENAI_API_KEY`` is set. ``localhost`` is reached without a proxy, and a SOCKS proxy needs
+    `client`.
+
+    If a server hangs up within 0.25 s on a connection that was kept from an earlier call, the
+    request is sent again at once, at most twice. That counts neither as an attempt nor as latency.
+
+    For ``tokens_per_second``, the first chunk starts the clock, so its tokens are taken off by its
+    share of the characters. A reply that arrives in one piece has no pace.
+
     Examples
     --------
     >>> chat("llama3.2", base_url="http://127.0.0.1:11434/v1", api_key="", temperature=0)

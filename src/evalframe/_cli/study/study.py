@@ -114,6 +114,39 @@ def study(path: StrPath) -> "StudyFile":
     run : The same run, described in Python.
     gate : What each of the file's gates decides.
 
+    Notes
+    -----
+    The file has these keys:
+
+    - ``cases``: the path of a file, or a list of cases. ``columns`` maps its names to ours.
+    - ``store``: without one, nothing is reused from an earlier run.
+    - ``setup``: a function, as ``"module:attribute"``.
+    - ``user``: the keys of a target, with ``max_turns`` and ``instructions``.
+    - ``run``: the options of `run`, where ``timeout = inf`` is no limit. ``run.stop`` takes the
+      keywords of `until` in place of gates, and its decision is then the verdict: ``between``
+      passes if the first model is the better, and ``best`` if there is a winner.
+    - ``targets``, ``judges``: a table for each name, or just ``name = "module:attribute"``.
+    - ``metrics``: a table for each column, or a list such as ``["contains", { use = "rag" }]``.
+      Beside ``use``, the keys are the metric's arguments and those of `metric`. ``judge`` may be
+      left out if the study has only one.
+    - ``gates``: a table for each name, with the keywords of `gate` or ``baseline_run``. ``models =
+      ["new"]`` holds only those targets to it.
+
+    A target or judge has one of these keys, and then those that go with it:
+
+    - ``chat``: ``api``, ``base_url`` or ``base_url_env``, ``api_key_env``, ``extra_headers``,
+      ``extra_headers_env``, ``extra_query``, ``system`` and ``template``. ``extra_headers_env = {
+      X-Token = "MY_TOKEN" }`` reads a header from a variable.
+    - ``local``: ``quantization``, ``context_length``, ``threads``, ``system`` and ``template``.
+    - ``function``: no others. It may name anything that `run` takes as a target.
+    - ``agent``: ``approve``, ``model`` and ``instructions``.
+    - ``workflow``: ``approve``.
+    - ``panel``, a list of judges: ``vote``, ``weights``, ``repetitions`` and ``skip_decided``.
+
+    ``chat``, ``local`` and ``agent`` also take the usual request fields, such as ``temperature``.
+    Rarer ones go in ``extra_body``, so that a misspelt field is caught. A target's ``grid`` holds
+    keys that vary.
+
     Examples
     --------
     >>> import tempfile

@@ -73,7 +73,8 @@ def agent(
         - pydantic-ai: those of ``Agent.run``, such as ``deps`` or ``model_settings``.
         - LangGraph: ``config`` and ``context``. For a state without ``messages``, ``input_key``
           and ``output_key`` name the fields that take the query and hold the answer.
-        - OpenAI Agents SDK: those of ``Runner.run``, such as ``context`` or ``max_turns``.
+        - OpenAI Agents SDK: those of ``Runner.run``, such as ``context``, ``max_turns``,
+          ``hooks``, ``run_config`` or ``error_handlers``.
 
     Returns
     -------
@@ -86,6 +87,21 @@ def agent(
     --------
     workflow : Several agents or executors of Agent Framework in a graph.
     chat : A model with no agent around it.
+
+    Notes
+    -----
+    All trials share the objects in `options`. A factory that names ``state`` is also built before
+    the first trial, on states that no trial uses. In LangGraph, `approve` answers
+    ``HumanInTheLoopMiddleware`` and a breakpoint before tool calls. Agent Framework's
+    ``max_invocations`` counts for each trial.
+
+    Each sync tool gets a thread at once. MCP servers are connected before the timing, except those
+    inside a factory of pydantic-ai. A tool call has no times if it was denied, unknown or answered
+    by middleware, and no end if a timeout cut it off. A hosted tool has times only in Agent
+    Framework.
+
+    ``results.trial(...).turns`` has each turn's ``tools`` on offer and its ``approvals``. Agent
+    Framework adds ``first_text_s``, and ``forced_answer`` if it ended the tool loop at its limit.
 
     Examples
     --------

@@ -72,6 +72,29 @@ def local(
         A target for `run`, a suite or a judge. It answers one call at a time, and has no price.
         Its ``serve()`` gives an address for a client of your own.
 
+    Notes
+    -----
+    Sampling has llama.cpp's defaults unless the file has its own: ``temperature=0.8``,
+    ``top_k=40``, ``top_p=0.95`` and ``min_p=0.05``. A ``seed`` given here makes all repetitions
+    alike. A JSON schema in ``response_format`` is enforced token by token. On a busy machine, fewer
+    `threads` are faster.
+
+    Downloads are kept in ``hub`` under ``HF_HOME``, by default ``~/.cache/huggingface``, and the
+    files that are served in ``assets/evalframe``. Delete a model's folder there to get a newer
+    revision. For a gated repository, run ``hf auth login`` first. A store sees a change of
+    repository, quantization, file or options, but not of llama.cpp's build or a repository's
+    revision.
+
+    Configurations of one model share a server if `context_length` and `threads` agree. If the
+    download or the start fails, or the server dies, the run raises `RunStopped`. A prompt that is
+    too long, or a tool call that the server can't parse, fails its trial.
+
+    With ``serve()``, sampling options belong to your client. Put ``127.0.0.1`` in ``NO_PROXY`` if
+    you have a proxy, and give Agent Framework's ``OpenAIChatClient`` the option ``"store": False``,
+    since llama.cpp keeps no conversations. SmolLM2's published chat template drops tools, so it is
+    served with one that has them. The 360M model calls simple tools, though not always the right
+    one, and the 135M model only after an example.
+
     Examples
     --------
     >>> local("SmolLM2-135M", temperature=0, max_tokens=32)

@@ -60,6 +60,24 @@ def workflow(
     paths, edges, steps : The routes that trials took, and how each executor did.
     metric : Its `executor` scores the output of one step.
 
+    Notes
+    -----
+    Where no step that ended a branch gave an output, the response is the last output. A group chat
+    that ends with a fixed notice gives its last speaker's answer. Turns go to the same workflow
+    until a reset builds a new one.
+
+    Each entry of ``results.trial(...).turns`` has these keys, also after a failure:
+
+    - ``executors``: the ids of all executors, whether or not they ran.
+    - ``path``: the route, as in `paths`.
+    - ``edges``: the hops taken, in order, as ``[source, target]``. Those into a fan-in count only
+      once all of them have arrived.
+    - ``routes``: each routing decision, with its ``source``, its ``options`` and those ``chosen``.
+    - ``parallel``: each group of steps that ran side by side.
+
+    The graph is ``results.provenance["models"][name]["graph"]``, with ``nodes``, ``edges``,
+    ``entry`` and ``exits``.
+
     Examples
     --------
     >>> import evalframe as ef

@@ -66,6 +66,16 @@ def evaluator(
     metric : The other way: the framework's checks and evaluators in `ef.run`.
     from_eval_results : Intervals and comparisons for what the evaluation returns.
 
+    Notes
+    -----
+    An item's ``expected_output`` and ``expected_tool_calls`` reach a metric as ``expected`` and
+    ``expected_tools``. With the default split, ``LAST_TURN``, ``response`` is the final answer,
+    without text from before a tool call. With ``FULL`` or your own splitter, it is all assistant
+    text after the cut, and ``tool_calls`` has all calls after it. Images are parts of the messages.
+
+    A judge's wrong key does not raise, since that would lose the agent's runs. The results then
+    have the status ``"failed"``, and name the cause.
+
     Examples
     --------
     Usually it is passed on, as in ``await evaluate_agent(..., evaluators=[checks])``.

@@ -96,6 +96,12 @@ def from_eval_results(
     to_eval_results : The other way.
     evalframe.load : Other tools' logs.
 
+    Notes
+    -----
+    `LocalEvaluator` keeps a bare number only in its reason, from which it is read back to three
+    decimals. An item's ``token_usage`` becomes the trial's tokens. An executor's score counts
+    towards ``passed``.
+
     Examples
     --------
     >>> import asyncio

@@ -80,6 +80,25 @@ def metric(
     evaluator : The other way: our metrics in the framework's evaluation.
     evalframe.metric : A metric from a plain function.
 
+    Notes
+    -----
+    A check reads the framework's own `EvalItem`, whose ``response`` includes text from before tool
+    calls. Passages of ``context`` are joined by blank lines, and an ``expected`` list or mapping
+    becomes JSON. Two checks with one name give columns such as ``keyword_check`` and
+    ``keyword_check_2``. Without a `scale`, a trial that crashed has no score, though it still
+    fails.
+
+    Foundry's defaults are ``relevance``, ``coherence``, ``task_adherence`` and, for trials that had
+    tools, ``tool_call_accuracy``. Its agent evaluators also get the target's instructions.
+    ``intent_resolution`` and ``tool_call_accuracy`` lie from 1 to 5, and its other task and tool
+    evaluators are pass or fail. Each has runs of its own, so with a store, adding one pays for that
+    one alone. Retries are those of Foundry's client.
+
+    With a `batch_size`, another evaluator's results are matched by ``item_id``, which is the item's
+    position from 0 or 1, or else by ``input_text`` and ``output_text``. Order alone is never
+    trusted. A store scores an evaluator again when its code or attributes change, apart from keys
+    and what ``evaluate`` itself assigns.
+
     Examples
     --------
     >>> import evalframe as ef

@@ -66,6 +66,13 @@ def to_eval_results(
     from_eval_results : The other way.
     evalframe.gate : A pass or fail that allows for chance.
 
+    Notes
+    -----
+    An item's ``error_code`` is ``TargetError`` or ``Timeout`` for a failed item, and
+    ``MetricError``, ``Unavailable``, ``NotRun`` or ``NothingChecked`` for an errored one. A crash
+    is no errored item, since it would then drop out of ``total``. In `sub_results`, an executor
+    with no pass mark of its own takes its trial's status, and a panel shows its median.
+
     Examples
     --------
     >>> import evalframe as ef
