@@ -31,9 +31,9 @@ def test_runs_are_listed_in_order(week):
         ("tue", 50, 0),
         ("wed", 0, 50),
     ]
-    assert [line.split()[0] for line in cli("runs bot.db").stdout.splitlines()[1:]] == [
-        row["run"] for row in rows
-    ]
+    lines = cli("runs bot.db").stdout.splitlines()[1:]
+    assert [line.split()[0] for line in lines if line[0] != " "] == [row["run"] for row in rows]
+    assert lines[2].startswith("  changes: ") and max(map(len, lines)) <= 100
 
 
 def test_two_runs_are_compared(week):

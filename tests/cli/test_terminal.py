@@ -6,7 +6,7 @@ from evalframe._cli.terminal import format_table, one_line
 
 def table(names, **columns):
     frame = pd.DataFrame({"model": names, "n_cases": 1000, **columns})
-    return format_table(frame, ["model"], ["n_cases"]).split("\n")
+    return format_table(frame).split("\n")
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def table(names, **columns):
 def test_markup_stays_text(name):
     assert table([name])[1] == f"{name:<5}    1,000"
     frame = pd.DataFrame({name: ["x"]})
-    assert format_table(frame, [name], []).split("\n") == [name, "x"]
+    assert format_table(frame).split("\n") == [name, "x"]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_wide_and_combining_characters_line_up():
 
 
 def test_the_real_terminal_changes_nothing(monkeypatch):
-    names = ["a" * 70 + " b", "c"]
+    names = ["a" * 50 + " b", "c"]
     plain = table(names)
     for name, value in {"COLUMNS": "20", "FORCE_COLOR": "1", "TERM": "dumb"}.items():
         monkeypatch.setenv(name, value)
@@ -53,11 +53,11 @@ def test_the_real_terminal_changes_nothing(monkeypatch):
 
 def test_each_note_stands_once_below_the_table():
     assert table(list("abc"), note=["Few cases.", "", "Few cases."]) == [
-        "model  n_cases  note",
-        "a        1,000  [1]",
+        "model  n_cases",
+        "a        1,000",
         "b        1,000",
-        "c        1,000  [1]",
-        "[1] Few cases.",
+        "c        1,000",
+        "a; c: Few cases.",
     ]
 
 
@@ -66,16 +66,20 @@ def test_each_note_stands_once_below_the_table():
     [
         ("passed", (0.9996, 0.99777, 0.99999), "0.9996 [0.9978, >0.9999]"),
         ("latency_s", (9e-6, 8e-6, 1e-5), "9.0 µs [8.0 µs, 10.0 µs]"),
-        ("cost_usd", (2.5e-5, 2e-5, 3e-5), "$0.025 per 1,000 [$0.020, $0.030]"),
-        ("passed", (None, 0, 1), "– –"),
+        ("cost_usd", (2.5e-5, 2e-5, 3e-5), "$0.025 [$0.020, $0.030] per 1,000"),
+        ("passed", (float("nan"), 0, 1), "–"),
     ],
 )
 def test_numbers_are_written_in_the_units_of_their_metric(metric, numbers, shown):
     frame = pd.DataFrame([numbers], columns=["estimate", "ci_low", "ci_high"]).assign(metric=metric)
-    row = format_table(frame, [], ["estimate", "interval"]).split("\n")[1]
-    assert " ".join(row.split()) == shown
+    assert format_table(frame, "metric").split("\n")[1] == shown
 
 
 def test_a_long_table_says_what_it_leaves_out():
     lines = table(range(203))
-    assert (len(lines), lines[-1]) == (202, "... and 3 more rows.")
+    assert (len(lines), lines[-1]) == (202, "The first 200 of 203 rows.")
+
+
+def test_a_wrapped_note_does_not_open_a_line_with_a_command():
+    lines = table(["a"], note=["word " * 19 + "last ::error::x"])
+    assert lines[-1] == "  : :error::x"

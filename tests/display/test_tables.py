@@ -1,7 +1,9 @@
 import re
 
 import pandas as pd
+import polars as pl
 import pytest
+from rich.cells import cell_len
 
 import evalframe as ef
 
@@ -78,7 +80,7 @@ def test_the_best_is_marked_only_where_it_is_shown():
     assert (starred["All"], starred["easy"], sum(starred.values())) == (True, False, 2)
     assert "†" not in "".join(second)
     assert "90% intervals" in repr(table)
-    assert "10–40 cases" in repr(table)
+    assert "40 cases and 40 trials in all, and on 10–30 cases" in " ".join(repr(table).split())
 
 
 def test_a_table_has_the_summarys_figures_and_a_label_of_its_own(results):
@@ -88,3 +90,94 @@ def test_a_table_has_the_summarys_figures_and_a_label_of_its_own(results):
     others = (table, ef.table(results), ef.table(TRIALS))
     assert len({re.search(r"\\label\{.*\}", each.to_latex())[0] for each in others}) == 3
     assert r"\label{tab:main}" in table.to_latex(label="main")
+
+
+def sentences(table):
+    return " ".join(repr(table).split())
+
+
+def test_a_change_shows_both_means_with_even_digits():
+    old = TRIALS.assign(passed=TRIALS["case"] % 2 == 0)
+    header, *rows = repr(ef.changes(TRIALS, old, by=None)).splitlines()
+    assert {"estimate", "mean", "baseline_mean", "verdict"} <= set(header.split())
+    assert re.search(r"70B.* \+0\.500 +1\.000 +0\.500 .*better", rows[0])
+
+
+def test_a_leaderboard_keeps_its_leaders_score_and_the_costs():
+    trials = TRIALS.assign(cost_usd=2.5e-5)
+    board = ef.leaderboard(trials)
+    assert "rank 1 scores 1.000 [0." in sentences(board)
+    assert "$0.025 per 1,000" in repr(board).splitlines()[1]
+    by_topic = ef.leaderboard(trials, by="topic")
+    assert repr(by_topic).count("selected_estimate: ") == by_topic["selected_estimate"].count() > 1
+    assert "easy: No winner" in repr(by_topic)
+
+
+def test_a_failures_suggestion_and_example_stand_whole(results):
+    found = ef.failures(results)
+    for text in (*found["suggestion"], *found["example"]):
+        assert " ".join(text.split()) in sentences(found)
+    assert found._repr_html_().count("suggestion:") == len(found)
+
+
+def test_rows_that_are_left_out_still_count_in_the_verdicts():
+    with pd.option_context("display.max_rows", 1):
+        found = ef.gate(TRIALS, at_least=0.5)
+        assert "The first 1 of 2 rows. In all: 1 pass, 1 fail." in repr(found)
+
+
+def test_a_note_names_its_rows_by_the_fewest_columns():
+    trials = TRIALS.assign(model=["a", "b"] * 40, passed=[True, None, True, True] * 20)
+    found = ef.summary(
+        trials.assign(topic=["x"] * 40 + ["y"] * 40), "passed", by=["model", "topic"]
+    )
+    assert "\nb: No value in 10 of 20 trials." in repr(found)
+
+
+def test_wide_characters_count_twice():
+    trials = TRIALS.assign(model=["通义千问" * 12 + "甲", "通义千问" * 12 + "乙"] * 40)
+    trials.loc[0, "latency_s"] = None
+    for shown in (ef.compare(trials, "latency_s"), ef.table(trials, ["passed", "latency_s"])):
+        assert max(map(cell_len, repr(shown).splitlines())) <= 100
+        assert "甲" in repr(shown) and "乙" in repr(shown)
+
+
+def test_one_failure_in_2500_is_never_one():
+    trials = pd.DataFrame({"model": "m", "case": range(2500), "passed": [False] + [True] * 2499})
+    for shown in (ef.summary(trials), ef.leaderboard(trials), ef.table(trials)):
+        for text in (repr(shown), shown._repr_html_()):
+            assert "0.9996 [0.9978, >0.9999]" in text.replace("&gt;", ">")
+
+
+def test_a_wide_table_comes_in_parts_that_lose_no_column():
+    table = ef.table(TRIALS.assign(topic=[f"t{at // 8}" for at in range(80)]), columns="topic")
+    latex = table.to_latex(label="wide")
+    assert max(map(len, repr(table).splitlines())) <= 100
+    for text in (repr(table), latex, table._repr_html_()):
+        assert re.findall(r"\bt\d\b", text) == [f"t{at}" for at in range(10)]
+    labels = re.findall(r"\\label\{(.*)\}", latex)
+    assert labels[0] == "tab:wide" and len(set(labels)) == len(labels) > 1
+
+
+def test_models_as_columns_are_compared_within_each_row():
+    rows = ef.table(TRIALS, rows="topic", columns="model").to_markdown().splitlines()[2:5]
+    marked = {row.split(" | ")[0]: ["†" in cell for cell in row.split(" | ")[1:]] for row in rows}
+    assert (marked["| All"], marked["| easy"]) == ([True, False], [False, False])
+
+
+def test_the_lowest_time_is_the_best():
+    trials = TRIALS.assign(latency_s=[2.0, 1.0] * 40 + TRIALS["latency_s"] * 1e4)
+    table = ef.table(trials, "latency_s")
+    assert re.search(r"8B.* † 1\.\d+ s", repr(table).splitlines()[1])
+    assert "Lower is better." in sentences(table)
+
+
+def test_runs_are_columns_and_are_never_pooled():
+    header = repr(ef.table(ef.datasets.load("week-run"), columns="run")).splitlines()[0]
+    assert header.split()[:3] == ["Model", "mon", "tue"]
+
+
+def test_a_polars_frame_gives_the_same_table():
+    frame = pl.DataFrame(TRIALS.to_dict("list"))
+    assert repr(ef.table(frame, columns="topic")) == repr(ef.table(TRIALS, columns="topic"))
+    assert repr(ef.compare(frame)) == repr(ef.compare(TRIALS))

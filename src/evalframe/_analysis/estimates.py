@@ -353,7 +353,6 @@ def _quantiles(
         found.notes.add(
             np.isinf(high) & ~sample.stopped,
             wording.NO_UPPER_LIMIT,
-            low=limits[0],
             needed=runs_needed(q, alpha),
             size=np.nan_to_num(size + 1e-6).astype(int),
         )

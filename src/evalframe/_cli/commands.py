@@ -28,9 +28,10 @@ from evalframe._cli.terminal import (
     format_changes,
     format_comparisons,
     format_runs,
-    format_summary,
+    format_table,
     print_output,
 )
+from evalframe._core.formatting import counted
 from evalframe._core.plain import plain
 from evalframe._results import Results
 
@@ -72,7 +73,7 @@ def run(
         _print_text(
             results,
             _format_counts(results, began),
-            format_summary(means) if len(results) else "",
+            format_table(means) if len(results) else "",
             _format_gates(results, study._gates, rows, verdict)
             if has_verdict
             else "No gates to pass.",
@@ -94,7 +95,7 @@ def summary(
     if as_json:
         _print_json(data, summary=rows)
     else:
-        _print_text(data, format_summary(rows, **_only(keywords, {"confidence_level"})))
+        _print_text(data, format_table(rows))
 
 
 def compare(
@@ -105,8 +106,7 @@ def compare(
     if as_json:
         _print_json(data, comparisons=rows)
     else:
-        shown = _only(keywords, {"value", "confidence_level"})
-        _print_text(data, format_comparisons(rows, **shown))
+        _print_text(data, format_comparisons(rows))
 
 
 def runs(path: Path, store: Path | None, as_json: bool) -> None:
@@ -254,7 +254,7 @@ def _format_counts(results: Results, began: pd.Timestamp) -> str:
     if statuses := Counter(trials["status"]).most_common():
         text += f" ({', '.join(f'{n:,} {status}' for status, n in statuses)})"
     if earlier := int((trials["started_at"] < began).sum()):
-        text += f", of which {earlier:,} were already in the store"
+        text += f", of which {counted(earlier, 'was', 'were')} already in the store"
     return f"{text}."
 
 

@@ -353,9 +353,9 @@ def _supported(units: Digits, value: float, low: float, high: float, spare: int 
     digits = _to_significant(units, width, 1 + spare)
     if not _straddles_an_end(value, low, high):
         digits = digits.showing(value)
-    # A difference that is shown to exist should not have a limit that leaves its sign open.
+    # Whether a difference is shown to exist hangs on the limit that is nearer to 0.
     nearest = min(low, high, key=abs)
-    if low * high > 0 and abs(nearest) < 0.5:
+    if abs(nearest) < 0.5:
         digits = digits.showing(nearest, digits.decimals + 1)
     return digits
 

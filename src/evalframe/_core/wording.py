@@ -246,9 +246,8 @@ SPIKES = NoteTemplate(
 
 NO_UPPER_LIMIT = NoteTemplate(
     "no_upper_limit",
-    lambda low, needed, size: (
-        f"At least {low:.3g}; an upper limit needs about {needed:,} independent runs, and these "
-        f"count as {size:,}."
+    lambda needed, size: (
+        f"An upper limit needs about {needed:,} independent runs, and these count as {size:,}."
     ),
 )
 TIMEOUTS_HIDE_LIMIT = Note("timeouts_hide_limit", "Timeouts hide the upper limit.")

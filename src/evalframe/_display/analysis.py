@@ -1,192 +1,317 @@
 """How the table of an analysis prints: the columns that answer its question, and each note once."""
 
-import os
-import textwrap
-from collections.abc import Iterable
-from math import isfinite
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
-from rich.cells import cell_len
 
-from evalframe._analysis.tables import notes_of
-from evalframe._core import formatting
-from evalframe._core.formatting import Quantity, Row, line
-from evalframe._core.wording import ESTIMANDS
-from evalframe._display.captions import note_lines
+from evalframe._analysis.tables import keep_notes, notes_of
+from evalframe._core import formatting, wording
+from evalframe._core.formatting import Row, counted, is_missing, line
+from evalframe._core.notes import Note, find
+from evalframe._display import fitting
+from evalframe._display.analysis_cells import COMPARED_WITH, Cells
+from evalframe._display.fitting import GAP, READABLE_NAME, WIDTH, width_of, wrapped
 from evalframe._display.rendering import macros, text_table
 from evalframe._display.reports.document import TextColumn
-from evalframe._display.reports.tables import column_of, rank_column, row_labels
 
-WIDTH = 100
-_GAP = 2  # between two columns
-_NARROWEST_TEXT = 12
-_LONGEST_TEXT = 60
-_MOST_NOTES = 8
-
-_ESTIMATE = ("estimate", "ci_low", "ci_high")
-# Shown whatever room they take. Others follow while they fit, these first.
-_ANSWERS = ("verdict", "rank", "winner", "alarm", "requirement", "reason", "over_refused")
-_PREFERRED = (
-    *("n_missing", "p_adjusted", "selected_estimate", "judge_estimate", "p90", "latency_p90_s"),
-    *("cost_usd", "n_cases", "n_trials", "suggestion"),
+# Shown whatever room they take. The columns before the first of them say what a row is about.
+_ANSWERS = (
+    *("estimate", "verdict", "rank", "winner", "alarm", "combined_score", "judge_estimate"),
+    *("cause", "reason", "majority", "consensus", "probability"),
 )
+# Worth shortening long names for.
+_WANTED = ("n_missing", "latency_p90_s", "cost_usd", "severity")
+# Others follow while they fit, these first.
+_PREFERRED = ("p_adjusted", "bound_low", "pass_all", "n_cases", "n_trials", "p90", "pareto")
+# These stand among the labels, but only describe a row that the others name.
+_DESCRIPTIONS = ("query", "kind", "condition", "entry", "exit")
+# Sentences, which stand whole under their row.
+_SENTENCES = ("changes", "example", "divergence", "suggestion")
 # These stand in another column, or underneath.
-_FOLDED = ("ci_low", "ci_high", "censored", "rank_low", "rank_high", "over", "note")
-_DETAILS = ("method", "bound_low", "bound_high", "p_value")
-_IN_THE_MEASURES_UNITS = ("std", "median", "p90", "mean", "baseline_mean")
+_FOLDED = (
+    *("ci_low", "ci_high", "censored", "rank_low", "rank_high", "bound_high", "over", "note"),
+    *("selected_estimate", "selected_ci_low", "selected_ci_high", COMPARED_WITH),
+)
+_SPREAD = ("std", "median", "p90")
+# A function has no tokens or cost, and a row of dashes for each would bury the rest.
+_HIDDEN_IF_UNMEASURED = ("ttft_s", "input_tokens", "output_tokens", "cost_usd")
+_TONES = {"pass": "good", "better": "good", "best": "good", "fail": "bad", "worse": "bad"}
 
-
-class _Shown(NamedTuple):
-    columns: list[TextColumn]
-    rows: list[dict[Any, Any]]
-    footer: list[str]
+_BAR = 8  # characters; it is wider, but a notebook wraps the headings
+_MOST_NOTES = 8
+_SHORTEST_EXCERPT = 24
+_LONGEST_SENTENCE = 1000
 
 
 def as_text(frame: pd.DataFrame) -> str:
-    columns, _, footer = _shown(frame)
-    right = [at for at, column in enumerate(columns) if column.kind == "number"]
-    cells = zip(*(column.cells for column in columns), strict=True)
-    grid = text_table([column.name for column in columns], cells, right)
-    return "\n".join(
-        [grid, *(textwrap.fill(each, WIDTH, subsequent_indent="  ") for each in footer)]
-    )
+    view = TableView(frame, pd.get_option("display.max_rows"))
+    return "\n".join([view.text(), *wrapped(view.other_columns())])
 
 
 def as_html(frame: pd.DataFrame) -> str:
-    columns, rows, footer = _shown(frame)
-    has_bars = set(_ESTIMATE) <= set(frame.columns)
-    axes = _axes(rows) if has_bars else None
-    return str(macros("analysis.html").analysis(columns, rows, axes, footer))
+    view = TableView(
+        frame, pd.get_option("display.max_rows"), spare=_BAR if "ci_low" in frame else 0
+    )
+    cells = view.cells
+    html = macros("analysis.html").analysis(
+        view.columns(),
+        cells.rows,
+        right_aligned=view.right_aligned(),
+        estimate_at=view.shown.index("estimate") if cells.has_intervals else None,
+        axes=cells.axes() if cells.has_intervals else None,
+        axis_ends=cells.axis_ends() if cells.has_intervals else [],
+        tones=list(map(_tone, cells.rows)),
+        sentences=view.sentences(),
+        footer=list(filter(None, [*view.footer(), view.other_columns()])),
+    )
+    return str(html)
 
 
-def _shown(frame: pd.DataFrame) -> _Shown:
-    part = frame[: pd.get_option("display.max_rows")]
-    rows = part.to_dict("records")
-    names = list(part.columns)
-    every = {name: _column(name, part, rows) for name in names if not _is_idle(name, part)}
-    keys = names[: names.index("estimate")] if "estimate" in names else names[:2]
-    needed = [name for name in every if name in (*keys, "estimate", *_ANSWERS)]
-    chosen = _fitted({name: every[name] for name in needed})
-    others = [name for name in every if name not in needed]
-    for name in sorted(others, key=lambda name: (*_PREFERRED, name).index(name)):
-        room = WIDTH - _width(list(chosen.values())) - _GAP
-        column = every[name]
-        if column.kind == "text" and room >= 2 * _NARROWEST_TEXT:
-            column = _shortened(column, min(room, _LONGEST_TEXT))
-        if _width([column]) <= room:
-            chosen[name] = column
+def _tone(row: Row) -> str | None:
+    return "bad" if row.get("alarm") is True else _TONES.get(str(row.get("verdict")))
 
-    footer = []
-    if len(part) < len(frame):
-        footer.append(f"The first {len(part):,} of {len(frame):,} rows.")
-    about = [ESTIMANDS.get(each) for each in part["over"].unique()] if "over" in names else []
-    if "ci_low" in names and any(about):
-        footer.append(f"Intervals are for {' or '.join(filter(None, about))}.")
-    if {"model_a", "model_b"} <= set(names):
-        footer.append("The estimate is model_a − model_b, and the verdict is about model_a.")
-    labels = row_labels([chosen[name] for name in keys if _tells_rows_apart(chosen.get(name))])
-    notes = note_lines(notes_of(frame)[: len(part)], labels or [""] * len(part))
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES - 1 :] = [
-            f"{len(notes) - _MOST_NOTES + 1:,} more are in the column note."
+
+class TableView:
+    """What is shown of an analysis, in a terminal and in a notebook alike.
+
+    `spare` is the room, in characters, that the optional columns must leave free.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, most_rows: int | None, hide: Collection[str] = (), spare: int = 0
+    ) -> None:
+        self._whole = frame
+        frame, self._unmeasured = _without_unmeasured(frame)
+        self._n_rows = len(frame)
+        self._frame = keep_notes(frame[: most_rows or None], self._whole)
+        self._frame.attrs = self._whole.attrs
+        self.cells = Cells(self._frame)
+
+        names = [name for name in frame.columns if name not in hide and not self._is_idle(name)]
+        first = next((at for at, name in enumerate(names) if name in _ANSWERS), 1)
+        labels = names[:first]
+        self._keys = [name for name in labels if name not in _DESCRIPTIONS]
+        self._columns = {
+            name: self.cells.label(name) if name in self._keys else self.cells.column(name)
+            for name in names
+            if name not in _SENTENCES or name in self._keys
+        }
+        self._sentences = [name for name in _SENTENCES if name in names[first:]]
+        self._constants: list[Any] = []
+        self._excerpts: dict[Any, int] = {}  # the room of each optional column of text
+        self._limit = fitting.LONGEST_NAME
+        chosen = self._choose(spare)
+        self.shown = [name for name in names if name in chosen]
+
+    # Which columns
+
+    def _is_idle(self, name: Any) -> bool:
+        """Whether a column would tell a reader nothing."""
+        frame = self._frame
+        if name == "estimate":
+            return False
+        if name in ("over", "note") or (name in _FOLDED and self.cells.has_estimates):
+            return True
+        if name in ("n_missing", "bound_low") and "n_missing" in frame:
+            return not frame["n_missing"].any()
+        if name in _SPREAD and self.cells.are_fractions:
+            return True
+        if name in ("pass_all", "k") and {"pass_all", "k"} <= set(frame.columns):
+            return name == "k" or not frame["k"].gt(1).any()
+        if name == "pareto":  # with quality alone, it repeats the rank
+            return not frame.filter(["cost_usd", "latency_p90_s"]).notna().any(axis=None)
+        if name == "baseline" and "model" in frame:
+            return bool(frame[name].tolist() == frame["model"].tolist())
+        return name in ("method", "p_value") or bool(frame[name].isna().all())
+
+    def _is_answer(self, name: Any) -> bool:
+        """Besides our own, a figure that has limits, and the two sides of a change."""
+        names = self._frame.columns
+        measure = str(name).removeprefix("baseline_")
+        is_side = measure in names and f"baseline_{measure}" in names
+        return name in _ANSWERS or is_side or f"{name}_low" in names
+
+    def _width(self, names: Sequence[Any], limit: int) -> int:
+        return width_of([self._columns[name] for name in names], limit)
+
+    def _choose(self, spare: int) -> list[Any]:
+        chosen = [name for name in self._columns if name in self._keys or self._is_answer(name)]
+        wanted = [name for name in _WANTED if name in self._columns and name not in chosen]
+        if self._width([*chosen, *wanted], fitting.LONGEST_NAME) > WIDTH:
+            self._constants = list(filter(self._is_constant, chosen))
+            chosen = [name for name in chosen if name not in self._constants]
+        for name in wanted:
+            if self._width([*chosen, name], READABLE_NAME) <= WIDTH:
+                chosen.append(name)
+        self._limit = fitting.longest_that_fits([self._columns[name] for name in chosen])
+
+        room = WIDTH - spare - self._width(chosen, self._limit)
+        others = [name for name in self._columns if name not in (*chosen, *self._constants)]
+        for name in sorted(others, key=_preference):
+            longest = min(max(room - GAP, _SHORTEST_EXCERPT), fitting.LONGEST_NAME)
+            if (width := self._width([name], longest) + GAP) <= room:
+                chosen.append(name)
+                self._excerpts[name], room = longest, room - width
+        return chosen
+
+    def _is_constant(self, name: Any) -> bool:
+        """Whether it can be said once, underneath. A lone row keeps what it is about."""
+        cells = self._columns[name].cells
+        can_move = name in self._keys or name == "winner"
+        return can_move and len(set(cells)) == 1 and (len(cells) > 1 or name == "metric")
+
+    def columns(self) -> list[TextColumn]:
+        """With whole names, for a medium that can wrap them."""
+        return [self._excerpted(name) for name in self.shown]
+
+    def right_aligned(self) -> list[bool]:
+        """Numbers are, but an estimate or a rank begins in one place whatever follows it."""
+        ranged = ["rank", "estimate"] if self.cells.has_intervals else ["rank"]
+        return [self._columns[name].kind == "number" and name not in ranged for name in self.shown]
+
+    def _excerpted(self, name: Any) -> TextColumn:
+        column = self._columns[name]
+        if name not in self._excerpts or column.kind != "text":
+            return column
+        room = self._excerpts[name]
+        return replace(column, cells=[fitting.start_of(cell, room) for cell in column.cells])
+
+    # What stands under a row, and under the table
+
+    def sentences(self) -> list[list[tuple[str, str]]]:
+        """For each row, its long texts with their names. A suggestion is spelt out once."""
+        found, suggested = [], set()
+        selected = self._selected()
+        for at, row in enumerate(self.cells.rows):
+            own = []
+            if at in selected and len(selected) > 1:
+                own.append(("selected_estimate", selected[at]))
+            for name in self._sentences:
+                text = row[name] if isinstance(row[name], str) else ""
+                if name == "suggestion":
+                    text = "As above." if text in suggested else text
+                    suggested.add(row[name])
+                own += [(name, line(each, _LONGEST_SENTENCE)) for each in text.splitlines()]
+            found.append(own)
+        return found
+
+    def _selected(self) -> dict[int, str]:
+        """Each leader's score without its luck, by its row."""
+        return {
+            at: self.cells.estimate(at, "selected_")
+            for at, row in enumerate(self.cells.rows)
+            if self.cells.has_estimates and not is_missing(row.get("selected_estimate"))
+        }
+
+    def footer(self) -> list[str]:
+        return [*self._omissions(), *self._how_to_read(), *self._notes()]
+
+    def _omissions(self) -> Iterator[str]:
+        if self._constants:
+            columns = [self._columns[name] for name in self._constants]
+            facts = (f"{column.name} is “{column.cells[0]}”" for column in columns)
+            yield f"In every row, {' and '.join(facts)}."
+        if len(self._frame) < self._n_rows:
+            text = f"The first {len(self._frame):,} of {self._n_rows:,} rows."
+            if "verdict" in self._whole:
+                counts = self._whole["verdict"].value_counts().items()
+                text += f" In all: {', '.join(f'{n:,} {line(each)}' for each, n in counts)}."
+            if "alarm" in self._whole:
+                text += f" In all: {counted(self._whole['alarm'].sum(), 'alarm')}."
+            yield text
+        if self._unmeasured:
+            yield f"Not measured: {formatting.listing(self._unmeasured)}."
+
+    def _how_to_read(self) -> Iterator[str]:
+        frame = self._frame
+        names = set(frame.columns)
+        if self.cells.has_intervals and "over" in names:
+            about = [text for over, text in wording.ESTIMANDS.items() if over in set(frame["over"])]
+            if about:
+                yield f"Intervals are for {' or '.join(about)}."
+        if {"model_a", "model_b", "verdict"} <= names:
+            yield "The estimate is model_a − model_b, and the verdict is about model_a."
+        elif {"factor", "level", "verdict"} <= names:
+            yield "The estimate is a level's difference from the mean of its factor."
+        if "bound_low" in self.shown:
+            yield "The bounds put the missing trials at either end of the scale."
+        if "pass_all" in self.shown and "k" in names:
+            yield f"pass_all is the chance that all of {frame['k'].max()} repetitions pass."
+        selected = list(self._selected().values())
+        if len(selected) > 1:
+            yield "selected_estimate is a leader's score without the luck that made it lead."
+        elif selected and len(frame) > 1:
+            yield f"Without the luck of leading, rank 1 scores {selected[0]} (selected_estimate)."
+
+    def _notes(self) -> list[str]:
+        keys = [self._columns[name] for name in self._keys]
+        notes = self._with_rivals(notes_of(self._frame))
+        lines, n_more = fitting.footnotes(notes, keys, _MOST_NOTES)
+        if n_more:
+            lines.append(f"{counted(n_more, 'more note is', 'more notes are')} in the column note.")
+        return lines
+
+    def _with_rivals(self, notes: list[tuple[Note, ...]]) -> list[tuple[Note, ...]]:
+        """That nobody won is noted in the leader's row, and is about all who were compared."""
+        groups = [name for name in self._keys if name != "metric"][:-1]  # the last is the model
+        group = [
+            tuple(self._columns[name].cells[at] for name in groups) for at in range(len(notes))
         ]
-    if left_out := [line(name, 30) for name in names if name not in (*chosen, *_FOLDED)]:
-        notes.append(f"Other columns: {formatting.listing(left_out, 16)}.")
-    return _Shown([chosen[name] for name in names if name in chosen], rows, [*footer, *notes])
+        open_ = {group[at] for at, own in enumerate(notes) if find(own, wording.NO_WINNER)}
+        return [
+            (*own, wording.NO_WINNER) if group[at] in open_ else own for at, own in enumerate(notes)
+        ]
+
+    def other_columns(self) -> str:
+        """A sentence of one line on the columns that the frame has besides."""
+        said = (*self.shown, *self._constants, *self._sentences, *_FOLDED)
+        names = [name for name in self._frame.columns if name not in said]
+        if "bound_low" in names:
+            names.insert(names.index("bound_low") + 1, "bound_high")
+        names.sort(key=lambda name: name not in self._columns)  # the idle ones last
+        sentences = (
+            f"Other columns: {formatting.listing(names, most)}."
+            for most in range(len(names), 0, -1)
+        )
+        return next((each for each in sentences if len(each) <= WIDTH), "")
+
+    # For a terminal
+
+    def text(self) -> str:
+        whole = dict(zip(self.shown, self.columns(), strict=True))
+        names = [name for name in whole if name not in self._excerpts]
+        cut = fitting.shortened([whole[name] for name in names], self._limit)
+        columns = whole | dict(zip(names, cut, strict=True))
+        right = [at for at, is_right in enumerate(self.right_aligned()) if is_right]
+        cells = zip(*(column.cells for column in columns.values()), strict=True)
+        header, *rows = text_table([each.name for each in columns.values()], cells, right).split(
+            "\n"
+        )
+        lines = [header]
+        for at, (row, sentences) in enumerate(zip(rows, self.sentences(), strict=True)):
+            lines.append(row)
+            if "path" in whole and columns["path"].cells[at] != whole["path"].cells[at]:
+                sentences = [("path", line(self.cells.rows[at]["path"], _LONGEST_SENTENCE))]
+            for name, text in sentences:
+                lines += wrapped(f"{name}: {text}", "  ")
+        return "\n".join([*lines, *(each for text in self.footer() for each in wrapped(text))])
 
 
-def _is_idle(name: Any, part: pd.DataFrame) -> bool:
-    if name == "estimate":
-        return False
-    is_folded = name in _FOLDED and ("estimate" in part or name in ("over", "note"))
-    says_nothing = part[name].isna().all() or (name == "n_missing" and not part[name].any())
-    return bool(is_folded or name in _DETAILS or says_nothing)
+def _preference(name: Any) -> int:
+    """Among the columns that are shown only if they fit. A user's text takes the room left."""
+    if name in ("query", "response"):
+        return len(_PREFERRED) + 1
+    return (*_PREFERRED, name).index(name)
 
 
-def _tells_rows_apart(column: TextColumn | None) -> bool:
-    return column is not None and len(set(column.cells)) > 1
-
-
-def _quantity(row: Row) -> Quantity:
-    return "number" if "statistic" in row else formatting.quantity_of(row.get("metric"))
-
-
-def _column(name: Any, part: pd.DataFrame, rows: list[dict[Any, Any]]) -> TextColumn:
-    """Under its own name, since that is what a user types next."""
-    if name == "estimate" and part[name].dtype.kind == "f":
-        title = "estimate [interval]" if "ci_low" in part else name
-        return TextColumn(title, _estimates(rows), "number")
-    if name == "rank" and {"rank_low", "rank_high"} <= set(part.columns):
-        return TextColumn("rank (range)", rank_column(part).cells, "number")
-    if part[name].dtype.kind == "f":
-        if name in _IN_THE_MEASURES_UNITS:
-            cells = [formatting.amount(row[name], _quantity(row)) for row in rows]
-            return TextColumn(name, cells, "number")
-        if (quantity := formatting.quantity_of(name)) != "number":
-            # Only in a table of estimates is a cost that of one trial.
-            quantity = "dollars" if quantity == "unit_cost" and "estimate" not in part else quantity
-            cells = [formatting.amount(row[name], quantity) for row in rows]
-            return TextColumn(line(name, 30), cells, "number")
-    found = column_of(name, part[name])
-    return TextColumn(line(name, 30), found.cells, "number" if found.kind == "number" else "text")
-
-
-def _by_measure(rows: list[dict[Any, Any]]) -> list[list[dict[Any, Any]]]:
-    """For each row, all the rows that estimate the same thing."""
-    keys = [(str(row.get("metric")), str(row.get("statistic"))) for row in rows]
-    groups: dict[tuple[str, str], list[dict[Any, Any]]] = {}
-    for key, row in zip(keys, rows, strict=True):
-        groups.setdefault(key, []).append(row)
-    return [groups[key] for key in keys]
-
-
-def _estimates(rows: list[dict[Any, Any]]) -> list[str]:
-    cells = []
-    for row, alike in zip(rows, _by_measure(rows), strict=True):
-        # Times and costs span powers of ten, so each gets its own unit. Scores line up.
-        quantity = _quantity(row)
-        digits = formatting.digits_for(alike) if quantity == "number" else quantity
-        cells.append(formatting.estimate(row, digits))
-    return cells
-
-
-def _axes(rows: list[dict[Any, Any]]) -> list[tuple[float, float] | None]:
-    """The ends of each row's bar, which it shares with the rows that it can be held against."""
-    axes: list[tuple[float, float] | None] = []
-    for alike in _by_measure(rows):
-        values = (row[name] for row in alike for name in _ESTIMATE)
-        finite = [each for each in values if isinstance(each, float) and isfinite(each)]
-        axes.append((min(finite), max(finite)) if len(finite) > 1 else None)
-    return axes
-
-
-def _width(columns: list[TextColumn]) -> int:
-    widths = [max(map(cell_len, [column.name, *column.cells])) for column in columns]
-    return sum(widths) + _GAP * (len(columns) - 1)
-
-
-def _fitted(columns: dict[Any, TextColumn]) -> dict[Any, TextColumn]:
-    """With the longest texts shortened until all fit. Numbers are never cut."""
-    texts = {cell for column in columns.values() for cell in column.cells}
-    fitted = columns
-    for limit in range(_LONGEST_TEXT, _NARROWEST_TEXT - 1, -1):
-        fitted = {name: _shortened(column, limit, texts) for name, column in columns.items()}
-        if _width(list(fitted.values())) <= WIDTH:
-            break
-    return fitted
-
-
-def _shortened(column: TextColumn, limit: int, beside: Iterable[str] = ()) -> TextColumn:
-    """Texts lose their middle or, where only that tells them apart, the start that they share."""
-    if column.kind != "text" or _width([column]) <= limit:
-        return column
-    alike: dict[str, list[str]] = {}
-    for text in {*column.cells, *beside}:
-        alike.setdefault(line(text, limit), []).append(text)
-    cells = []
-    for cell in column.cells:
-        same = alike[line(cell, limit)]
-        rest = cell[len(os.path.commonprefix(same)) :]  # noqa: RUF071 (they are no paths)
-        cells.append(formatting.excerpt(f"…{rest}", limit) if len(same) > 1 else line(cell, limit))
-    return TextColumn(column.name, cells)
+def _without_unmeasured(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of a summary that say something, and the measures that no trial has."""
+    if not {"metric", "n_trials"} <= set(frame.columns) or "verdict" in frame:
+        return frame, []
+    measured = frame["metric"][frame["n_trials"] > 0]
+    hidden = frame["metric"].isin(_HIDDEN_IF_UNMEASURED) & ~frame["metric"].isin(measured)
+    if measured.empty or not hidden.any():
+        return frame, []
+    return frame[~hidden], list(frame["metric"][hidden].unique())

@@ -112,7 +112,7 @@ def test_labels_of_one_kind_or_one_item_give_notes():
     found = ef.calibrate(pd.DataFrame({"score": [1.0, 0.0], "label": [True, None]}))
     assert found.table["estimate"].isna().tolist() == [False, False, True, True]
     assert (found.table["note"][2:] != "").all()
-    assert "missing" in repr(found)
+    assert "No item with a score is labelled as a fail." in repr(found)
 
 
 def test_bad_labels_and_files_are_explained(tmp_path):

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass
-from html import escape
 from math import isfinite
 from numbers import Real
 from pathlib import Path
@@ -18,7 +17,7 @@ from evalframe._analysis.judges.debias import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import PANEL, Item, ItemScores, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import LEVEL, keep_notes, table, with_notes
-from evalframe._core import Measure, formatting, near_matches, wording
+from evalframe._core import Measure, near_matches, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.notes import Note
 from evalframe._core.plain import plain
@@ -154,26 +153,10 @@ class Calibration:
             ) from None
 
     def __repr__(self) -> str:
-        return "\n".join([self._title(), self._overview().to_string(), *self._notes()])
+        return f"Calibration of {self._fitted.value!r} ({self._fitted.method})\n{self.table!r}"
 
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(each)}</p>" for each in self._notes())
-        return self._overview().rename_axis(columns=self._title()).to_html() + notes
-
-    def _notes(self) -> list[str]:
-        """Those on each judge's accuracy, such as how many labelled items it has no score on."""
-        rows = self.table[self.table["statistic"] == "accuracy"].to_dict("records")
-        return [f"{row['judge']}: {row['note']}" for row in rows if row["note"]]
-
-    def _title(self) -> str:
-        return f"Calibration of {self._fitted.value!r} ({self._fitted.method})"
-
-    def _overview(self) -> pd.DataFrame:
-        columns: dict[str, dict[str, str]] = {}
-        for row in self.table.to_dict("records"):
-            text = formatting.estimate(row) if isfinite(row["estimate"]) else "missing"
-            columns.setdefault(row["statistic"], {})[str(row["judge"])] = text
-        return pd.DataFrame(columns)
+    def _repr_html_(self) -> str | None:
+        return self.table._repr_html_()  # type: ignore[no-any-return, operator]
 
 
 def calibrate(

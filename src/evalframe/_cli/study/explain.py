@@ -9,13 +9,13 @@ import pandas as pd
 from evalframe._analysis.arguments import listed
 from evalframe._analysis.reading import frame_of
 from evalframe._cli.study.gates import Data, Gate
-from evalframe._cli.terminal import LIMITS, columns_before, format_table, format_value, one_line
+from evalframe._cli.terminal import format_table, format_value, one_line
 from evalframe._core.formatting import count, counted, is_missing
+from evalframe._display.analysis_cells import COMPARED_WITH
 from evalframe._results import Results
 
 _MOST_GROUPS, _MOST_CASES, _MOST_SCORES = 5, 5, 3
 _ORDER = {"fail": 0, "inconclusive": 1, "pass": 2}
-_COLUMNS = ("metric", "requirement", "estimate", "interval", "n_cases", "n_missing", "verdict")
 _STOPPED = {
     "decided": "The run ended once its question was decided, and any interval allows for that.",
     "interrupt": "The run was interrupted before its end.",
@@ -45,12 +45,17 @@ def explain_gates(data: Data, gates: Mapping[str, Gate], rows: pd.DataFrame) -> 
     # Those come first, so that a long table never hides one.
     rows = rows.sort_values("verdict", key=lambda verdicts: verdicts.map(_ORDER), kind="stable")
     gates = {name: gate.with_baseline(data) for name, gate in gates.items()}
-    rows[LIMITS] = [_limits(gates[name]) for name in rows["gate"]]
-    parts = [format_table(rows, columns_before(rows, "metric"), _COLUMNS)]
+    rows[COMPARED_WITH] = [_limits(gates[name]) for name in rows["gate"]]
+    parts = [format_table(_verdict_last(rows), "n_trials", "bound_low")]
     if isinstance(data, Results):
         for row in rows[rows["verdict"] != "pass"].head(_MOST_GROUPS).to_dict("records"):
             parts.append("\n".join(_explain_row(data, gates[row["gate"]], row)))
     return "\n\n".join(parts)
+
+
+def _verdict_last(rows: pd.DataFrame) -> pd.DataFrame:
+    """So that a line of the log ends in it."""
+    return rows[[*rows.columns.drop("verdict"), "verdict"]]
 
 
 def _explain_row(results: Results, gate: Gate, row: Mapping[Any, Any]) -> Iterator[str]:
