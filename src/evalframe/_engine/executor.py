@@ -27,7 +27,7 @@ from evalframe._engine.conversation import (
 )
 from evalframe._engine.dispatch import TrialPermits
 from evalframe._engine.loop import Expired, contain
-from evalframe._engine.pacer import Pacer
+from evalframe._engine.pacer import Pacer, short_collections
 from evalframe._engine.permits import Permits, TrialJob
 from evalframe._engine.prices import Prices
 from evalframe._engine.settings import Settings
@@ -131,6 +131,7 @@ class LocalExecutor:
             owner = tracker.owner_with_code(name, self._metrics_of(target))
             with tracker.recording(*owner) if owner else nullcontext():
                 await self._caller.open(name, target, stack)
+        stack.enter_context(short_collections())
         stack.callback(asyncio.create_task(self._caller.pacer.watch()).cancel)
         stack.callback(self._caller.close)
         stack.push_async_callback(self._wait_for_teardowns)

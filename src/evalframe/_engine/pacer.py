@@ -1,10 +1,11 @@
 """Keeping this process's own work out of the latencies that it measures."""
 
 import asyncio
+import gc
 import types
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager, suppress
 from time import perf_counter, process_time, thread_time
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ _QUIET_S = 0.0005  # a turn of the loop that took less than this found little to
 _INSTANT_S = 0.001  # a call that took less than this waited for nothing
 _STREAK = 16  # after this many such calls in a row, calls start without a pause
 _PATIENCE_S = 0.25  # how long to wait for a quiet moment on a loop that others keep busy
+_WIDEST_GAP_S = 0.002  # between calls that are ready to start together
+_TIMER_S = 0.001  # the loop's timers are no finer than this
+_OLDEST = 2  # the garbage collector's generation
 _TICK_S = 0.02
 _STALL_S = 0.03  # a tick that is this late counts as a stall
 
@@ -45,7 +49,8 @@ class Pacer:
         self._turn = asyncio.Lock()
         self._instant = 0  # calls in a row that took no time
         self._crowded = False
-        self._last_start = 0.0
+        self._last_start = self._next_start = 0.0
+        self._n_began, self._cpu_before_s = 0, 0.0
         self._n_computing = 0  # metrics that compute, or wait to
         self._no_metric, self._no_call = asyncio.Event(), asyncio.Event()
         self._no_metric.set()
@@ -67,6 +72,9 @@ class Pacer:
                 return
 
     def began(self) -> None:
+        if not self._n_began:
+            self._cpu_before_s = thread_time()
+        self._n_began += 1
         self.in_flight += 1
         self._crowded = self._crowded or self.in_flight > 1
         self._last_start = perf_counter()
@@ -151,10 +159,49 @@ class Pacer:
 
     async def _wait_for_quiet(self) -> None:
         async with self._turn:
+            await self._keep_apart()
             deadline, quiet = perf_counter() + _PATIENCE_S, 0
             while quiet < 2 and not self._n_computing and (before := perf_counter()) < deadline:
                 await asyncio.sleep(0)
                 quiet = quiet + 1 if perf_counter() - before < _QUIET_S else 0
+
+    async def _keep_apart(self) -> None:
+        """Space the starts by the CPU time that a trial takes, which bounds their rate anyway.
+
+        Calls that start in a burst are answered in one. The replies then queue for the loop, and
+        hold back the next calls, which start in a burst again.
+        """
+        if not self.in_flight:
+            return
+        gap_s = min((thread_time() - self._cpu_before_s) / self._n_began, _WIDEST_GAP_S)
+        if (early_s := self._next_start - perf_counter()) > _TIMER_S:
+            await asyncio.sleep(early_s - _TIMER_S)
+        self._next_start = max(self._next_start, perf_counter() - _TIMER_S) + gap_s
+
+
+@contextmanager
+def short_collections() -> Iterator[None]:
+    """After its first full collection, keep the garbage collector off what has survived that.
+
+    A full collection stops every thread, for 0.15 s with only pandas loaded and for longer in a
+    notebook full of data, and that time counts as the latency of each call in flight. Freezing
+    any sooner would keep the garbage of earlier runs, and freezing again that of this one.
+    """
+    is_frozen = False
+
+    def freeze_once(phase: str, info: dict[str, int]) -> None:
+        nonlocal is_frozen
+        if phase == "stop" and info["generation"] == _OLDEST and not is_frozen:
+            is_frozen = True
+            gc.freeze()
+
+    gc.callbacks.append(freeze_once)
+    try:
+        yield
+    finally:
+        gc.callbacks.remove(freeze_once)
+        if is_frozen:
+            gc.unfreeze()
 
 
 @types.coroutine
