@@ -20,7 +20,6 @@ _STREAK = 16  # after this many such calls in a row, calls start without a pause
 _PATIENCE_S = 0.25  # how long to wait for a quiet moment on a loop that others keep busy
 _WIDEST_GAP_S = 0.002  # between calls that are ready to start together
 _TIMER_S = 0.001  # the loop's timers are no finer than this
-_OLDEST = 2  # the garbage collector's generation
 _TICK_S = 0.02
 _STALL_S = 0.03  # a tick that is this late counts as a stall
 
@@ -30,6 +29,9 @@ _UNMEASURED_S = 0.1  # what a metric is taken to need before its first score
 _OLD = 12  # a call that has lasted this many times a metric's CPU time is hardly made longer by it
 _LOOK_S = 0.1  # long enough for a busy machine to give this process a turn
 _IDLE = 0.08  # a share of one core, below which a metric is waiting for something
+
+_GARBAGE_KEPT_S = 30
+_collected_at = perf_counter()
 
 
 class Pacer:
@@ -181,27 +183,21 @@ class Pacer:
 
 @contextmanager
 def short_collections() -> Iterator[None]:
-    """After its first full collection, keep the garbage collector off what has survived that.
+    """Keep the garbage collector off all that existed before the run.
 
     A full collection stops every thread, for 0.15 s with only pandas loaded and for longer in a
-    notebook full of data, and that time counts as the latency of each call in flight. Freezing
-    any sooner would keep the garbage of earlier runs, and freezing again that of this one.
+    notebook full of data, and that time would count as the latency of each call in flight.
     """
-    is_frozen = False
-
-    def freeze_once(phase: str, info: dict[str, int]) -> None:
-        nonlocal is_frozen
-        if phase == "stop" and info["generation"] == _OLDEST and not is_frozen:
-            is_frozen = True
-            gc.freeze()
-
-    gc.callbacks.append(freeze_once)
+    global _collected_at
+    # Runs that follow each other would otherwise keep each other's garbage for ever.
+    if perf_counter() - _collected_at > _GARBAGE_KEPT_S:
+        gc.collect()
+        _collected_at = perf_counter()
+    gc.freeze()
     try:
         yield
     finally:
-        gc.callbacks.remove(freeze_once)
-        if is_frozen:
-            gc.unfreeze()
+        gc.unfreeze()
 
 
 @types.coroutine
