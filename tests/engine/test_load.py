@@ -1,6 +1,7 @@
 """The process's own work stays out of the calls: metrics that compute, and threads left behind."""
 
 import asyncio
+import gc
 import threading
 import time
 
@@ -39,6 +40,16 @@ def test_no_call_is_timed_while_a_metric_computes(is_async):
         concurrency=3,
     )
     assert seen == [0] * 12
+
+
+def test_a_collection_during_a_call_leaves_out_what_was_there_before():
+    earlier = [[]]
+
+    def target(query):
+        return str(any(each is earlier for each in gc.get_objects()))
+
+    assert run(target).trials.response.tolist() == ["False"]
+    assert any(each is earlier for each in gc.get_objects())
 
 
 def test_a_metric_that_waits_runs_beside_calls_and_others():
