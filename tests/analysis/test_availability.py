@@ -29,6 +29,28 @@ def test_each_run_of_a_store_has_its_own_rows(endpoint, tmp_path):
     assert found[["run", "n", "n_requests"]].values.tolist() == [["mon", 0, 2], ["tue", 1, 3]]
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [None, "same"])
+def test_a_resumed_run_keeps_the_requests_that_outages_took(endpoint, tmp_path, name):
+    down = Answer(status=503, headers=NOW)
+    endpoint.script = in_turn("a", down, down, down, down, down, "b")
+    options = {"store": tmp_path / "s.db", "name": name, "retries": 1, "concurrency": 1}
+    for _ in range(4):
+        results = run(chat(endpoint), ["x", "y"], **options)
+    for each in (results, ef.load(tmp_path / "s.db")):
+        assert ef.availability(each).set_index("outcome").n.to_dict() == {"ok": 2, "server": 5}
+        assert sorted(each.trials.attempts) == [1, 6]
+    assert len(endpoint.requests) == 7
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_that_gave_no_answer_is_no_part_of_the_next(endpoint, tmp_path):
+    endpoint.script = in_turn(Answer(status=503, headers=NOW), "a")
+    for _ in range(2):
+        results = run(chat(endpoint), ["x"], store=tmp_path / "s.db", retries=0)
+    assert ef.availability(results).n.tolist() == [1]
+
+
 @pytest.mark.parametrize(
     ("status", "attempts", "expected"),
     [

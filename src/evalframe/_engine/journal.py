@@ -15,7 +15,7 @@ from evalframe._store.contents import Writes, new_file_rows
 from evalframe._store.figures import Layout
 from evalframe._store.file import Store
 from evalframe._store.reuse import Plan
-from evalframe._store.rows import TrialRow, pack_score, pack_trial
+from evalframe._store.rows import TrialRow, pack_score, pack_trial, unpack_trial
 from evalframe._store.runs import Contents, models_of
 from evalframe._store.spill import Spiller
 from evalframe._store.writer import Batch, Writer
@@ -47,6 +47,7 @@ class Journal:
         self._trials = dict(self._study.trials.items())
         self._scores = {name: dict(own.items()) for name, own in self._study.scores.items()}
         self._study.trials, self._study.scores = self._trials, {**self._scores}
+        self._lost = dict(plan.lost.items())
         self._trial_ids, self._score_ids = count(self._run + 1), count(self._run + 1)
         self._spiller, self._batch = Spiller(), Batch()
         self._waiting: list[asyncio.Future[None]] = []
@@ -83,8 +84,10 @@ class Journal:
         await self.commit()
 
     def add_trial(self, trial: Trial) -> None:
-        redone = (trial.model, trial.case, trial.repetition) in self._plan.redo
-        case = self._study.cases[trial.case]
+        key, case = (trial.model, trial.case, trial.repetition), self._study.cases[trial.case]
+        redone = key in self._plan.redo
+        if not redone and (lost := self._lost.get(key)):
+            trial = _with_attempts_of(unpack_trial(lost, case), trial)
         row = pack_trial(trial, case, next(self._trial_ids), self._run, redone=redone)
         detail = self._redactor.text(row.detail)
         self.put_row(row if detail == row.detail else row._replace(detail=detail))
@@ -185,6 +188,16 @@ class Journal:
         redact = self._redactor.error if part.status == "error" else self._redactor.text
         reason = part.reason and redact(part.reason)
         return part if reason == part.reason else replace(part, reason=reason)
+
+
+def _with_attempts_of(lost: Trial, trial: Trial) -> Trial:
+    """Reusing a run's answers without its failed requests would flatter the provider."""
+    failed = [span for span in lost.spans if span.is_runs_attempt]
+    untimed = [replace(span, start_s=None, end_s=None) for span in failed]
+    own = [span for span in trial.spans if span.is_runs_attempt]
+    others = [span for span in trial.spans if not span.is_runs_attempt]
+    attempts = (lost.attempts or 0) + (trial.attempts or 0)
+    return replace(trial, spans=[*others, *untimed, *own], attempts=attempts)
 
 
 def _settle(futures: list["asyncio.Future[Any]"], result: Any) -> None:

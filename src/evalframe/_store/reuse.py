@@ -1,6 +1,6 @@
 """What a new run takes from a store: the trials and scores that still hold, and no others."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from evalframe._store.definitions import CaseList
 from evalframe._store.figures import NONE, OK, STATUSES, TIMEOUT, UNAVAILABLE, Columns, Finder
 from evalframe._store.lazy import StoredScores, StoredTrials
 from evalframe._store.reading import check_if_small
-from evalframe._store.rows import Key, MetricInfo, ModelInfo
+from evalframe._store.rows import Key, MetricInfo, ModelInfo, TrialRow
 from evalframe._store.runs import RunRecord, first_id, new_record, unused_name
 from evalframe._store.study import Study
 
@@ -45,6 +45,8 @@ class Plan:
     record: RunRecord
     cases: CaseList | None = None  # only with a store
     redo: set[Key] = field(default_factory=set)  # the trials that it asks again
+    # The trials that outages took from the runs whose answers it reuses.
+    lost: Mapping[Key, TrialRow] = field(default_factory=dict)
     judges: dict[str, str] = field(default_factory=dict)  # as in `Contents`
     renamed: list[tuple[RunRecord, Any]] = field(default_factory=list)  # with their contents
 
@@ -74,6 +76,7 @@ class _Planner:
         self._compare = changes.CaseChanges()
         self._compared: dict[tuple[int, bool], tuple[NDArray[np.int64], dict[int, set[str]]]] = {}
         self._refusals: dict[str, None] = {}
+        self._lost = [figures.no_trials()]  # as in `Plan`, the latest first
         self._n_timed = [0, 0]  # trials that a longer, and a shorter, timeout would change
 
     def run(self, request: Request) -> Plan:
@@ -101,6 +104,8 @@ class _Planner:
 
         plan = Plan(study, new_record(catalog.records, request.name), self._cases)
         plan.redo = set(StoredTrials(catalog.snapshot, figures.take(found, again), models, ids))
+        oldest_first = figures.concat(self._lost[::-1])
+        plan.lost = StoredTrials(catalog.snapshot, oldest_first, models, ids)
         plan.judges = self._former_judges(study.metrics, keep=request.on_change == "keep")
         plan.record["changes"] = self._changes(request)
         study.other_runs = list(catalog.records)
@@ -175,6 +180,14 @@ class _Planner:
         is_own = held["model"] == self._catalog.code(model)
         return figures.take(held, is_own & (held["status"] != UNAVAILABLE))
 
+    def _note_lost(self, run: StoredRun, model: str, at: int, holds: NDArray[np.bool_]) -> None:
+        held = self._catalog.held("trials", run)
+        is_own = held["model"] == self._catalog.code(model)
+        lost = figures.take(held, is_own & (held["status"] == UNAVAILABLE))
+        lost["case"] = self._catalog.positions(lost["case"], self._codes)
+        lost["model"] = np.full(len(lost["id"]), at, np.int32)
+        self._lost.append(figures.take(lost, (lost["case"] != NONE) & holds[lost["case"]]))
+
     def _usable_runs(self, name: str, pool: list[StoredRun], on_change: str) -> list[StoredRun]:
         """Those whose version of the model counts as the wanted one, in the order of preference."""
         catalog = self._catalog
@@ -216,6 +229,8 @@ class _Planner:
             free[slots] = False
             found["model"] = np.full(len(found["id"]), at, np.int32)
             parts.append(found | {"again": self._to_redo(found, run, request)})
+            if len(found["id"]):
+                self._note_lost(run, name, at, holds)
             if not free.any():
                 break
         return figures.concat(parts)
