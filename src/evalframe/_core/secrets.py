@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
+from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -142,6 +143,20 @@ def keys_of_client(client: Any) -> Iterator[str]:
     yield from keys_in_url(str(client.base_url))
     for name in ("api_key", "auth_token", "default_headers", "default_query"):
         yield from keys_of({name: getattr(client, name, None)})
+
+
+def keys_held_by(thing: object) -> Iterator[str]:
+    """The keys in an object's own attributes, as the clients of other SDKs have them."""
+    if isinstance(thing, type | ModuleType):
+        return
+    for name, value in getattr(thing, "__dict__", {}).items():
+        if not _CERTAIN_NAME.search(str(name)):
+            continue
+        text = value.get_secret_value() if hasattr(type(value), "get_secret_value") else value
+        if isinstance(text, str) and is_key_value(name, text):
+            yield _SCHEME.sub("", text)
+    if isinstance(headers := getattr(thing, "__dict__", {}).get("_headers"), Mapping):  # httpx's
+        yield from keys_of(headers)
 
 
 def keys_in_data(value: Any, name: object = "") -> Iterator[str]:

@@ -14,7 +14,7 @@ from agent_framework import (
     WorkflowAgent,
 )
 
-from evalframe._core.secrets import keys_of, keys_of_client
+from evalframe._core.secrets import keys_held_by, keys_of, keys_of_client
 from evalframe.maf import _internals as internals
 
 
@@ -126,6 +126,7 @@ def keys_in(parts: Iterable[Any]) -> list[str]:
         elif isinstance(part, Mapping):
             keys.update(keys_of(part))
         else:
+            keys.update(keys_held_by(part))
             names = ("default_options", "env", "headers")
             keys.update(keys_of([getattr(part, name, None) for name in names]))
     return sorted(keys)

@@ -4,11 +4,15 @@ import json
 import pickle
 import re
 import sys
+import threading
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypedDict
 
 import agents
+import httpx2
 import pytest
 from agent_framework import ContextProvider, WorkflowBuilder
 from agents.mcp import MCPServerStdio
@@ -17,10 +21,12 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
+from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import interrupt
-from pydantic_ai import Agent
+from pydantic import SecretStr
+from pydantic_ai import Agent, RunContext
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -42,6 +48,59 @@ def test_a_bound_run_method_is_its_agent(server):
         trial = once(method)
         assert (trial.response, len(trial.tool_calls)) == ("got fog in Oslo", 1)
     assert agent.name is None
+
+
+@dataclass
+class Basket:
+    items: list
+    lock: object
+
+
+def test_each_trial_has_its_own_deps_or_context(server, framework):
+    given = Basket([], threading.Lock())
+
+    def add(basket):
+        assert basket.lock is given.lock
+        basket.items.append("tea")
+        return str(len(basket.items))
+
+    if framework == "pydantic-ai":
+        option = "deps"
+
+        def buy(ctx: RunContext[Basket]) -> str:
+            """Buy tea."""
+            return add(ctx.deps)
+
+    elif framework == "openai-agents":
+        option = "context"
+
+        def buy(ctx: agents.RunContextWrapper[Basket]) -> str:
+            """Buy tea."""
+            return add(ctx.context)
+
+    else:
+        option = "context"
+
+        def buy() -> str:
+            """Buy tea."""
+            return add(get_runtime().context)
+
+    server.script = calling(("buy", {}))
+    target = ef.agent(build(framework, server.url, tools=[buy]), **{option: given})
+    trials = run(target, [{"turns": ["one", "two"]}], repetitions=3).trials
+    assert (trials.response.tolist(), given.items) == (["got 2"] * 3, [])
+
+
+def test_the_key_of_any_models_client_is_struck_out():
+    def fail(*_):
+        raise RuntimeError("Refused Zq81LmN0pXv27TtA and Hh55Kk66Jj77Mm88.")
+
+    model = FunctionModel(fail)
+    model.client = SimpleNamespace(
+        auth=SimpleNamespace(google_api_key=SecretStr("Zq81LmN0pXv27TtA")),
+        http=httpx2.Client(headers={"x-goog-api-key": "Hh55Kk66Jj77Mm88"}),
+    )
+    assert once(Agent(model)).error.endswith("Refused [redacted] and [redacted].")
 
 
 def test_a_model_that_cannot_stream_answers_whole():

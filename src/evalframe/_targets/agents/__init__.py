@@ -76,6 +76,9 @@ def agent(
         - OpenAI Agents SDK: those of ``Runner.run``, such as ``context``, ``max_turns``,
           ``hooks``, ``run_config`` or ``error_handlers``.
 
+        Each trial has its own copy of the collections and your own objects in ``deps`` or
+        ``context``. A library's objects in them, such as a client, are shared.
+
     Returns
     -------
     Target

@@ -1,12 +1,17 @@
 """What makes an agent a target, whatever its framework: a build for each trial, and approvals."""
 
+import copy
+import gc
+from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 from evalframe._core import Call, Target, limits
 from evalframe._core.callables import accepts, is_async, parameters_of
 from evalframe._core.fingerprint import fingerprint
+from evalframe._core.fingerprint.origin import is_users_class
 from evalframe._core.plain import unshared
 from evalframe._core.trial import tool_names
 from evalframe._targets.threads import call_sync_or_async
@@ -24,6 +29,7 @@ def _state_of(call: Call) -> Any:
 
 
 # What a factory may name, with its value for the trial of a call.
+_COLLECTIONS = (dict, list, tuple, set, deque, SimpleNamespace)
 _FACTORY_PARAMETERS: dict[str, Callable[[Call], Any]] = {
     "memory": lambda call: call.memory.setdefault(_FACTORY_MEMORY, {}),
     "state": _state_of,
@@ -100,6 +106,30 @@ class ApprovalPolicy:
         if answer not in (True, False, None):  # "no" would count as yes
             raise TypeError(f"`approve` must return a bool, got {answer!r} for {name!r}.")
         return bool(answer)
+
+
+def own_copy(value: Any) -> Any:
+    """A copy of the collections and the user's own objects in `value`.
+
+    A library's objects, such as clients, connections and indexes, stay shared.
+    """
+    shared, seen, waiting = {}, set(), [value]
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, _COLLECTIONS) or is_users_class(type(each)):
+            waiting += gc.get_referents(each)
+        else:
+            shared[id(each)] = each
+    try:
+        return copy.deepcopy(value, shared)  # takes what is in its memo for copied already
+    except Exception as error:  # an object's own way of copying may raise anything
+        raise TypeError(
+            f"Each trial needs its own copy of the {type(value).__name__} that its tools are "
+            f"given, which can't be copied ({error}). Define `__deepcopy__` for it."
+        ) from error
 
 
 def too_many_approvals() -> RuntimeError:

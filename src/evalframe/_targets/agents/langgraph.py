@@ -172,10 +172,10 @@ class GraphAgent(TracedAgent):
         thread = {"thread_id": call.session.setdefault(_THREAD, str(uuid4()))}
         ours: Any = {"callbacks": [callbacks], "configurable": thread}
         config = merge_configs(self.options.get("config"), ours)
-        given = self._input(built, call)
+        given, context = self._input(built, call), self.options_for(call).get("context")
         with tracing_context(enabled=False):
             for _ in range(limits.MAX_APPROVAL_ROUNDS):
-                state = await self._run(built, given, config)
+                state = await self._run(built, given, config, context)
                 is_over, given = await self._resumption(built, state, config, watch)
                 if is_over:
                     break
@@ -203,14 +203,14 @@ class GraphAgent(TracedAgent):
         kept = [] if built.checkpointer else earlier
         return {"messages": [*kept, *convert_to_messages(new[-1:])]}
 
-    async def _run(self, built: Any, given: Any, config: Any) -> dict[str, Any]:
+    async def _run(self, built: Any, given: Any, config: Any, context: Any) -> dict[str, Any]:
         """The state in which the graph ends or pauses. To ask for messages makes models stream."""
         state: dict[str, Any] = {}
         interrupts: list[Any] = []
         async for mode, chunk in built.astream(
             given,
             config,
-            context=self.options.get("context"),
+            context=context,
             stream_mode=["values", "messages"] if self.stream else ["values"],
             output_keys=built.output_channels,
         ):

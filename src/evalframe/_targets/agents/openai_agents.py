@@ -294,7 +294,7 @@ class SdkAgent(TracedAgent):
             yield built
 
     async def answer(self, built: Any, watch: Watch) -> Any:
-        call, options = watch.call, dict(self.options)
+        call, options = watch.call, self.options_for(watch.call)
         if watch.is_rehearsal or _uploads_traces():
             given = options.get("run_config") or {}
             config = given if isinstance(given, RunConfig) else RunConfig(**given)

@@ -318,7 +318,7 @@ class PydanticAgent(TracedAgent):
                 await run.enter_async_context(toolset)
 
     async def answer(self, built: Any, watch: Watch) -> Any:
-        call, options = watch.call, dict(self.options)
+        call, options = watch.call, self.options_for(watch.call)
         more: list[Any] = [_Driver(self, watch)]
         history = call.session.get(_HISTORY) or _to_history(call.messages[:-1])
         if history and _HISTORY not in call.session:

@@ -15,7 +15,7 @@ from evalframe._core import Call, Capabilities, Case, Fatal, Turn, near_matches
 from evalframe._core.call import current_interceptor
 from evalframe._core.callables import name_of
 from evalframe._core.fingerprint import fingerprint, reachable
-from evalframe._core.secrets import keys_of_client
+from evalframe._core.secrets import keys_held_by, keys_of_client
 from evalframe._core.target import Input, Respond
 from evalframe._targets.adapters import unsupported
 from evalframe._targets.agents.common import (
@@ -23,6 +23,7 @@ from evalframe._targets.agents.common import (
     BaseAgentTarget,
     Factory,
     note_other_tools,
+    own_copy,
 )
 from evalframe._targets.agents.rehearsal import canned_client
 from evalframe._targets.agents.sdk import is_sdk_client, sdk_patches
@@ -35,6 +36,8 @@ from evalframe._targets.threads import in_thread
 from evalframe._targets.tracing.operations import Operation
 from evalframe._targets.tracing.otel import capturing_spans
 
+_STATE = ("deps", "context")  # the options that tools are given, and may change
+_OPTIONS = "evalframe.options"
 _rehearsed: set[tuple[type, str]] = set()
 
 
@@ -71,7 +74,8 @@ class TracedAgent(BaseAgentTarget):
             self.queue = queue_name(self.base_url, _keys_in(parts), self.model)
         built_by = name_of(factory.function).replace("lambda", "") if factory else ""
         self.name = self.own_name() or self.model or built_by or "agent"
-        self.restarts = factory is not None
+        has_state = any(own_copy(self.options.get(n)) is not self.options.get(n) for n in _STATE)
+        self.restarts = factory is not None or has_state
         self._capabilities = self.inspect(parts)
 
     def __repr__(self) -> str:
@@ -117,6 +121,17 @@ class TracedAgent(BaseAgentTarget):
     def parts(self) -> list[Any]:
         return reachable([self.sample, self.options])
 
+    def options_for(self, call: Call) -> dict[str, Any]:
+        """The options of a turn. What its tools change in them, no other trial sees."""
+        if not any(name in self.options for name in _STATE):
+            return dict(self.options)
+        if _OPTIONS not in call.memory:
+            call.memory[_OPTIONS] = {
+                name: own_copy(value) if name in _STATE else value
+                for name, value in self.options.items()
+            }
+        return dict(call.memory[_OPTIONS])
+
     def able(self, *more: Input, **fields: Any) -> Capabilities:
         takes: set[Input] = {"history", "turns", *more}
         if self.takes_memory:
@@ -151,6 +166,7 @@ class TracedAgent(BaseAgentTarget):
         clients: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
         async def respond(call: Call) -> str:
+            self.options_for(call)  # copied before the timing starts
             async with self.connected(self.build_for(call), call) as built:
                 text = await self._timed_answer(built, Watch(call, clients))
             note_other_tools(call, self._capabilities.own_tools)
@@ -216,7 +232,10 @@ def checked_patches(framework: str, patches: Sequence[Patch]) -> AbstractContext
 
 
 def _keys_in(parts: list[Any]) -> list[str]:
-    return sorted({key for each in parts if is_sdk_client(each) for key in keys_of_client(each)})
+    keys: set[str] = set()
+    for part in parts:
+        keys.update(keys_of_client(part) if is_sdk_client(part) else keys_held_by(part))
+    return sorted(keys)
 
 
 def _providers_error(error: BaseException, watch: Watch) -> BaseException:
