@@ -11,6 +11,8 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 
 import evalframe as ef
 from evalframe._core import Call, Case, Turn
+from evalframe._engine.prices import Prices
+from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.tools import run_tool_loop
 from tests.support.endpoint import Answer, in_turn
 from tests.support.quick import chat, only, run, trial_of
@@ -147,6 +149,46 @@ def test_a_failed_response_and_a_hosted_tool(server):
     server.script = in_turn(HostedAnswer("a", hosted=[(search, 0)]))
     (call,) = trial_of(chat(server, api="responses")).tool_calls
     assert (call.name, call.arguments) == ("web_search", {"query": "tea"})
+
+
+def test_the_fees_of_hosted_tools_are_part_of_the_cost(server):
+    """OpenAI lists $10 for 1,000 web searches and $2.50 for 1,000 file searches."""
+    tokens = 1000 * 2.5e-6 + 100 * 10e-6
+
+    def cost(*items, **options):
+        hosted = [({"id": f"h{at}", **item}, 0) for at, item in enumerate(items)]
+        fields = {"usage": (1000, 100), "model": "gpt-4o", "tier": "default"}
+        server.script = in_turn(HostedAnswer("a", hosted=hosted, **fields))
+        return trial_of(chat(server, "gpt-4o", api="responses"), **options).cost_usd
+
+    search = {"type": "web_search_call", "action": {"type": "search", "query": "tea"}}
+    opened = {"type": "web_search_call", "action": {"type": "open_page"}}
+    assert cost(search, opened, search) == pytest.approx(tokens + 0.02)
+    assert cost({"type": "file_search_call"}) == pytest.approx(tokens + 0.0025)
+    assert cost({"type": "mcp_call", "name": "look"}) == pytest.approx(tokens)
+    assert cost({"type": "image_generation_call"}) is None
+    assert cost(search, prices={"gpt-4o": (1, 0)}) == pytest.approx(0.001 + 0.01)
+
+
+def test_searches_that_only_the_usage_or_the_model_shows_are_priced():
+    def cost(protocol, body):
+        call = Call(Case("", (Turn(""),)), 0, 0, None, [], {}, {})
+        decoder = PROTOCOLS[protocol].decoder(call, body["model"])
+        decoder.read_whole(body)
+        trial = ef.Trial("m", "c", 0, spans=[decoder.span])
+        Prices(None).apply(trial, ef.Target())
+        return trial.cost_usd
+
+    usage = {
+        "input_tokens": 1000,
+        "output_tokens": 0,
+        "server_tool_use": {"web_search_requests": 3},
+    }
+    message = {"model": "claude-sonnet-4-5", "usage": usage, "stop_reason": "end_turn"}
+    assert cost("anthropic", message) == pytest.approx(0.003 + 0.03)
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0}
+    completion = {"model": "gpt-4o-mini-search-preview", "usage": usage}
+    assert cost("chat", completion) > 0.01
 
 
 # What we send

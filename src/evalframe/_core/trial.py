@@ -124,6 +124,7 @@ class Span:
     cache_write_tokens: int | None = None  # the part of `input_tokens` written to a prompt cache
     long_cache_write_tokens: int | None = None  # the part of those that is kept for an hour
     reasoning_tokens: int | None = None  # a part of `output_tokens`
+    billed_tools: dict[str, int] | None = None  # calls of hosted tools that have a fee, by tool
     service_tier: str | None = None
     origin: str | None = None  # the scheme and host that it went to, as an agent may have several
     stream_s: float | None = None  # the time over which `tokens_per_second` was measured

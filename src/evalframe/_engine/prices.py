@@ -20,6 +20,8 @@ N = TypeVar("N", int, float)
 
 _RATES = ("input", "output", "cached_input", "cache_write")
 _STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
+_FEE_UNITS = {"web_search": "web_searches", "file_search": "storage_searches"}  # in the price list
+_SEARCH_MODEL = re.compile(r"gpt-.*-search-(preview|api)")  # searches the web once in each call
 _DATED_NAME = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 
 
@@ -67,6 +69,18 @@ class _ListPrice:
             price_context=context,
         )
         return float(price.total_price)
+
+    def fees(self, calls: Mapping[str, int]) -> float | None:
+        """For these calls of hosted tools. Unknown if the list has no fee for one of them."""
+        from genai_prices import Usage
+
+        fees = []
+        for tool, n_calls in calls.items():
+            if tool not in _FEE_UNITS:
+                return None
+            usage = Usage(**{_FEE_UNITS[tool]: n_calls})
+            fees.append(float(self.info.calc_price(usage, self.provider).total_price))
+        return sum(fees) if all(fees) else None
 
     def record(self) -> dict[str, Any]:
         """The plain prices per million tokens, and their source."""
@@ -123,6 +137,9 @@ class Prices:
                 continue
             if rates := self._given_for(trial.model, span.name, target.model):
                 span.cost_usd = _cost_at(rates, tokens)
+                # The user's rates are for tokens, so the fees that are listed come on top.
+                if (tools := _billed_tools(span)) and (found := self._entry(span, target)):
+                    span.cost_usd += found[1].fees(tools) or 0
             elif span.cost_usd is None and target.listed:
                 span.cost_usd = self._list_cost(span, tokens, target, trial.started_at)
         for at, span in enumerate(trial.spans if calls else ()):
@@ -141,17 +158,26 @@ class Prices:
     def _list_cost(
         self, span: Span, tokens: _Tokens, target: Target, started_at: float | None
     ) -> float | None:
+        if (found := self._entry(span, target)) is None:
+            return None
+        model, listed = found
+        if model not in self.used:
+            self.used[model] = listed.record()
+        minute = int(((started_at or time()) + (span.start_s or 0)) // 60)
+        cost = listed.cost(tokens, span.service_tier, minute)
+        if cost is None or not (tools := _billed_tools(span)):
+            return cost
+        fees = listed.fees(tools)
+        return None if fees is None else cost + fees
+
+    def _entry(self, span: Span, target: Target) -> tuple[str, _ListPrice] | None:
+        """The name by which the price list knows this call's model, and its entry."""
         url = target.base_url or span.origin
         private = bool(url and self._is_private(url))
         for model in (span.name,) if private else (span.name, target.model):
-            if not (model and (listed := self._listed(model, url))):
-                continue
-            if private and not listed.was_relayed(span, target.model):
-                return None
-            if model not in self.used:
-                self.used[model] = listed.record()
-            minute = int(((started_at or time()) + (span.start_s or 0)) // 60)
-            return listed.cost(tokens, span.service_tier, minute)
+            if model and (listed := self._listed(model, url)):
+                is_own_server = private and not listed.was_relayed(span, target.model)
+                return None if is_own_server else (model, listed)
         return None
 
 
@@ -176,6 +202,12 @@ def _tokens_of(span: Span) -> _Tokens | None:
     written = min(span.cache_write_tokens or 0, span.input_tokens - cached)
     for_long = min(span.long_cache_write_tokens or 0, written)
     return _Tokens(span.input_tokens, span.output_tokens, cached, written, for_long)
+
+
+def _billed_tools(span: Span) -> Mapping[str, int] | None:
+    if span.billed_tools is None and _SEARCH_MODEL.search(span.name or ""):
+        return {"web_search": 1}
+    return span.billed_tools
 
 
 def _cost_at(rates: Mapping[str, float], tokens: _Tokens) -> float:

@@ -87,6 +87,7 @@ _SPAN = _record(
         "cache_write_tokens": _or_null(_COUNT),
         "long_cache_write_tokens": _or_null(_COUNT),
         "reasoning_tokens": _or_null(_COUNT),
+        "billed_tools": _or_null(core.dict_schema(_TEXT, _COUNT)),
         "service_tier": _or_null(_TEXT),
         "origin": _or_null(_TEXT),
         "stream_s": _or_null(_NUMBER),

@@ -249,6 +249,8 @@ class MessageReply(Decoder):
         note_charge(span, usage)
         tier = "fast" if usage.get("speed") == "fast" else usage.get("service_tier")
         span.service_tier = str(tier) if tier else None
+        if n_searches := token_count(usage.get("server_tool_use", {}).get("web_search_requests")):
+            span.billed_tools = {"web_search": n_searches}
         read, written = (token_count(usage.get(f"{side}_tokens")) for side in ("input", "output"))
         if not (read or written):
             return

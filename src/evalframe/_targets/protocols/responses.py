@@ -1,6 +1,7 @@
 """OpenAI's Responses. Every request holds its whole conversation, so trials share no state."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -188,6 +189,7 @@ class Response(Decoder):
                 self._read_function_call(item)
             elif item["type"].endswith("_call"):
                 self.hosted.append(_hosted_call(item))
+        self.span.billed_tools = dict(Counter(filter(None, map(_billed_tool, self._items)))) or None
         if not self.texts and any(texts):
             self.add_text("".join(texts))
         if not self.thoughts and thoughts:
@@ -198,6 +200,14 @@ class Response(Decoder):
         streamed_chars = self.clock.answer
         self.add_tool_call(tool)
         self.clock.answer = streamed_chars or self.clock.answer  # its deltas are counted already
+
+
+def _billed_tool(item: Json) -> str | None:
+    """The hosted tool that this item is a call of, if that has a fee beside the tokens."""
+    tool: str = item["type"].removesuffix("_call")
+    if tool == "web_search":  # opening a page, or looking through it, is free
+        return tool if (item.get("action") or {}).get("type", "search") == "search" else None
+    return tool if tool in ("file_search", "code_interpreter", "image_generation") else None
 
 
 def _hosted_call(item: Json) -> Span:

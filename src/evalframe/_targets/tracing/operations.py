@@ -17,7 +17,7 @@ HOOKS = "evalframe.hooks"  # the source of what a framework's own hooks report
 # What a model call has in common with its span.
 USAGE = (
     *("input_tokens", "cached_tokens", "cache_write_tokens", "long_cache_write_tokens"),
-    *("output_tokens", "reasoning_tokens", "cost_usd"),
+    *("output_tokens", "reasoning_tokens", "billed_tools", "cost_usd"),
 )
 MEASURES = (
     *USAGE,
@@ -46,6 +46,7 @@ class Operation:
     cache_write_tokens: int | None = None
     long_cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    billed_tools: dict[str, int] | None = None
     cost_usd: float | None = None
     finish_reason: str | None = None
     service_tier: str | None = None

@@ -16,12 +16,7 @@ from evalframe._core import Call, Rejected, Span, Unavailable
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder
 from evalframe._targets.rejections import refused_fields, rejection
-
-_MEASURES = (
-    *("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens"),
-    *("long_cache_write_tokens", "reasoning_tokens", "cost_usd", "service_tier"),
-    *("finish_reason", "stream_s", "tokens_per_second", "max_gap_s"),
-)
+from evalframe._targets.tracing.operations import MEASURES
 
 
 class Tap:
@@ -65,7 +60,7 @@ class Tap:
             raise self._rejected
         if self._decoder is None:
             return None
-        for name in _MEASURES:
+        for name in MEASURES:
             if (value := getattr(self._decoder.span, name)) is not None:
                 setattr(span, name, value)
         return "".join(self._decoder.thoughts)
