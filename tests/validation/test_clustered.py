@@ -9,6 +9,14 @@ def test_clustered_rates_and_differences_are_covered_at_little_more_width():
         assert found["evalframe width"] <= 1.1 * found["jackknife width"]
 
 
+def test_rare_failures_that_gather_in_few_clusters_are_covered():
+    for n_clusters in (10, 25):
+        found = clusters.rate(n_clusters, 20, 0.95, 0.7)
+        assert found["evalframe"] >= 0.93 > found["jackknife"]
+    found = clusters.difference(10, 20, (0.99, 0.95), 0.7)
+    assert found["evalframe"] >= 0.93 > found["jackknife"]
+
+
 def test_lost_failures_are_covered():
     assert clusters.lost_failures(0.4, "bound") >= 0.95
 

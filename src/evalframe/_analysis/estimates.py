@@ -273,14 +273,16 @@ def _n_clusters(sample: Sample) -> Codes:
 
 def _cluster_limits(sample: Sample, method: MeanMethod, alpha: float) -> Limits:
     assert sample.case_clusters is not None
-    values, (low, high) = clusters.pseudo_values(sample.cases, sample.case_clusters), sample.scale
+    low, high = sample.scale
+    if sample.bounded and method != "t":
+        scaled = sample.cases.rescaled(low, high)
+        limits = clusters.score_limits(scaled, sample.case_clusters, alpha)
+        return low + limits[0] * (high - low), low + limits[1] * (high - low)
+    values = clusters.pseudo_values(sample.cases, sample.case_clusters)
     if method == "t" or not isfinite(low):
         return means.t_limits(values, np.zeros(sample.n_groups, dtype=bool), alpha)
-    if not sample.bounded:
-        limits = means.positive_limits(replace(values, mean=values.mean - low), alpha)
-        return low + limits[0], low + limits[1]
-    limits = clusters.score_limits(replace(values, mean=(values.mean - low) / (high - low)), alpha)
-    return low + limits[0] * (high - low), low + limits[1] * (high - low)
+    limits = means.positive_limits(replace(values, mean=values.mean - low), alpha)
+    return low + limits[0], low + limits[1]
 
 
 def _betting_limits(sample: Sample, fixed: Mask, alpha: float) -> Limits:

@@ -1,6 +1,6 @@
 """One model against another, allowing for the trials that have no value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, isfinite, nan
 
@@ -191,10 +191,9 @@ class Pair:
         else:
             found = paired.paired(paired.moments(a.mean, b.mean), self.kind, alpha)
             if comparison.clustered:
+                gaps, bounded = replace(a.cases, mean=a.mean - b.mean), comparison.sample.bounded
                 clusters = comparison.clusters_of(a.case)
-                found = paired.clustered(found, a.cases, b.cases, clusters, alpha)
-                if comparison.sample.bounded:
-                    found = found._replace(low=max(found.low, -1), high=min(found.high, 1))
+                found = paired.clustered(found, gaps, clusters, alpha, bounded=bounded)
         estimate, low, high = (comparison.unit * each for each in found[:3])
         if low == high and not comparison.sample.scale_known:
             low = high = nan

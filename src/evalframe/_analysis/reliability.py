@@ -204,8 +204,8 @@ def _widened(
     own, usable = all_pass(passes, runs.count, np.array([k]))[:, 0], runs.count >= k
     cases = Runs(sample.n_groups, runs.group[usable], sample.cluster[usable], own[usable]).cases
     if sample.case_clusters is not None:
-        values = clusters.pseudo_values(cases, sample.case_clusters[cases.case])
-        limits = widest(~fixed, limits, clusters.score_limits(values, alpha))
+        by_cluster = clusters.score_limits(cases, sample.case_clusters[cases.case], alpha)
+        limits = widest(~fixed, limits, by_cluster)
     if betting.any():
         by_case = sequential.mean_limits(cases.group, cases.mean, sample.n_groups, alpha)
         # One case's chance is a power of its rate.

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from evalframe._stats.cases import Cases, Codes, Floats, Runs, ratio, t_quantile
+from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, t_quantile
 from evalframe._stats.means import Limits, beta_limits
 
 # A few clusters, skewed or of unequal size, tend to understate their own variance.
@@ -30,12 +30,36 @@ def pseudo_values(cases: Cases, cluster: Codes) -> Cases:
     return replace(clusters, mean=estimate + influence, count=ones, squares=np.zeros(len(ones)))
 
 
-def score_limits(clusters: Cases, alpha: float) -> Limits:
-    """Clopper-Pearson at the effective size, from the `pseudo_values` of a score in [0, 1]."""
-    mean, variance = clusters.estimate.clip(0, 1), ratio(clusters.variance, clusters.n)
-    shrink = (special.ndtri(1 - alpha / 2) / t_quantile(clusters.n - 1, alpha)) ** 2
-    size = np.where(variance <= 1e-18, clusters.n, shrink * ratio(mean * (1 - mean), variance))
-    return beta_limits(size, mean, size * mean * (1 - mean), alpha)
+def score_limits(cases: Cases, cluster: Codes, alpha: float) -> Limits:
+    """Clopper-Pearson at the effective size, for a score in [0, 1].
+
+    A few failures can't show how much failures cluster. So for the limit on their side, the design
+    effect is drawn towards that of whole clusters passing or failing together: all the way where
+    there is no failure, and hardly at all once most clusters have one. Rare passes are alike.
+    """
+    values = pseudo_values(cases, cluster)
+    mean, variance = values.estimate.clip(0, 1), ratio(values.variance, values.n)
+    shrink = (special.ndtri(1 - alpha / 2) / t_quantile(values.n - 1, alpha)) ** 2
+    size = np.where(variance <= 1e-18, values.n, shrink * ratio(mean * (1 - mean), variance))
+
+    mostly_passes = mean > 0.5
+    rare = np.where(mostly_passes[cases.group], 1 - cases.mean, cases.mean).clip(0, 1)
+    pull = share_without(cases, cluster, rare > 0) ** 2 / (1 + cases.total(rare))
+    # This allows for the same skew as `_INFLATION`, so only the larger of the two counts.
+    cautious = np.minimum(size, ratio(1, ratio(1 - pull, size * _INFLATION) + ratio(pull, values.n)))
+
+    def limits(n: Floats) -> Limits:
+        return beta_limits(n, mean, n * mean * (1 - mean), alpha)
+
+    low, _ = limits(np.where(mostly_passes, cautious, size))
+    _, high = limits(np.where(mostly_passes, size, cautious))
+    return low, high
+
+
+def share_without(cases: Cases, cluster: Codes, marked: Mask) -> Floats:
+    """The share of each group's clusters that have none of the `marked` cases."""
+    clusters = Runs(cases.n_groups, cases.group, cluster, marked.astype(float)).cases
+    return clusters.average(clusters.mean == 0)
 
 
 def equal_share(cases: Cases, cluster: Codes) -> Floats:

@@ -3,7 +3,6 @@
 Bounded scores come scaled to [0, 1]. Each interval leaves out 0 exactly when p < α.
 """
 
-from dataclasses import replace
 from math import exp, hypot, inf, nan, sqrt
 from typing import NamedTuple
 
@@ -104,15 +103,25 @@ def _paired_unbounded(d: Moments, alpha: float) -> Difference:
     return Difference(d.mean, limits[0], limits[1], min(p_values), method)
 
 
-def clustered(found: Difference, a: Cases, b: Cases, cluster: Codes, alpha: float) -> Difference:
-    """The wider of an ordinary interval and Student's t over the clusters of the cases."""
-    values = clusters.pseudo_values(replace(a, mean=a.mean - b.mean), cluster)
-    method, df = f"{found.method}, clustered", int(values.n[0]) - 1
-    if not df:
+def clustered(
+    found: Difference, differences: Cases, cluster: Codes, alpha: float, *, bounded: bool
+) -> Difference:
+    """The wider of an ordinary interval and Student's t over the clusters of the cases.
+
+    Where scores differ in only a few clusters, the sample may lack one in which they differ
+    throughout. Up to half of such a cluster is added to the variance.
+    """
+    values = clusters.pseudo_values(differences, cluster)
+    method, n = f"{found.method}, clustered", int(values.n[0])
+    if n < 2:
         return Difference(found.estimate, nan, nan, 1, method)
-    se = sqrt(values.variance[0] / values.n[0])
-    half, p_value = _critical(df, alpha) * se, _p_value(df, abs(found.estimate), se)
-    low, high = min(found.low, found.estimate - half), max(found.high, found.estimate + half)
+    se, limit = sqrt(values.variance[0] / n), inf
+    if bounded:
+        tied = clusters.share_without(differences, cluster, np.abs(differences.mean) > ROUNDING)
+        se, limit = hypot(se, tied[0] ** 2 / (2 * n)), 1
+    half, p_value = _critical(n - 1, alpha) * se, _p_value(n - 1, abs(found.estimate), se)
+    low = max(min(found.low, found.estimate - half), -limit)
+    high = min(max(found.high, found.estimate + half), limit)
     return Difference(found.estimate, low, high, max(found.p_value, p_value), method)
 
 
