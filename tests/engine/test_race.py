@@ -1,5 +1,7 @@
 """`until(best=True)`, on simulated models whose results are a table."""
 
+import asyncio
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -195,6 +197,52 @@ def test_bad_races_are_refused_before_any_call(rates, keywords, message):
     with pytest.raises(ValueError, match=message):
         race(models(calls, **rates), stop=ef.until(**{"best": True, **keywords}))
     assert not calls
+
+
+def length(response):
+    return len(response) / 3
+
+
+def annotated(response) -> float | None:
+    return len(response) / 3
+
+
+@pytest.mark.parametrize(
+    "metric", [ef.metric(annotated, name="length"), ef.metric(length, threshold=1)]
+)
+def test_a_metric_known_to_give_numbers_needs_a_scale_before_any_call(metric):
+    calls = []
+    with pytest.raises(ValueError, match="number with no scale"):
+        race(models(calls, a=0.9, b=0.1), metrics=[metric], stop=ef.until("length", best=True))
+    assert not calls
+
+
+def test_any_other_number_ends_the_race_at_once_and_keeps_the_calls_in_flight(tmp_path):
+    calls, rule = [], ef.until("length", best=True)
+
+    async def slow(query):
+        calls.append(query)
+        await asyncio.sleep(0.01 * len(calls) if len(calls) < 8 else 0)
+        return "yes"
+
+    targets = {"slow": ef.target(slow, version="1"), **models(calls, weak=0.1)}
+    options = {"stop": rule, "store": tmp_path / "race.db", "concurrency": 4}
+    with pytest.raises(ef.RunStopped, match="number with no scale") as stopped:
+        race(targets, metrics=[length], **options)
+    results = stopped.value.results
+    assert len(results) == len(calls) < 20
+    assert set(verdicts(results).values()) == {"undecided"}
+    resumed = race(targets, metrics=[ef.metric(length, scale=(0, 1))], **options)
+    assert verdicts(resumed)["slow"] == "best" and len(resumed) == len(calls)
+
+
+@pytest.mark.parametrize(
+    ("metric", "value"), [(right, "right"), (lambda response: {"ok": right(response)}, "right.ok")]
+)
+def test_a_plain_function_that_passes_or_fails_races_by_its_name(metric, value):
+    metrics, rule = [ef.metric(metric, name="right")], ef.until(value, best=True)
+    results = race(models(a=0.9, b=0.1), metrics=metrics, stop=rule)
+    assert verdicts(results) == {"a": "best", "b": "dropped"}
 
 
 def test_the_chart_ends_each_curve_at_the_mean_that_was_read():

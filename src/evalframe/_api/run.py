@@ -279,7 +279,7 @@ async def arun(
     check_context_is_seen(scorers, named, listed)
     sampler: Sampler
     if stop:
-        sampler = stop.sampler(study, settings)
+        sampler = stop.sampler(study, settings, [scorer.metric for scorer in scorers])
     else:
         sampler = Rounds(study.models, study.cases, settings.repetitions, settings.seed)
     return await execute(

@@ -40,11 +40,13 @@ class Outcomes:
                 f"its end. The metric gives {names}."
             )
 
-    def values(self, measure: str, keys: Sequence[Key]) -> dict[str, list[float | None]]:
+    def values(
+        self, measure: str, keys: Sequence[Key], *, pass_fail: bool = False
+    ) -> dict[str, list[float | None]]:
         """The values of a metric, or of "passed", on these trials, by model.
 
         None is a missing value. A trial that was skipped, or that the measure does not apply
-        to, has no entry.
+        to, has no entry. With `pass_fail`, a score that is a number is an error.
         """
         study = self._study
         infos = {
@@ -74,9 +76,21 @@ class Outcomes:
                 score = study.scores[keyed[0]].get(row.id)
                 score = score and score_of_key(score, unpack_parts(score), keyed[1], measure)
                 found[measure] = outcome(infos[keyed[0]], case, row.status, score)
-            if found[measure].status != "not_applicable":
-                values[row.model].append(found[measure].value)
+            own = found[measure]
+            if pass_fail and own.value is not None and own.passed is None:
+                raise ValueError(scale_needed(measure, f"it gave {own.value:g}"))
+            if own.status != "not_applicable":
+                values[row.model].append(own.value)
         return values
+
+
+def scale_needed(measure: str, sign: str) -> str:
+    """Why a race refuses a metric, given the `sign` that it is no pass or fail."""
+    return (
+        f"A race needs a bounded value, and {measure!r} is a number with no scale ({sign}): one "
+        f"extreme trial could overturn any verdict. {DECLARE_SCALE} Or have it return True or "
+        "False."
+    )
 
 
 def mean_bounds(

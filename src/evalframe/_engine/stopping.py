@@ -1,6 +1,7 @@
 """End a run as soon as its question is decided."""
 
 import asyncio
+import inspect
 import math
 import random
 from collections import deque
@@ -12,10 +13,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from evalframe._core import Case, Decision, Measure, near_matches, warn
+from evalframe._core import Case, Decision, Measure, Metric, near_matches, warn
 from evalframe._core.plain import digest, plain
 from evalframe._engine.race import RaceMonitor
-from evalframe._engine.samplers import DECLARE_SCALE, Outcomes, Sampler, mean_bounds
+from evalframe._engine.samplers import DECLARE_SCALE, Outcomes, Sampler, mean_bounds, scale_needed
 from evalframe._engine.settings import Settings
 from evalframe._results.outcomes import measures
 from evalframe._stats.sequential import log_growth, side_shown
@@ -43,6 +44,7 @@ def until(
     ----------
     value
         ``"passed"``, a metric with a bounded scale, or a key of its dict, as ``"name.key"``.
+        A race takes a metric with no `scale` only if it returns True or False.
     at_least
         Decide whether the mean is above this. Each model is decided, and stops, on its own.
     between
@@ -145,18 +147,28 @@ class Until:
     best: bool
     tolerance: float
 
-    def sampler(self, study: Study, settings: Settings) -> Sampler:
+    def sampler(self, study: Study, settings: Settings, metrics: Sequence[Metric]) -> Sampler:
         """Check the rule against a run that is about to begin, and make that run's sampler."""
         models, cases = list(study.models), study.cases
         start = self.start_race if self.best else self.start
-        monitor = start(
-            models,
-            len(cases),
-            settings.repetitions,
-            measures(study.metrics, self.value),
-            cases.values(),
-        )
-        return Sequential(monitor, self.value, models, list(cases), settings)
+        known = measures(study.metrics, self.value)
+        monitor = start(models, len(cases), settings.repetitions, known, cases.values())
+        # Numbers that have stayed between 0 and 1 so far need not do so, and a model that has
+        # been dropped by then gets no chance to show it.
+        pass_fail = self.best and known[self.value].scale is None
+        if pass_fail:
+            self._refuse_numbers(known[self.value], metrics)
+        return Sequential(monitor, self.value, models, list(cases), settings, pass_fail=pass_fail)
+
+    def _refuse_numbers(self, measure: Measure, metrics: Sequence[Metric]) -> None:
+        """Raise if it is known before any call that a metric with no scale gives numbers."""
+        if measure.threshold is not None:
+            raise ValueError(scale_needed(self.value, "it has a `threshold`"))
+        for metric in metrics:
+            returned = getattr(metric.fn, "__annotations__", {}).get("return")
+            kind = inspect.formatannotation(returned).strip("'").removesuffix(" | None")
+            if metric.name == self.value and kind in ("float", "int"):
+                raise ValueError(scale_needed(self.value, f"it is annotated `-> {kind}`"))
 
     def start_race(
         self,
@@ -369,7 +381,8 @@ class Sequential:
     """The sampler of a stopping rule: it launches the monitor's blocks, and feeds them to it.
 
     They are fed in the order of launch. The order of finishing can depend on the outcome, and
-    would bias the rule.
+    would bias the rule. A value that the rule can't take voids its verdicts and ends the run, once
+    the calls in flight, which are paid for, have been recorded.
     """
 
     adaptive = True
@@ -381,6 +394,8 @@ class Sequential:
         models: Sequence[str],
         cases: Sequence[str],
         settings: Settings,
+        *,
+        pass_fail: bool = False,
     ) -> None:
         self._monitor, self._measure, self._concurrency = monitor, measure, settings.concurrency
         # The same for the same study, so that a resumed run continues the same sequence.
@@ -389,30 +404,45 @@ class Sequential:
         self._block_of: dict[Key, _Block] = {}
         self._n_ahead = 0  # trials that have finished behind an unfinished block
         self._advanced = asyncio.Event()
+        self._pass_fail, self._no_verdicts = pass_fail, monitor.record()
+        self._n_running = 0
+        self._fault: ValueError | None = None
 
     async def next_trial(self) -> Key | None:
         # Wait while one slow trial holds up the verdict on many, which may not be needed.
         while self._is_far_ahead():
             self._advanced.clear()
             await self._advanced.wait()
-        return None if self.decided else next(self._keys, None)
+        key = None if self.decided or self._fault else next(self._keys, None)
+        if key is not None:
+            self._n_running += 1
+        return key
 
     def observe(self, key: Key, outcomes: Outcomes) -> None:
         self._block_of.pop(key).n_unfinished -= 1
+        self._n_running -= 1
         self._n_ahead += 1
         while self._blocks and not self._blocks[0].n_unfinished:
             keys = self._blocks.popleft().keys
             self._n_ahead -= len(keys)
             self._advanced.set()
-            if not self.decided:
-                self._monitor.observe(outcomes.values(self._measure, keys))
+            if not (self.decided or self._fault):
+                self._feed(keys, outcomes)
+        if self._fault and not self._n_running:
+            raise self._fault
 
     def record(self) -> dict[str, Any]:
-        return self._monitor.record()
+        return self._no_verdicts if self._fault else self._monitor.record()
 
     @property
     def decided(self) -> bool:
         return self._monitor.done
+
+    def _feed(self, keys: list[Key], outcomes: Outcomes) -> None:
+        try:
+            self._monitor.observe(outcomes.values(self._measure, keys, pass_fail=self._pass_fail))
+        except ValueError as error:
+            self._fault = error
 
     def _is_far_ahead(self) -> bool:
         return bool(self._blocks) and self._n_ahead > self._concurrency + len(self._blocks[0].keys)
