@@ -129,6 +129,28 @@ def test_known_failures_give_no_estimate_but_can_fail_a_gate():
     ]
 
 
+@pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")
+def test_the_frame_of_trials_and_its_csv_give_the_same_pass_rate(tmp_path):
+    results = judged(lambda n: n % 2, lambda n: n >= 80)
+    ef.export(results, tmp_path / "trials.csv")
+    columns = [*FIGURES, "n_missing", "bound_low", "bound_high"]
+    expected = ef.summary(results, "passed")[columns]
+    for trials in (results.trials, pd.read_csv(tmp_path / "trials.csv")):
+        pd.testing.assert_frame_equal(ef.summary(trials, "passed")[columns], expected)
+    for kept in (lambda t: t["query"].astype(int) < 40, lambda t: t["query"].astype(int) % 2 == 1):
+        found, expected = ef.summary(results.trials[kept], "passed"), results.filter(kept)
+        pd.testing.assert_frame_equal(found[columns], ef.summary(expected, "passed")[columns])
+
+
+def test_a_frame_sets_no_failure_aside_for_a_score_that_passes_lack_too():
+    trials = frame(a=[1] * 6 + [0] * 3 + [np.nan]).assign(repetition=0, status="ok")
+    trials = trials.assign(exact=trials["passed"].fillna(1), optional=np.nan)
+    assert ef.summary(trials, "passed")["estimate"][0] == pytest.approx(6 / 9)
+    # Nor one that has no score at all, as another tool may record a crash.
+    trials = trials.drop(columns="optional").assign(exact=[1] * 6 + [np.nan] * 4)
+    assert ef.summary(trials, "passed")["estimate"][0] == pytest.approx(6 / 9)
+
+
 def test_tight_scores_allow_for_a_crash():
     scores = np.random.default_rng(0).normal(0.9, 0.005, 20)
     assert ef.summary(frame("f1", a=scores))["ci_low"][0] < 0.95 * 0.9

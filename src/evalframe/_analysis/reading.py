@@ -11,6 +11,7 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Kind, Missing, Scale, check_scale, column, listed
 from evalframe._analysis.keys import Keys, read_clusters, read_keys, resolved
 from evalframe._analysis.lapses import with_lapses
+from evalframe._analysis.partly_scored import set_aside_in_frame
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.values import (
     cut_short_and_failed,
@@ -123,6 +124,9 @@ def read_samples(
         sample = sample_from(frame, series, keys, measure, notes, has_unrun=name in declared)
         if results is not None:
             sample = with_lapses(sample, results, frame, keys.kept)
+        elif name == "passed" and sample.set_aside is None:
+            rows = frame if keys.kept is None else frame[keys.kept]
+            sample = replace(sample, set_aside=set_aside_in_frame(rows, sample.rows.value))
         if clustered_by is not None:
             clusters = read_clusters(column(frame, clustered_by, "clustered_by"), keys)
             sample = replace(sample, clusters=clusters)

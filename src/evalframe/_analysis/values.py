@@ -65,7 +65,7 @@ def measured_columns(frame: pd.DataFrame, keys: Collection[Any]) -> list[Any]:
         for name in dict.fromkeys(frame.columns)
         if str(name).casefold() not in taken and not _LABEL.fullmatch(str(name))
     }
-    numeric = [name for name, cells in candidates.items() if _is_numeric(cells)]
+    numeric = [name for name, cells in candidates.items() if is_numeric(cells)]
     numeric = [name for name in numeric if not holds_unix_times(candidates[name])]
     has_score = not all(is_resource(candidates[name]) for name in numeric)
     worded = [spelled(frame, "passed")] if has_score else list(candidates)
@@ -100,7 +100,7 @@ def _is_verdicts(values: "pd.Series[Any]") -> bool:
     return bool(found := words(values)) and found <= WORDS.keys()
 
 
-def _is_numeric(values: "pd.Series[Any]") -> bool:
+def is_numeric(values: "pd.Series[Any]") -> bool:
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.dtype.categories.to_series()
         return types.infer_dtype(values) == "boolean"  # other categories are mostly labels

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from evalframe._analysis.partly_scored import thinned_crashes
 from evalframe._results.outcomes import FAILED, Outcome, as_seen, without_score
 from evalframe._store.figures import NONE, OK, SCORE_STATUSES, STATUSES, Columns, Figures
 from evalframe._store.rows import NOT_ASKED, MetricInfo, TrialRow
@@ -135,21 +136,11 @@ def _overall(some: Figures, infos: dict[str, MetricInfo], found: dict[str, Colum
 
 
 def set_aside(trials: Columns, found: dict[str, Columns], name: str) -> NDArray[np.bool_]:
-    """The failures that an estimate of this measure must leave out, to be unbiased.
-
-    Where a metric gives no score, a pass goes missing, while a trial that fails another metric
-    keeps its verdict. So only fully scored replies are a fair sample. A crash needs no score, so
-    each model's crashes are thinned out by the same share as its replies.
-    """
+    """The failures that an estimate of this measure must leave out: see `partly_scored`."""
     own = found[name]
     applies = own["status"] != NOT_APPLICABLE
     replied = (trials["status"] == OK) & applies
     is_open = replied & own.get("is_open", own["status"] >= _ERROR)
     aside = is_open & (own["status"] == _SCORED)
     crashed = np.isin(trials["status"], _FAILED) & (own["status"] == _SCORED)
-    for model in np.unique(trials["model"][is_open]) if crashed.any() else ():
-        its = trials["model"] == model
-        rows = np.flatnonzero(crashed & its)
-        due = np.arange(len(rows) + 1) * (is_open & its).sum() // (replied & its).sum()
-        aside[rows[np.diff(due) > 0]] = True
-    return np.asarray(aside)
+    return np.asarray(aside | thinned_crashes(trials["model"], crashed, replied, is_open))
