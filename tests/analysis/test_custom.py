@@ -84,7 +84,7 @@ def test_clusters_are_left_out_whole():
     trials = TRIALS.assign(passage=TRIALS["case"] // 4)
     found = ef.estimate(trials, study.cost_per_success, clustered_by="passage")
     same = ef.estimate(trials.drop(columns="case"), study.cost_per_success, case="passage")
-    assert only(found).n_cases == 10
+    assert only(found).n_cases == 40
     assert only(found).ci_high == pytest.approx(only(same).ci_high, rel=0.2)
 
 

@@ -101,7 +101,7 @@ def test_every_keyword_reaches_the_analysis(name, monkeypatch):
     given = {keyword: UNUSUAL[keyword] for keyword in keywords(ANALYSES[name])}
     value = [] if name in ("breaches", "workflow") else ["passed"]
     with pytest.raises(Reached) as reached:
-        CHARTS[name](trials.assign(topic="a", depth=1), *value, **given)
+        CHARTS[name](trials.assign(topic="a", depth=1, truth=True), *value, **given)
     if name == "recall":
         given["by"] = ["topic", "depth"]
     assert reached.value.args[0] == given

@@ -241,5 +241,5 @@ def test_trials_that_a_failed_judge_left_undecided_bound_the_panels_accuracy():
     row = found.table.query("judge == 'panel' and statistic == 'accuracy'").iloc[0]
     assert (row["estimate"], row["n_labels"]) == (1, 64)
     assert row["ci_low"] < 64 / 80
-    assert "panel: No score on 16 labelled items." in repr(found)
+    assert "No score on 16 labelled items." in repr(found)
     assert "16 labelled items" in found._repr_html_()

@@ -8,8 +8,9 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.reading import Data, frame_of, is_results
-from evalframe._analysis.tables import RowNotes, records_level, table
+from evalframe._analysis.reading import Data, frame_of, is_results, stop_caveats
+from evalframe._analysis.sample import caveats_by_group
+from evalframe._analysis.tables import records_level, table
 from evalframe._core import Trial
 from evalframe._core.evaluated import Recorded
 from evalframe._core.notes import Note
@@ -97,7 +98,7 @@ def availability(
     low, high = beta_limits(size, share, size * share * (1 - share), alpha)
 
     group = np.repeat(np.arange(len(keys.groups)), len(names))
-    notes = RowNotes(len(group), keys.notes)
+    notes = caveats_by_group((*stop_caveats(data), *keys.notes), keys.groups).take(group)
     notes.add(n_requests[group, 0] == 0, NO_REQUESTS)
     columns = {
         "outcome": np.tile(names, len(keys.groups)),

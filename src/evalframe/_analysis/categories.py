@@ -16,7 +16,9 @@ from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
 from evalframe._analysis.values import status_test
 from evalframe._core import limits, wording
 from evalframe._core.errors import check_choice
+from evalframe._core.notes import without
 from evalframe._stats import classification as stats
+from evalframe._stats import jackknife
 from evalframe._stats.cases import Codes, Floats, Mask, ratio, sums
 
 _AROUND = " \t\r\n.*\"'`"  # what a model puts around a label
@@ -38,7 +40,9 @@ class Answers:
 
     def weights(self, rows: Codes) -> Floats:
         """So that each case weighs the same, however often it ran."""
-        _, case, count = np.unique(self.trials.case[rows], return_inverse=True, return_counts=True)
+        _, case, count = np.unique(
+            self.trials.variant[rows], return_inverse=True, return_counts=True
+        )
         return np.asarray(1 / count[case])
 
 
@@ -183,7 +187,7 @@ def _classified(answers: Answers, group: int, bound: bool, alpha: float) -> pd.D
     value = low = high = np.full(2 + 3 * size, np.nan)
     if len(units):
         value = stats.measures(total)
-    if len(units) > 1 and not trials.stopped_early:
+    if len(units) > 1:
         low, high = stats.limits(unit, predicted, actual, weight, size, alpha)
     if bound and len(lost) and len(seen):
         shares, is_lost = answers.weights(rows), answers.missing[rows]
@@ -191,8 +195,9 @@ def _classified(answers: Answers, group: int, bound: bool, alpha: float) -> pd.D
         worst, best = stats.bounds(known, sums(answers.actual[lost], shares[is_lost], size))
         low, high = low - np.maximum(value - worst, 0), high + np.maximum(best - value, 0)
 
-    notes = RowNotes(len(value), trials.notes)
+    notes = trials.notes([group] * len(value))
     notes.add(not len(seen), wording.NO_VALUE)
+    notes.add(len(units) == 1, trials.needs_two)
     notes.add(bool(len(lost) and len(seen)), wording.MISSING_TRIALS, n=len(lost), total=len(rows))
     strays = int((predicted == stats.OTHER).sum())
     notes.add(strays > 0, wording.NO_CATEGORY, n=strays, total=len(seen))
@@ -204,11 +209,11 @@ def _classified(answers: Answers, group: int, bound: bool, alpha: float) -> pd.D
         "ci_low": np.minimum(low, value).clip(0, 1),
         "ci_high": np.maximum(high, value).clip(0, 1),
         "support": np.round([*[weight.sum()] * 2, *total.actual.repeat(3)]).astype(int),
-        "n_cases": len(units),
+        "n_cases": trials.n_cases(seen),
         "n_trials": len(seen),
         "n_missing": len(lost),
         "over": "cases",
-        "method": "jackknife with a pseudo-case",
+        "method": trials.method(jackknife.METHOD),
         "note": notes,
     }
     return table(trials.keys.take([group] * len(value)), columns)
@@ -279,7 +284,7 @@ def consistency(
 def _votes(answers: Answers) -> pd.DataFrame:
     """One row for each group and case."""
     trials, key = answers.trials, ["group", "case"]
-    rows = pd.DataFrame({"group": trials.group, "case": trials.case, "unit": trials.unit})
+    rows = pd.DataFrame({"group": trials.group, "case": trials.variant, "unit": trials.unit})
     rows = rows.assign(given=answers.given, seen=~answers.missing, has_actual=answers.actual >= 0)
     rows["right"] = answers.given == answers.actual
     cases = rows.groupby(key).agg(
@@ -312,17 +317,14 @@ def _mean(trials: TrialGroups, votes: pd.DataFrame, name: str, level: float) -> 
     )
     sizes = votes.groupby("group")[["asked", "seen"]].sum().to_numpy()
     lost = sizes[:, 0] - sizes[:, 1]
-    notes = RowNotes.of(
-        (*trials.notes, *(note for note in each if note.code != wording.MISSING_TRIALS.code))
-        for each in notes_of(found)
-    )
+    notes = trials.notes(found["group"].tolist())
+    notes.extend(RowNotes.of(without(each, wording.MISSING_TRIALS) for each in notes_of(found)))
     notes.add(lost > 0, wording.MISSING_TRIALS, n=lost, total=sizes[:, 0])
-    holds = np.nan if trials.stopped_early else 1
     columns = {
         "metric": name,
         "estimate": found["estimate"].to_numpy(),
-        "ci_low": found["ci_low"].to_numpy() * holds,
-        "ci_high": found["ci_high"].to_numpy() * holds,
+        "ci_low": found["ci_low"].to_numpy(),
+        "ci_high": found["ci_high"].to_numpy(),
         "n_cases": found["n_cases"].to_numpy(),
         "n_trials": sizes[:, 1],
         "n_missing": lost,

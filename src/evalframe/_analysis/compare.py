@@ -1,7 +1,6 @@
 """Differences between models, pair by pair."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Hashable
 from itertools import combinations
 from math import nan
 from typing import Any
@@ -12,15 +11,13 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, alpha_of
 from evalframe._analysis.comparisons import (
     Comparison,
-    check_label,
     check_models,
     comparisons_of,
-    read_models,
     without_unrun,
 )
 from evalframe._analysis.estimates import comparison_notes
-from evalframe._analysis.judges.comparisons import corrected_pairs
-from evalframe._analysis.judges.debias import Labelled, judged_value, read_labelled
+from evalframe._analysis.judges.comparisons import pair_of, read_models_and_labels
+from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import RowNotes, records_level, table
@@ -109,10 +106,10 @@ def compare(
     0     new     old       0.6  better
     """
     alpha = alpha_of(confidence_level)
-    check_label(label, clustered_by, missing)
-    sample = read_models(
+    sample, labelled = read_models_and_labels(
         data,
-        value if label is None else judged_value(data, value),
+        value,
+        label,
         model=model,
         by=by,
         case=case,
@@ -123,15 +120,12 @@ def compare(
         missing=missing,
     )
     check_models(sample, baseline)
-    if label is None:
-        sample = without_unrun(sample)
-        rows_for = partial(_scored_pairs, comparison_notes(sample))
-    else:
-        rows_for = partial(_labelled_pairs, read_labelled(data, sample, label))
+    sample = without_unrun(sample)
+    by_model = RowNotes(sample.n_groups) if labelled else comparison_notes(sample)
     rows = [
         row
         for each in comparisons_of(sample, over)
-        for row in _rows(each, baseline, alpha, rows_for)
+        for row in _rows(each, baseline, alpha, labelled, by_model)
     ]
     keys = sample.keys.iloc[[row.pop("group") for row in rows], :-1]
     columns = {name: [row[name] for row in rows] for name in rows[0]}
@@ -142,7 +136,8 @@ def _rows(
     comparison: Comparison,
     baseline: Hashable | None,
     alpha: float,
-    rows_for: Callable[..., list[dict[str, Any]]],
+    labelled: Labelled | None,
+    by_model: RowNotes,
 ) -> list[dict[str, Any]]:
     names, models = comparison.names, range(len(comparison.names))
     if baseline is None:
@@ -151,25 +146,8 @@ def _rows(
         indices = [(a, b) for a in models for b in models if names[b] == baseline and a != b]
     if not indices:
         return [_lone_row(comparison, index, baseline) for index in models]
-    return rows_for(comparison, indices, alpha)
 
-
-def _labelled_pairs(
-    trials: Labelled, comparison: Comparison, indices: list[tuple[int, int]], alpha: float
-) -> list[dict[str, Any]]:
-    pairs = zip(indices, corrected_pairs(trials, comparison, indices, alpha), strict=True)
-    return [
-        _lone_row(comparison, a, None)
-        | {"model_b": comparison.names[b], "verdict": _VERDICTS[side]}
-        | row
-        for (a, b), (side, row) in pairs
-    ]
-
-
-def _scored_pairs(
-    by_model: RowNotes, comparison: Comparison, indices: list[tuple[int, int]], alpha: float
-) -> list[dict[str, Any]]:
-    pairs = [Pair(comparison, a, b, alpha) for a, b in indices]
+    pairs = [pair_of(comparison, a, b, alpha, labelled) for a, b in indices]
     adjusted = holm(np.array([pair.p_value for pair in pairs], dtype=float))
     leads = np.array([comparison.sign * pair.observed.estimate for pair in pairs])
     sides = shown_sides(leads, adjusted, alpha).tolist()

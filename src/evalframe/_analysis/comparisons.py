@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, check_over, column, listed
-from evalframe._analysis.keys import read_keys, resolved
+from evalframe._analysis.keys import check_same_clusters, read_keys, resolved
 from evalframe._analysis.reading import (
     Data,
     frame_of,
@@ -188,12 +188,8 @@ class Comparison:
     def _clusters(self) -> tuple[Codes, Codes]:
         cases = np.concatenate([each.case for each in self.members])
         every = np.concatenate([each.cluster for each in self.members if each.cluster is not None])
-        known, first, position = np.unique(cases, return_index=True, return_inverse=True)
-        if (every[first][position] != every).any():
-            raise ValueError(
-                "`clustered_by` puts one case in different clusters for different models. Name a "
-                "column that describes the case, such as its passage."
-            )
+        check_same_clusters(cases, every)
+        known, first = np.unique(cases, return_index=True)
         return known, every[first]
 
     def kind(self, members: Sequence[ModelCases]) -> str:
@@ -325,15 +321,6 @@ def comparisons_of(sample: Sample, over: Over) -> list[Comparison]:
             ends = [lowest[group] for group in groups], [highest[group] for group in groups]
             found.append(Comparison(sample, groups, own, members, ends, fixed, notes))
     return found
-
-
-def check_label(label: str | None, clustered_by: str | None, missing: Missing) -> None:
-    """Raise for the options that rates corrected by labels don't have."""
-    if label is not None and (clustered_by is not None or missing != "bound"):
-        raise ValueError(
-            f"`label` can't be combined with `clustered_by` or `missing`, got {clustered_by!r} "
-            f"and {missing!r}. For clusters, pass their column as `case`."
-        )
 
 
 def check_models(sample: Sample, baseline: Hashable | None) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_numeric_dtype
 
 from evalframe._analysis.arguments import By, Rng, Scale, alpha_of, check_scale
+from evalframe._analysis.keys import check_same_clusters
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
@@ -45,7 +46,9 @@ def estimate(
 
     It leaves out each case in turn, and adds made-up cases that mix the columns of real ones, so
     `statistic` is called up to 430 times for each model. That fails for a statistic that jumps,
-    such as a median or a maximum, which gets no interval: use `quantiles` for those.
+    such as a median or a maximum, which gets no interval: use `quantiles` for those. The
+    made-up cases lie within the values seen, so where a few rare cases make up most of a cost, a
+    sample of 20 often lacks them and its interval is too narrow.
 
     Parameters
     ----------
@@ -102,7 +105,10 @@ def estimate(
         groups = _pairs(trials.keys, baseline)
         labels["baseline"] = [baseline] * len(groups)
         ends = (ends[0] - ends[1], ends[1] - ends[0])
+    firsts = [each[0] for each in groups]
     rows = [_estimate(trials, each, statistic, alpha, draws) for each in groups]
+    notes = trials.notes(firsts)
+    notes.extend(RowNotes.of(row.notes for row in rows))
     value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).reshape(-1, 3).T
     columns = {
         "estimate": value,
@@ -112,10 +118,10 @@ def estimate(
         "n_trials": [row.n_trials for row in rows],
         "n_missing": [row.n_missing for row in rows],
         "over": "cases",
-        "method": "jackknife with a pseudo-case",
-        "note": RowNotes.of((*trials.notes, *row.notes) for row in rows),
+        "method": trials.method(jackknife.METHOD),
+        "note": notes,
     }
-    return table(trials.keys.take([each[0] for each in groups]), labels | columns)
+    return table(trials.keys.take(firsts), labels | columns)
 
 
 def _pairs(keys: pd.DataFrame, baseline: Hashable) -> list[list[int]]:
@@ -163,13 +169,15 @@ def _estimate(
     positions = [trials.rows_of(group) for group in groups]
     n_missing = sum(int(trials.missing[each].sum()) for each in positions)
     answered = [each[~trials.missing[each]] for each in positions]
-    shared = np.intersect1d(trials.case[answered[0]], trials.case[answered[-1]])
-    kept = [each[np.isin(trials.case[each], shared)] for each in answered]
-    units = np.unique(trials.unit[kept[0]])
-    row = _Row(len(units), sum(map(len, kept)), n_missing)
+    shared = np.intersect1d(trials.variant[answered[0]], trials.variant[answered[-1]])
+    kept = [each[np.isin(trials.variant[each], shared)] for each in answered]
+    both = np.concatenate(kept)
+    units = np.unique(trials.unit[both])
+    row = _Row(trials.n_cases(both), len(both), n_missing)
+    check_same_clusters(trials.case[both], trials.unit[both])
     if n_missing:
         row.notes.append(wording.MISSING_TRIALS(n=n_missing, total=sum(map(len, positions))))
-    unpaired = len(np.unique(trials.case[np.concatenate(positions)])) - len(shared)
+    unpaired = len(np.unique(trials.variant[np.concatenate(positions)])) - len(shared)
     if unpaired and len(groups) > 1:
         row.notes.append(wording.UNPAIRED_CASES(n=unpaired))
     if not len(units):
@@ -181,10 +189,8 @@ def _estimate(
     signs = np.array([1, -1][: len(sides)])
     row.value = float(signs @ [side.value for side in sides])
     n = len(units)
-    if trials.stopped_early:
-        return row
     if n < 2 or not np.isfinite(row.value):
-        row.notes.append(wording.STATISTIC_UNDEFINED)
+        row.notes.append(trials.needs_two if n < 2 else wording.STATISTIC_UNDEFINED)
         return row
 
     part = np.arange(n) if n <= _MOST_LEFT_OUT_SINGLY else rng.permutation(n) % _GROUPS

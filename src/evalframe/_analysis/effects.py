@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import Scale, alpha_of, listed
 from evalframe._analysis.keys import resolved
-from evalframe._analysis.reading import Data, frame_of, is_results, read_sample, stop_caveats
+from evalframe._analysis.reading import Data, frame_of, is_results, read_sample
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import limits, wording
@@ -118,7 +118,7 @@ def effects(
         highest = factorial.limits(most @ plus + least @ minus, step, reach, each_alpha)[1]
         low, high = np.minimum(low, lowest), np.maximum(high, highest)
     low, high = np.minimum(low, estimate), np.maximum(high, estimate)
-    if stop_caveats(data) or sample.n_censored[groups].any():
+    if sample.n_censored[groups].any():
         low = high = estimate * np.nan
 
     notes = RowNotes(len(estimate), sample.caveats)

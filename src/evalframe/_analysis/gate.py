@@ -16,11 +16,12 @@ from evalframe._analysis.comparisons import (
     check_models,
     common,
     comparisons_of,
-    read_models,
     with_every_group,
 )
 from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
-from evalframe._analysis.pairs import Pair
+from evalframe._analysis.judges.comparisons import pair_of, read_models_and_labels
+from evalframe._analysis.judges.debias import judged_value, read_labelled
+from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.reading import Data, frame_of, read_sample
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import RowNotes, records_level, table
@@ -45,6 +46,7 @@ def gate(
     q: float | None = None,
     baseline: Hashable | Data | None = None,
     margin: float = 0,
+    label: str | None = None,
     by: By = "model",
     case: str | None = "case",
     over: Over = None,
@@ -78,6 +80,9 @@ def gate(
         first. Or it is an earlier run, as `Results` or a frame: each model is then held to its
         namesake, or to that run's only model. A trial that both runs hold is no evidence, so a
         run that reused them all is inconclusive.
+    label
+        Gate the rate that labels imply, as in `debias` and `compare`. It takes no `q`, and no
+        earlier run as the baseline.
     by, case, over, scale, kind, higher_is_better
         As in `summary`.
     method
@@ -120,6 +125,11 @@ def gate(
     check_choice("method", method, ("auto", "strict"))
     baseline = as_pandas(baseline)
     check_requirement(at_least, at_most, q, baseline, margin)
+    if label is not None and (q is not None or isinstance(baseline, pd.DataFrame | Evaluated)):
+        raise ValueError(
+            f"`label` is {label!r}, and labels correct the mean of one run. Leave out `q`, and "
+            "give a limit or the name of a model as the baseline."
+        )
     statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
     reading: dict[str, Any] = {
         "case": case,
@@ -129,7 +139,14 @@ def gate(
         "clustered_by": clustered_by,
         "missing": missing,
     }
-    if baseline is None:
+    if baseline is None and label is not None:
+        sample = read_sample(data, judged_value(data, value), by=by, **reading)
+        trials = read_labelled(data, with_every_group(sample, data), label)
+        sample = _assuming_nothing(trials.sample)
+        _check_within(sample, at_least=at_least, at_most=at_most)
+        keys = sample.keys
+        found, notes = _corrected_level(replace(trials, sample=sample), over, alpha)
+    elif baseline is None:
         sample = _assuming_nothing(
             with_every_group(read_sample(data, value, by=by, **reading), data)
         )
@@ -146,11 +163,16 @@ def gate(
             names = listed(by) or ["model"]
             model = next((name for name in names if str(name).casefold() == "model"), names[0])
             others = [name for name in names if name != model]
-            sample = read_models(data, value, model=model, by=others, **reading)
+            sample, labelled = read_models_and_labels(
+                data, value, label, model=model, by=others, **reading
+            )
             check_models(sample, baseline)
             sample, rival = _for_margin(sample, margin, strict), repr(baseline)
+            labelled = labelled and replace(labelled, sample=sample)
             by_group = {
-                comparison.groups[index]: _against(comparison, index, baseline, q, alpha, strict)
+                comparison.groups[index]: _against(
+                    comparison, index, baseline, q, alpha, strict, labelled
+                )
                 for comparison in comparisons_of(sample, over)
                 for index, name in enumerate(comparison.names)
                 if name != baseline
@@ -222,6 +244,20 @@ def _level(
     return pd.DataFrame(columns), found.notes
 
 
+def _corrected_level(trials: Labelled, over: Over, alpha: float) -> tuple[pd.DataFrame, RowNotes]:
+    """As `_level`, for the rates that labels imply."""
+    found, (_, seen_low, seen_high) = trials.estimate(over, alpha), trials.figures(over, alpha)
+    columns = found.columns(
+        **trials.sample.sizes(),
+        bound_low=trials.figures(over, alpha, -1)[0],
+        bound_high=trials.figures(over, alpha, 1)[0],
+        seen_low=seen_low,
+        seen_high=seen_high,
+    )
+    del columns["note"]
+    return pd.DataFrame(columns), found.notes
+
+
 def _assuming_nothing(sample: Sample) -> Sample:
     """For a gate, a trial not yet run is missing too, and a missing time may be any length."""
     rule: Any = "ignore" if sample.missing_rule == "ignore" else "strict"
@@ -270,6 +306,7 @@ def _against(
     q: float | None,
     alpha: float,
     strict: bool,
+    labelled: Labelled | None = None,
 ) -> dict[str, Any]:
     """One model's mean or quantile, less the baseline's."""
     row: dict[str, Any] = dict.fromkeys(_LIMITS[:3], nan)
@@ -277,7 +314,7 @@ def _against(
     row |= {"over": comparison.over, "method": "none", "note": [wording.NO_BASELINE]}
     if baseline not in comparison.names:
         return row
-    pair = Pair(comparison, index, comparison.names.index(baseline), alpha)
+    pair = pair_of(comparison, index, comparison.names.index(baseline), alpha, labelled)
     seen, down, up = pair.observed, pair.pushed(-1), pair.pushed(1)
     limits = [*pair.difference[:3], down.estimate, up.estimate, seen.low, seen.high]
     caveats = pair.caveats if q is None else without(comparison.caveats, wording.STOPPED_EARLY)

@@ -167,6 +167,17 @@ def read_clusters(labels: "pd.Series[Any]", keys: Keys) -> Codes:
     return codes
 
 
+def check_same_clusters(case: Codes, cluster: Codes) -> None:
+    """Raise unless a case has one cluster throughout the rows of models that are compared."""
+    of_case = np.empty(case.max(initial=0) + 1, dtype=np.intp)
+    of_case[case] = cluster
+    if (of_case[case] != cluster).any():
+        raise ValueError(
+            "`clustered_by` puts one case in different clusters for different models. Name a "
+            "column that describes the case, such as its passage."
+        )
+
+
 def _is(argument: object, default: str) -> bool:
     return isinstance(argument, str) and argument == default
 

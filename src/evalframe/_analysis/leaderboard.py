@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale, alpha_of, column
-from evalframe._analysis.comparisons import read_models, without_unrun
+from evalframe._analysis.comparisons import without_unrun
 from evalframe._analysis.estimates import quantiles_of
+from evalframe._analysis.judges.comparisons import read_models_and_labels
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.rank import ranking
 from evalframe._analysis.reading import (
@@ -43,6 +44,7 @@ def leaderboard(
     *,
     weights: Mapping[str, float] | None = None,
     k: int | None = None,
+    label: str | None = None,
     latency: str = "latency_s",
     ttft: str = "ttft_s",
     cost: str = "cost_usd",
@@ -71,8 +73,13 @@ def leaderboard(
         ``"latency_p90_s"`` and ``"ttft_p90_s"``. The score is a weighted geometric mean, with
         times and costs inverted: at equal weights, half the cost makes up for half the quality.
         It rests on a model's own trials alone, so adding a model never reorders the others.
+        Missing scores count at their worst, a time or cost under 0.000001 counts as that, and an
+        unknown one leaves no score.
     k
         The number of runs in ``pass_all``. By default, as many as every model has.
+    label
+        Rank by the rates that labels imply, as in `rank`. ``pass_all`` and ``selected_estimate``
+        are then missing.
     latency, ttft, cost
         The columns that hold these, in seconds and US dollars. The defaults may be absent.
     model, case, by, over, scale, kind, higher_is_better, confidence_level, rng
@@ -87,7 +94,9 @@ def leaderboard(
         often no one), ``pass_all`` (pass^k), ``k``, ``latency_p90_s``, ``ttft_p90_s``,
         ``cost_usd`` (per trial) and ``pareto``. That is False if another model's estimates of
         quality, cost and P90 latency are all as good and one is better, and missing where it
-        hangs on something unknown.
+        hangs on something unknown. ``cost_usd`` is missing if over a tenth of the trials lack it.
+        ``pass_all`` is missing if over a tenth of the cases lack `k` trials, or if leaving those
+        out would put it above the pass rate.
 
         The leader of many has usually been lucky too. ``selected_estimate`` is its score without
         that luck, by picking on bootstrap samples of the cases and scoring on those left out, and
@@ -116,9 +125,10 @@ def leaderboard(
     """
     alpha, frame = alpha_of(confidence_level), frame_of(data)
     k = None if k is None else whole_number("k", k)
-    quality = read_models(
+    quality, labelled = read_models_and_labels(
         data,
         value,
+        label,
         model=model,
         by=by,
         case=case,
@@ -129,7 +139,9 @@ def leaderboard(
         missing=missing,
     )
     quality = without_unrun(quality)
-    ranked, comparison = ranking(quality, over, alpha, rng)
+    ranked, comparison = ranking(quality, labelled, over, alpha, rng)
+    if labelled:
+        quality = without_unrun(labelled.at_rates(over))
     beside = _Columns(ranked[list(quality.keys.columns)], RowNotes.of(notes_of(ranked)))
     del ranked["note"]
 
@@ -159,7 +171,9 @@ def leaderboard(
     p90s = {name: beside.p90(sample) for name, sample in times.items()}
     costs = beside.mean_cost(read(cost, "cost", "cost_usd"))
     passes: Sample | None = quality
-    if not _is_pass_fail(quality):
+    if labelled:
+        passes = None
+    elif not _is_pass_fail(quality):
         misleads = refusing_pass_rate(measures_of(data))
         passes = None if misleads else read("passed", "value", "passed")
     merit = ranked["estimate"].to_numpy() * (1 if quality.higher_is_better else -1)
@@ -176,9 +190,10 @@ def leaderboard(
         "pareto": pareto(np.stack(axes, axis=1)[:, measured], comparison),
     }
     leads = ranked["rank"].eq(1).fillna(False).to_numpy(dtype=bool)
-    if stopped_on_outcomes(data):
+    if labelled or stopped_on_outcomes(data):
         further |= dict.fromkeys(_SELECTED, beside.unknown)
-        beside.notes.add(leads, wording.SELECTED_AFTER_STOP)
+        why = wording.SELECTED_WITH_LABELS if labelled else wording.SELECTED_AFTER_STOP
+        beside.notes.add(leads, why)
     else:
         further |= beside.selected(quality, ranked["estimate"].to_numpy(), leads, over, alpha, rng)
     has_winner = np.bincount(comparison, further["winner"])[comparison] > 0

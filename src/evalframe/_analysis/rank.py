@@ -1,6 +1,7 @@
 """Ranks, with the ranges that the data leaves open."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from math import isfinite
 
@@ -10,16 +11,18 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale, alpha_of
 from evalframe._analysis.comparisons import (
     Comparison,
-    check_label,
     common,
     comparisons_of,
-    read_models,
     without_unrun,
 )
 from evalframe._analysis.estimates import comparison_notes, estimate_table, for_comparison, mean_of
-from evalframe._analysis.judges.comparisons import corrected_ranking
-from evalframe._analysis.judges.debias import judged_value, read_labelled
-from evalframe._analysis.pairs import Pair, missing_range
+from evalframe._analysis.judges.comparisons import (
+    corrected_chance_of_best,
+    pair_of,
+    read_models_and_labels,
+)
+from evalframe._analysis.judges.labelled import Labelled
+from evalframe._analysis.pairs import missing_range
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import RowNotes, records_level, reorder
@@ -102,10 +105,10 @@ def rank(
     2     c     0.250     3         3          3
     """
     alpha = alpha_of(confidence_level)
-    check_label(label, clustered_by, missing)
-    sample = read_models(
+    sample, labelled = read_models_and_labels(
         data,
-        value if label is None else judged_value(data, value),
+        value,
+        label,
         model=model,
         by=by,
         case=case,
@@ -115,40 +118,42 @@ def rank(
         clustered_by=clustered_by,
         missing=missing,
     )
-    if label is not None:
-        trials = read_labelled(data, sample, label)
-        found = corrected_ranking(trials, comparisons_of(sample, over), alpha, rng)
-        if sample.stopped.any():  # no test of corrected rates holds then
-            found[["rank_low", "rank_high", "p_best"]] = (
-                1,
-                sample.keys.iloc[:, -1].nunique(),
-                np.nan,
-            )
-        return found
-    return ranking(without_unrun(sample), over, alpha, rng)[0]
+    return ranking(without_unrun(sample), labelled, over, alpha, rng)[0]
 
 
-def ranking(sample: Sample, over: Over, alpha: float, rng: Rng) -> tuple[pd.DataFrame, Codes]:
+def ranking(
+    sample: Sample, labelled: Labelled | None, over: Over, alpha: float, rng: Rng
+) -> tuple[pd.DataFrame, Codes]:
     """The table of `rank`, and the number of each row's comparison."""
     found = comparisons_of(sample, over)
-    mean = mean_of(sample, over if any(each.fixed for each in found) else "cases", alpha)
+    over = over if any(each.fixed for each in found) else "cases"
+    if labelled:
+        mean, sizes = labelled.estimate(over, alpha), labelled.columns(over)
+        by_model = RowNotes(sample.n_groups)
+    else:
+        mean, sizes = mean_of(sample, over, alpha), sample.sizes()
+        by_model = comparison_notes(sample)
     places, notes = np.full((4, sample.n_groups), np.nan), RowNotes(sample.n_groups)
-    draws, order, by_model = np.random.default_rng(rng), [], comparison_notes(sample)
+    draws, order = np.random.default_rng(rng), []
     for comparison in found:
         groups = comparison.groups
         merit = comparison.sign * mean.value[groups]
-        ranked = np.flatnonzero(np.isfinite(merit)).tolist() or list(range(len(groups)))
-        tried = comparison.cases_of(ranked)
-        cases = common([comparison.members[index].scored for index in ranked])
-        places[:3, groups] = _places(comparison, merit, alpha)
-        if len(cases) and not comparison.stopped:
-            places[3, groups] = _chance_of_best(comparison, merit, tried, cases, draws)
+        # Best first, so that a seeded result does not depend on what the models are called.
+        ranked = np.argsort(-merit, kind="stable")[: np.isfinite(merit).sum()].tolist()
+        models = ranked or list(range(len(groups)))
+        tried = comparison.cases_of(models)
+        cases = common([comparison.members[index].scored for index in models])
+        places[:3, groups] = _places(comparison, labelled, merit, alpha)
+        if ranked and len(cases) and not comparison.stopped:
+            chance = partial(corrected_chance_of_best, labelled) if labelled else _chance_of_best
+            places[3, groups[ranked]] = chance(comparison, ranked, tried, cases, draws)
         order.append(groups[np.argsort(places[0, groups], kind="stable")])
         for index, group in enumerate(groups.tolist()):
             own = comparison.caveats
-            if isfinite(merit[index]):
+            if comparison.members[index].n_runs:
                 own = (*map(for_comparison, mean.notes.rows[group]), *by_model.rows[group])
-            notes.rows[group] = (*own, *_notes(comparison, index, tried, cases, places[3, group]))
+            on_rank = _notes(comparison, index, ranked, tried, cases, places[3, group])
+            notes.rows[group] = (*own, *on_rank)
 
     rows = estimate_table(
         sample,
@@ -157,20 +162,20 @@ def ranking(sample: Sample, over: Over, alpha: float, rng: Rng) -> tuple[pd.Data
         rank_low=pd.Series(places[1], dtype="Int64"),
         rank_high=pd.Series(places[2], dtype="Int64"),
         p_best=places[3],
-        n_cases=sample.cases.n,
-        n_trials=sample.cases.runs,
-        n_missing=sample.n_missing,
+        **sizes,
     )
     numbers = np.repeat(np.arange(len(order)), list(map(len, order)))
     return reorder(rows, np.concatenate(order)), numbers
 
 
-def _places(comparison: Comparison, merit: Floats, alpha: float) -> Floats:
+def _places(
+    comparison: Comparison, labelled: Labelled | None, merit: Floats, alpha: float
+) -> Floats:
     """Each model's rank, and the two ends of its range."""
     leads, p_values = np.full((2, len(merit) * (len(merit) - 1) // 2), np.nan)
     for i, (a, b) in enumerate(combinations(range(len(merit)), 2)):
         if isfinite(merit[a]) and isfinite(merit[b]):
-            pair = Pair(comparison, a, b, alpha)
+            pair = pair_of(comparison, a, b, alpha, labelled)
             leads[i], p_values[i] = comparison.sign * pair.observed.estimate, pair.p_value
     low, high = ranks.rank_ranges(len(merit), leads, p_values, alpha)
     point = ranks.point_ranks(merit)
@@ -178,16 +183,14 @@ def _places(comparison: Comparison, merit: Floats, alpha: float) -> Floats:
 
 
 def _chance_of_best(
-    comparison: Comparison, merit: Floats, tried: Codes, cases: Codes, rng: np.random.Generator
+    comparison: Comparison, order: list[int], tried: Codes, cases: Codes, rng: np.random.Generator
 ) -> Floats:
-    """NaN for all where a timeout or a missing value could be arbitrarily large."""
-    chance = np.full(len(merit), np.nan)
-    # Best first, so that a seeded result does not depend on what the models are called.
-    order = np.argsort(-merit, kind="stable")[: np.isfinite(merit).sum()].tolist()
+    """For the models in `order`. NaN where a timeout or a missing value could be any size."""
+    unknown = np.full(len(order), np.nan)
     members = [comparison.members[index].on(cases) for index in order]
     shifts = np.array([_shift(comparison, index, tried, cases) for index in order])
     if not np.isfinite(shifts).all():
-        return chance
+        return unknown
     kind, size = comparison.kind(members), (ranks.DRAWS, len(members))
     means = comparison.sign * np.array([each.mean for each in members])
     if comparison.independent or (
@@ -202,12 +205,11 @@ def _chance_of_best(
         if comparison.clustered:
             means, reach = ranks.by_cluster(means, reach, comparison.clusters_of(cases))
             if means.shape[1] < 2:
-                return chance
+                return unknown
         draws = ranks.paired_draws(means, reach, rng)
     if shifts.any():
         draws += comparison.sign * rng.uniform(shifts[:, 0], shifts[:, 1], size)
-    chance[order] = ranks.share_of_wins(draws)
-    return chance
+    return ranks.share_of_wins(draws)
 
 
 def _shift(comparison: Comparison, index: int, tried: Codes, cases: Codes) -> list[float]:
@@ -228,17 +230,17 @@ def _shift(comparison: Comparison, index: int, tried: Codes, cases: Codes) -> li
 
 
 def _notes(
-    comparison: Comparison, index: int, tried: Codes, cases: Codes, p_best: float
+    comparison: Comparison, index: int, ranked: list[int], tried: Codes, cases: Codes, p_best: float
 ) -> list[Note]:
     member, notes = comparison.members[index], []
-    if not member.n_runs:
-        return [wording.NO_RANK]
+    if index not in ranked:
+        return [] if member.n_runs else [wording.NO_RANK]  # its own notes say that it has no label
     lost = len(tried) - len(common([tried, member.case])) if comparison.bounds_missing else 0
     if lost:
         notes.append(wording.RANK_ALLOWS_FOR_CASES(n=lost))
     elif lacking := max(len(each.case) for each in comparison.members) - len(member.case):
         notes.append(wording.OTHER_CASES(n=lacking))
-    if not all(each.n_runs for each in comparison.members):
+    if len(ranked) < len(comparison.members):
         notes.append(wording.UNRANKED_RIVAL)
     if member.n_missing and comparison.bounds_missing:
         notes.append(wording.RANK_ALLOWS_FOR_MISSING(n=member.n_missing))

@@ -36,6 +36,20 @@ def allowing_for_stop(notes: Iterable[Note]) -> tuple[Note, ...]:
     return tuple(wording.ALLOWS_FOR_STOP if note.code == stop else note for note in notes)
 
 
+def stopped_groups(caveats: Iterable[Note], keys: pd.DataFrame) -> Mask:
+    """For each group in `keys`, whether the data itself chose how many trials it has."""
+    stop = find(caveats, wording.STOPPED_EARLY)
+    if stop and stop.parameters["runs"] and "run" in keys:
+        return keys["run"].isin(stop.parameters["runs"]).to_numpy(dtype=bool)
+    return np.full(len(keys), stop is not None)
+
+
+def caveats_by_group(caveats: tuple[Note, ...], keys: pd.DataFrame) -> RowNotes:
+    """The caveats for each group in `keys`. That of an early stop takes its interval away."""
+    unstopped, stopped = without(caveats, wording.STOPPED_EARLY), stopped_groups(caveats, keys)
+    return RowNotes.of(caveats if each else unstopped for each in stopped.tolist())
+
+
 @dataclass(frozen=True)
 class Sample:
     """One measure of every trial. Properties give one entry per group unless they say otherwise.
@@ -175,10 +189,7 @@ class Sample:
     @cached_property
     def stopped(self) -> Mask:
         """Whether the data itself chose how many trials the group has."""
-        stop = find(self.caveats, wording.STOPPED_EARLY)
-        if stop and stop.parameters["runs"] and "run" in self.keys:
-            return self.keys["run"].isin(stop.parameters["runs"]).to_numpy(dtype=bool)
-        return np.full(self.n_groups, stop is not None)
+        return stopped_groups(self.caveats, self.keys)
 
     @cached_property
     def stopped_by_rounds(self) -> Mask:
@@ -305,8 +316,7 @@ class Sample:
 
     def group_notes(self) -> RowNotes:
         """A fresh set of notes, with what holds for each group whatever its values."""
-        unstopped = without(self.caveats, wording.STOPPED_EARLY)
-        notes = RowNotes.of(self.caveats if each else unstopped for each in self.stopped.tolist())
+        notes = caveats_by_group(self.caveats, self.keys)
         notes.add(self._unlabelled, wording.NO_GROUP_LABEL)
         return notes
 

@@ -131,6 +131,8 @@ def _without_invalid_limits(found: AnalysisTable) -> AnalysisTable:
             found[name] = found[name].mask(rows)
         if "verdict" in found.columns:
             found.loc[rows, "verdict"] = "inconclusive"
+        if "method" in found.columns:
+            found.loc[rows, "method"] = "none"
     return found
 
 

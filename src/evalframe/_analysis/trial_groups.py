@@ -1,5 +1,6 @@
 """Whole trials by group and case, for the analyses that read more than one number of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, column
-from evalframe._analysis.keys import factorise, read_keys, resolved
+from evalframe._analysis.keys import read_clusters, read_keys
 from evalframe._analysis.reading import Data, frame_of, is_results, rows_of, stop_caveats, unit_of
+from evalframe._analysis.sample import caveats_by_group
+from evalframe._analysis.tables import RowNotes
 from evalframe._analysis.values import status_test
+from evalframe._core import wording
 from evalframe._core.notes import Note
 from evalframe._stats.cases import Codes, Mask
 
@@ -21,16 +25,33 @@ class TrialGroups:
     frame: pd.DataFrame
     keys: pd.DataFrame  # one row per group, with the `by` columns
     group: Codes
-    case: Codes
+    variant: Codes  # the case as it was run
+    case: Codes  # as in a `Sample`, where the variants of one count as one
     unit: Codes  # what was sampled: the case, or its cluster
     missing: Mask  # lost to an outage, or not yet run
     id_columns: tuple[Any, ...]  # those that name the case and the cluster
-    notes: tuple[Note, ...]
-    stopped_early: bool  # the sample's size depends on its values, so no usual interval holds
+    caveats: tuple[Note, ...]
     clustered: bool  # `unit` is the user's cluster, within which each case keeps its weight
 
     def rows_of(self, group: int) -> Codes:
         return np.flatnonzero(self.group == group)
+
+    def n_cases(self, rows: Codes) -> int:
+        return len(np.unique(self.case[rows]))
+
+    def notes(self, groups: Sequence[int]) -> RowNotes:
+        """A fresh set of notes, with a row for each of these groups."""
+        return caveats_by_group(self.caveats, self.keys.take(groups))
+
+    @property
+    def needs_two(self) -> Note:
+        """Why a single `unit` gets no interval."""
+        if self.clustered:
+            return wording.NEEDS_TWO_CLUSTERS
+        return wording.INTERVAL_NEEDS_TWO(unit="case")
+
+    def method(self, name: str) -> str:
+        return f"{name}, clustered" if self.clustered else name
 
 
 def read_trial_groups(
@@ -38,29 +59,22 @@ def read_trial_groups(
 ) -> TrialGroups:
     frame = rows_of(data, "latency_s") if is_results(data) else frame_of(data)
     keys = read_keys(frame, by, case, given_order=is_results(data), unit=unit_of(data))
-    frame = frame if keys.kept is None else frame[keys.kept]
-    cases = keys.variants.code if keys.variants else keys.case
-    unit = keys.case
-    named = [] if keys.cases is None else [keys.cases.name]
+    unit, named = keys.case, [] if keys.cases is None else [keys.cases.name]
     if keys.variants:
         named.append(keys.variants.labels.name)
     if clustered_by is not None:
-        clusters = column(frame, resolved(frame, clustered_by), "clustered_by")
-        unit, labels = factorise(clusters, sort=False)
-        unit = np.where(unit < 0, len(labels) + cases, unit)  # a case of no cluster stands alone
-        named.append(clusters.name)
-    missing = status_test(frame, "unavailable" if is_results(data) else "ok")("unavailable")
-    stops = stop_caveats(data)
-    notes = (*stops, *keys.notes)
+        unit = read_clusters(column(frame, clustered_by, "clustered_by"), keys)
+        named.append(clustered_by)
+    frame = frame if keys.kept is None else frame[keys.kept]
     return TrialGroups(
-        frame,
-        keys.groups,
-        keys.group,
-        cases,
-        unit,
-        missing,
-        tuple(named),
-        notes,
-        bool(stops),
-        clustered_by is not None,
+        frame=frame,
+        keys=keys.groups,
+        group=keys.group,
+        variant=keys.variants.code if keys.variants else keys.case,
+        case=keys.case,
+        unit=unit,
+        missing=status_test(frame, "unavailable" if is_results(data) else "ok")("unavailable"),
+        id_columns=tuple(named),
+        caveats=(*stop_caveats(data), *keys.notes),
+        clustered=clustered_by is not None,
     )

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evalframe._analysis.compare import compare
+from evalframe._analysis.reading import stop_caveats
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import keep_notes, notes_of, with_notes
 from evalframe._api.load import load
 from evalframe._api.run import StrPath
 from evalframe._core import RunStopped, StoreError, Trial, limits, near_matches
 from evalframe._core.errors import whole_number
+from evalframe._core.notes import Note
 from evalframe._core.score import SKIPPED
 from evalframe._core.wording import ONLY_OPEN_VOTES
 from evalframe._engine.execute import score_study
@@ -56,8 +58,15 @@ class _Pair(NamedTuple):
 class Pairwise:
     """The votes of `pairwise`, each judge's single judgments, and its position bias."""
 
-    def __init__(self, pairs: list[_Pair], case_columns: pd.DataFrame, judged: Results) -> None:
+    def __init__(
+        self,
+        pairs: list[_Pair],
+        case_columns: pd.DataFrame,
+        judged: Results,
+        caveats: Sequence[Note],
+    ) -> None:
         self._pairs, self._case_columns, self._judged = pairs, case_columns, judged
+        self._caveats = caveats  # of the run whose replies are judged
 
     @cached_property
     def votes(self) -> pd.DataFrame:
@@ -190,7 +199,7 @@ class Pairwise:
             (ONLY_OPEN_VOTES, *own) if judge in ever_skipped else own
             for judge, own in zip(table["judge"], notes_of(table), strict=True)
         ]
-        return with_notes(table, notes)
+        return with_notes(table, ((*self._caveats, *own) for own in notes))
 
     def __repr__(self) -> str:
         statuses = self.votes["status"].value_counts()
@@ -294,7 +303,10 @@ def pairwise(
     if repetitions is not None:
         repetitions = whole_number("repetitions", repetitions)
     metric = preference(as_panel(judge), criteria)
-    study = _study(data)
+    if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
+        data = load(data)
+    study = data._study if isinstance(data, Results) else study_of(*as_responses(data))
+    caveats = stop_caveats(data) if isinstance(data, Results) else []
     pairs, trials = _pairs(study, _model_pairs(list(study.models), models, baseline), repetitions)
     case_columns = pd.DataFrame(
         [case.columns for case in study.cases.values()], index=list(study.cases)
@@ -307,15 +319,9 @@ def pairwise(
             score_study(study_of(cases, trials), [metric], settings, prices=prices, path=path)
         )
     except RunStopped as error:
-        error.results = Pairwise(pairs, case_columns, error.results)
+        error.results = Pairwise(pairs, case_columns, error.results, caveats)
         raise
-    return Pairwise(pairs, case_columns, judged)
-
-
-def _study(data: Any) -> Study:
-    if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
-        data = load(data)
-    return data._study if isinstance(data, Results) else study_of(*as_responses(data))
+    return Pairwise(pairs, case_columns, judged, caveats)
 
 
 def _own_store(store: StrPath) -> Path:

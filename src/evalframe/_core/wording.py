@@ -358,6 +358,10 @@ SELECTED_AFTER_STOP = Note(
     "selected_after_stop",
     "There is no selected_estimate after an early stop. Run the other trials to get one.",
 )
+SELECTED_WITH_LABELS = Note(
+    "selected_with_labels",
+    "With `label` there is no selected_estimate or pass_all: they need a label on every trial.",
+)
 NO_WINNER = Note(
     "no_winner", "No winner: the data does not show that one model beats all the others."
 )
@@ -514,9 +518,10 @@ LABELS_AGAINST_JUDGE = Note(
 )
 DRAW_LACKS_LABELS = NoteTemplate(
     "draw_lacks_labels",
-    lambda n: (
+    lambda n, is_ignored: (
         f"The draw lacks {counted(n, 'label')}, left empty or on trials added since. The interval "
-        "allows for any answer to those; ef.sample hands them out."
+        f"{'ignores' if is_ignored else 'allows for any answer to'} those; ef.sample hands them "
+        "out."
     ),
 )
 CRASHES_FAIL = NoteTemplate(
@@ -532,15 +537,4 @@ NO_REPLY_OR_SCORE = NoteTemplate(
 ABOUT_MODEL = NoteTemplate("about_model", lambda model, notes: f"For {model!r}: {joined(notes)}")
 UNPAIRED_CASES = NoteTemplate(
     "unpaired_cases", lambda n: f"Left out: {counted(n, 'case')} that one model lacks."
-)
-RIVAL_LACKS_CASES = NoteTemplate(
-    "rival_lacks_cases", lambda n: f"Left out: {counted(n, 'case')} that another model lacks."
-)
-DIFFERENCE_NOT_SHOWN = NoteTemplate(
-    "difference_not_shown",
-    lambda by_chance: (
-        "The interval leaves out 0, but "
-        + ("chance among this many pairs" if by_chance else "missing trials")
-        + " could account for that."
-    ),
 )

@@ -134,6 +134,8 @@ class Results:
         reasons, race = set(self._unrun.reasons), self._race
         if race and race.ending == "unfinished":  # though it may have dropped some models
             reasons.discard("decided")
+        if self._is_part_of_decided_run():  # a filter may have kept none of the trials not run
+            reasons.add("decided")
         return (
             "decided" if "decided" in reasons else min(reasons, default=None) or self._cut_short()
         )
@@ -452,6 +454,11 @@ class Results:
         """Whether a race chose which trials there are. Neither a filter nor a cap undoes that."""
         races = (race_of(run) for study in self._studies() for run in study.runs)
         return any(race and race.left_trials_out for race in races)
+
+    def _is_part_of_decided_run(self) -> bool:
+        counts = self._last_request().get("counts", {}).values()
+        is_part = len(self) < sum(each["new"] + each["reused"] for each in counts)
+        return is_part and any(each.verdict != "inconclusive" for each in self._decisions)
 
     def _cut_short(self) -> str | None:
         """Every trial may be there although a run was stopped, while it scored or retried."""

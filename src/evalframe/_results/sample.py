@@ -45,7 +45,9 @@ def sample(
     n
         Trials per model, or all that are left. `debias` wants 30 or more.
     path
-        Also write a spreadsheet, ``.xlsx`` or ``.csv``. An existing file is never replaced.
+        Also write a spreadsheet, ``.xlsx`` or ``.csv``. An existing file is never replaced. An
+        image shows as ``[image]``. A reply such as ``=1+1`` stays text, in CSV by an apostrophe
+        before it, and Excel cuts a cell at 32,767 characters.
     scale
         Ask for grades, such as ``(1, 5)``. The default is the kind of the labels so far.
     labeller

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from evalframe._stats.cases import Codes, Floats, ratio, sums
 
-Method = Literal["platt", "isotonic"]
+CurveMethod = Literal["platt", "isotonic"]
 # A curve is plain JSON: "intercept" and "slope" on the log-odds, or the points "x" and "y".
 Curve = dict[str, list[float] | float]
 FOLDS = 5
@@ -18,7 +18,7 @@ def _log_odds(score: Floats) -> Floats:
     return np.asarray(special.logit(np.clip(score, 0.02, 0.98)))
 
 
-def fit_curve(score: Floats, label: Floats, method: Method) -> Curve:
+def fit_curve(score: Floats, label: Floats, method: CurveMethod) -> Curve:
     """Platt's (1999) logistic fit to smoothed labels, or the best fit that never falls.
 
     Platt's targets are (n₊ + 1)/(n₊ + 2) for a pass and 1/(n₋ + 2) for a fail. The fit is on the
@@ -84,10 +84,10 @@ def _pooled(inputs: list[Curve | None], scores: Floats) -> Floats:
     return np.asarray(special.expit(ratio(np.nansum(odds, axis=0), (~np.isnan(odds)).sum(axis=0))))
 
 
-def fit_maps(scores: Floats, label: Floats, method: Method) -> Maps:
+def fit_maps(scores: Floats, label: Floats, method: CurveMethod) -> Maps:
     """Fit all curves to scores, as judges × items with NaN for a gap, and the items' labels."""
 
-    def fit(row: Floats, how: Method) -> Curve | None:
+    def fit(row: Floats, how: CurveMethod) -> Curve | None:
         rated = ~np.isnan(row)
         return fit_curve(row[rated], label[rated], how) if rated.any() else None
 
@@ -97,7 +97,7 @@ def fit_maps(scores: Floats, label: Floats, method: Method) -> Maps:
 
 
 def cross_fitted(
-    scores: Floats, label: Floats, case: Codes, method: Method, rng: np.random.Generator
+    scores: Floats, label: Floats, case: Codes, method: CurveMethod, rng: np.random.Generator
 ) -> Floats:
     """Probabilities from maps that never saw the item's case: a row per judge, then the panel's."""
     cases, at = np.unique(case, return_inverse=True)

@@ -46,7 +46,9 @@ def score_limits(cases: Cases, cluster: Codes, alpha: float) -> Limits:
     rare = np.where(mostly_passes[cases.group], 1 - cases.mean, cases.mean).clip(0, 1)
     pull = share_without(cases, cluster, rare > 0) ** 2 / (1 + cases.total(rare))
     # This allows for the same skew as `_INFLATION`, so only the larger of the two counts.
-    cautious = np.minimum(size, ratio(1, ratio(1 - pull, size * _INFLATION) + ratio(pull, values.n)))
+    cautious = np.minimum(
+        size, ratio(1, ratio(1 - pull, size * _INFLATION) + ratio(pull, values.n))
+    )
 
     def limits(n: Floats) -> Limits:
         return beta_limits(n, mean, n * mean * (1 - mean), alpha)

@@ -20,8 +20,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from evalframe._stats import clusters, paired
 from evalframe._stats.assisted import ridge_fit
-from evalframe._stats.cases import Codes, Floats, Mask, sums
+from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, sums
 from evalframe._stats.means import beta_limits
 from evalframe._stats.paired import Difference
 
@@ -46,7 +47,15 @@ class Corrected:
     def variance(self) -> float:
         return float(self.shares @ self.shares) + self.padding
 
-    def limits(self, alpha: float) -> tuple[float, float]:
+    @property
+    def cases(self) -> Cases:
+        """A value for each case, such that their mean has this estimate and this error."""
+        n = len(self.shares)
+        values = self.estimate + n * (self.shares - self.shares.mean())
+        return Runs(1, np.zeros(n, dtype=np.intp), np.arange(n), values).cases
+
+    def limits(self, alpha: float, cluster: Codes | None = None) -> tuple[float, float]:
+        """With each case's `cluster`, they are for new clusters, and NaN if there is only one."""
         df = min(len(self.shares), self.n_labels or len(self.shares)) - 1
         half = float(special.stdtrit(df, 1 - alpha / 2)) * sqrt(self.variance) if df > 0 else 1
         low, high = self.centre - half, self.centre + half
@@ -55,14 +64,18 @@ class Corrected:
         n = len(self.shares) if self.fixed else len(rates)
         squares = 0 if self.fixed else ((rates - rates.mean()) ** 2).sum()
         floor = beta_limits(n, np.array(self.estimate), np.array(squares), alpha)
-        return max(min(low, float(floor[0])), 0), min(max(high, float(floor[1])), 1)
+        low, high = max(min(low, float(floor[0])), 0), min(max(high, float(floor[1])), 1)
+        if cluster is None:
+            return low, high
+        least, most = clusters.score_limits(self.cases, cluster, alpha)
+        return float(np.minimum(low, least[0])), float(np.maximum(high, most[0]))
 
 
 def corrected(
     case: Codes,
     scores: Floats,
     label: Floats,
-    crashed: Mask,
+    known: Floats,
     *,
     fixed: bool = False,
     graded: bool = False,
@@ -71,25 +84,25 @@ def corrected(
 
     `case` counts from 0 with no gaps. `scores` has a row per judge: a higher one speaks for a
     better label, on any scale, and NaN is a trial that the judge failed on. `label` is in [0, 1],
-    and NaN on trials that were not drawn. A crashed trial is known to have 0, so the labels stand
-    for the others only.
+    and NaN on trials that were not drawn. `known` is the outcome of a trial that needs no label,
+    such as 0 for a crash, and otherwise NaN. The labels stand for the others only.
     """
-    answered = ~crashed
+    answered = np.isnan(known)
     drawn = np.flatnonzero(answered & ~np.isnan(label))
     if not len(case) or (not len(drawn) and answered.any()):
         return None
     count = np.bincount(case)
     n_cases, weight = len(count), 1 / (len(count) * count[case])
     units = len(case) if fixed else n_cases
-    if not len(drawn):
-        return Corrected(0, 0, np.zeros(units), 0, np.zeros(n_cases), 0, fixed)
-
-    mass = weight[answered].sum()
+    mass, settled = weight[answered].sum(), float(weight[~answered] @ known[~answered])
     judges = np.array([_stretched(each, answered) for each in scores])
     y, w = label[drawn], weight[drawn] / weight[drawn].sum()
-    predict = _predict_grades if graded else _predict_passes
-    found = predict(y, w, drawn, judges, weight * answered / mass)
-    predicted = np.where(answered, found.values, 0)
+    if len(drawn):
+        predict = _predict_grades if graded else _predict_passes
+        found = predict(y, w, drawn, judges, weight * answered / mass)
+    else:  # every outcome is known
+        found = _Prediction(0, 0, known, y, 0)
+    predicted = np.where(answered, found.values, known)
     means = sums(case, predicted, n_cases) / count
     errors = mass * w * found.errors
     if fixed:
@@ -102,8 +115,8 @@ def corrected(
     predicted[drawn] = y
     plain = _Fit(y, judges[:, drawn].mean(axis=0), w)
     rate = Corrected(
-        estimate=float(mass * np.clip(found.estimate, 0, 1)),
-        centre=float(mass * np.clip(found.centre, 0, 1)),
+        estimate=settled + float(mass * np.clip(found.estimate, 0, 1)),
+        centre=settled + float(mass * np.clip(found.centre, 0, 1)),
         shares=shares * sqrt(units / max(units - 1, 1)),
         padding=float(mass**2 * found.padding),
         case_rates=sums(case, predicted, n_cases) / count,
@@ -190,18 +203,30 @@ class _Fit:
         return self.var_y - 2 * slope * self.covariance + slope**2 * self.var_f
 
 
-def covariance(models: list[Corrected]) -> Floats:
+def covariance(models: list[Corrected], cluster: Codes | None = None) -> Floats:
     """The covariance of rates on the same cases, or of unrelated ones if they are `fixed`."""
     if models[0].fixed:
         return np.diag([each.variance for each in models])
     shares = np.array([each.shares for each in models])
     # As in a paired difference, an unseen case may go either way.
     padding = np.maximum([each.padding for each in models], 1 / (shares.shape[1] + 2) ** 2)
+    if cluster is not None:
+        values = np.array([clusters.pseudo_values(each.cases, cluster).mean for each in models])
+        n = values.shape[1]
+        shares = (values - values.mean(axis=1, keepdims=True)) / sqrt(n * (n - 1))
     return np.asarray(shares @ shares.T + np.diag(padding))
 
 
-def difference(a: Corrected, b: Corrected, alpha: float, *, doubt: float = 0) -> Difference:
-    """The rate of `a` minus that of `b`. The p-value also holds if the gap were `doubt` less."""
+def difference(a: Corrected, b: Corrected, alpha: float, cluster: Codes | None) -> Difference:
+    """The rate of `a` minus that of `b`, for new cases or, given each case's, new clusters."""
+    found = _difference(a, b, alpha)
+    if cluster is None:
+        return found
+    differences = replace(a.cases, mean=a.cases.mean - b.cases.mean)
+    return paired.clustered(found, differences, cluster, alpha, bounded=True)
+
+
+def _difference(a: Corrected, b: Corrected, alpha: float) -> Difference:
     units = min(len(a.shares), len(b.shares))
     df = min(units, *(each.n_labels or units for each in (a, b))) - 1
     estimate = a.estimate - b.estimate
@@ -211,6 +236,6 @@ def difference(a: Corrected, b: Corrected, alpha: float, *, doubt: float = 0) ->
     se = sqrt(max(contrast @ covariance([a, b]) @ contrast, 1e-24))
     centre = (a.centre - b.centre) * units / (units + 2)
     half = float(special.stdtrit(df, 1 - alpha / 2)) * se
-    gap = max(abs(centre) - doubt, 0) if centre * estimate > 0 else 0
+    gap = abs(centre) if centre * estimate > 0 else 0
     low, high = max(min(centre - half, estimate), -1), min(max(centre + half, estimate), 1)
     return Difference(estimate, low, high, float(2 * special.stdtr(df, -gap / se)), METHOD)

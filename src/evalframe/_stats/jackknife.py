@@ -10,6 +10,8 @@ from scipy import special
 
 from evalframe._stats.cases import Floats
 
+METHOD = "jackknife with a pseudo-case"
+
 
 def limits(
     estimate: ArrayLike,

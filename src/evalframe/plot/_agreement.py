@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from evalframe._analysis.arguments import By, Over, listed
 from evalframe._analysis.judges import chart_data
 from evalframe._analysis.judges.agreement import Level
-from evalframe._analysis.judges.agreement import agreement as agreement_table
 from evalframe._analysis.judges.ratings import Item, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import keep_notes, notes_of, stack
@@ -161,7 +160,7 @@ def _triangle(
             figure = f"All judges: {formatting.estimate(overall)}"
             title += ". " + figure.replace(" ", "\N{NO-BREAK SPACE}")
     if verdicts is not None and (verdicts["judge"] < n_judges).any():
-        pairs = agreement_table(verdicts, pairwise=True, confidence_level=confidence_level)
+        pairs = chart_data.labels_agreement(ratings, verdicts, confidence_level)
         tables.append(keep_notes(pairs[pairs["judge_b"] == n_judges], pairs))
         pass_rate = verdicts["score"][verdicts["judge"] == n_judges].mean()
         texts.append((f"{formatting.percent(pass_rate, 0)} pass", ""))

@@ -133,7 +133,10 @@ def differences(
     )
     level = formatting.level(confidence_level)
     if len(table) > 1 and baseline is None and sample.keys.shape[1] == 1:
-        return draw_chart(ax, partial(_draw_matrix, _pair_matrix(table, sample, level, caption)))
+        # Labels on a few trials can't say who won each case.
+        has_tally = label is None and sample.case_labels is not None
+        matrix = _pair_matrix(table, sample, level, caption, has_tally)
+        return draw_chart(ax, partial(_draw_matrix, matrix))
     _groups.check_rows(len(table))
     return draw_chart(ax, _pair_rows(table, sample, baseline, level, caption))
 
@@ -200,7 +203,7 @@ def draw_differences(
 
 
 def _pair_matrix(
-    table: pd.DataFrame, sample: Sample, level: str, caption: list[str]
+    table: pd.DataFrame, sample: Sample, level: str, caption: list[str], has_tally: bool
 ) -> _PairMatrix:
     (comparison,) = comparisons_of(sample, None)
     order = np.argsort(-comparison.sign * sample.cases.estimate[comparison.groups], kind="stable")
@@ -212,14 +215,14 @@ def _pair_matrix(
     cells = {}
     for row in rows:
         a, b = place[row["model_a"]], place[row["model_b"]]
-        tally = () if comparison.independent else chart_data.wins(comparison, order[a], order[b])
+        tally = chart_data.wins(comparison, order[a], order[b]) if has_tally else ()
         cells[a, b] = _cell(row, tally, digits, best)
         cells[b, a] = _cell(_reversed(row), tally[::-1], digits, best)
 
     groups, estimand = comparison.groups[order], _captions.estimand(table)
     labels = _groups.labels_of(sample.keys.iloc[groups])
     meanings = ["the mean difference", f"its {level} interval for {estimand}", "Holm's adjusted p"]
-    if not comparison.independent:
+    if has_tally:
         meanings.append("cases won / tied / lost")
     missing = _captions.missing_trials(labels, sample.n_missing[groups], sample.cases.runs[groups])
     opening = "Row minus column in"

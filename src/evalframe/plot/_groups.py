@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.comparisons import read_models
+from evalframe._analysis.judges.comparisons import read_models_and_labels
 from evalframe._analysis.reading import Data, read_samples
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import notes_of
@@ -52,7 +52,10 @@ def read_measure(data: Data, value: str | None, options: Options) -> Sample:
 
 def read_compared(data: Data, value: str, options: Options) -> Sample:
     """The one measure of a chart that compares models."""
-    sample = read_models(data, value, **_for_reading(options))
+    label = options.get("label")
+    sample, labelled = read_models_and_labels(data, value, label, **_for_reading(options))
+    if labelled:
+        sample = labelled.at_rates(options.get("over"))
     _check_applies(sample)
     return sample
 

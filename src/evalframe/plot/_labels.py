@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from evalframe._analysis.arguments import By, Over, Rng, Scale
+from evalframe._analysis.arguments import By, Missing, Over, Rng, Scale
 from evalframe._analysis.judges import chart_data
 from evalframe._analysis.judges.calibration import calibrate
 from evalframe._analysis.judges.debias import debias as debias_table
@@ -18,7 +18,7 @@ from evalframe._analysis.judges.ratings import Item, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._core import formatting, near_matches, wording
 from evalframe._core.formatting import counted
-from evalframe._stats.calibration import FOLDS, Method
+from evalframe._stats.calibration import FOLDS, CurveMethod
 from evalframe.plot import _axis, _captions, _groups, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._page import Page, chart, draw_chart
@@ -39,7 +39,7 @@ def calibration(
     label: str = "label",
     item: Item = "item",
     judge: str = "judge",
-    method: Method = "platt",
+    method: CurveMethod = "platt",
     case: str | None = "case",
     over: Over = None,
     scale: Scale | None = None,
@@ -189,6 +189,8 @@ def debias(
     case: str | None = "case",
     over: Over = None,
     higher_is_better: bool | None = None,
+    clustered_by: str | None = None,
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
@@ -204,7 +206,7 @@ def debias(
         A frame's column of passes and fails, on a random draw of each group's rows.
     by
         Each group gets a row.
-    scale, case, over, higher_is_better
+    scale, case, over, higher_is_better, clustered_by, missing
         As in `evalframe.debias`.
     confidence_level
         Of the intervals.
@@ -237,6 +239,8 @@ def debias(
         "case": case,
         "over": over,
         "higher_is_better": higher_is_better,
+        "clustered_by": clustered_by,
+        "missing": missing,
         "confidence_level": confidence_level,
     }
     table = debias_table(data, value, **options)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import evalframe as ef
 from tests.support.judges import filled, judge, model, study
@@ -142,6 +143,103 @@ def test_comparisons_allow_for_unshared_cases_lost_trials_and_unlabelled_models(
     pair = ef.compare(pd.concat([frame, lost]), "score", label="label").iloc[0]
     assert pair["verdict"] == "inconclusive"
     assert "missing trials could account" in pair["note"]
+
+
+def two_models(a, b):
+    frame = pd.concat({"a": a, "b": b}, names=["model"]).reset_index("model")
+    return frame.assign(status="ok").reset_index(drop=True)
+
+
+def with_outages(frame, lost):
+    blank = frame[["score", "label"]].mask(lost, axis=0)
+    return frame.assign(**blank, status=np.where(lost, "unavailable", "ok"))
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "ignore"}, {"clustered_by": "passage"}])
+def test_a_model_has_one_corrected_figure_whatever_its_rivals_lack(options):
+    frame = two_models(trials(0.8), trials(0.5, seed=1)[20:300])
+    frame = with_outages(frame, frame["case"] >= 380).assign(passage=frame["case"] % 10)
+    own = ef.debias(frame, "score", **options)[FIGURES]
+    assert own["estimate"][0] == debias(trials(0.8)[:380])["estimate"]
+    for table in (
+        ef.rank(frame, "score", label="label", **options),
+        ef.leaderboard(frame, "score", label="label", **options),
+        ef.gate(frame, "score", label="label", at_least=0.5, **options),
+    ):
+        pd.testing.assert_frame_equal(table[FIGURES], own)
+
+
+def test_with_every_trial_labelled_the_interval_spans_the_exact_ones_of_both_ends():
+    frame = pd.DataFrame({"case": range(100), "label": [1.0] * 60 + [0.0] * 40})
+    frame = with_outages(frame.assign(score=frame["label"]), frame["case"] >= 80)
+    low, high = (stats.binomtest(n, 100).proportion_ci() for n in (60, 80))
+    row = debias(frame)
+    assert row.estimate == pytest.approx(0.75)
+    assert (
+        0 <= round(low.low - row.ci_low, 9) < 0.01 and 0 <= round(row.ci_high - high.high, 9) < 0.01
+    )
+    assert debias(frame, missing="ignore")["ci_low"] > 0.63
+    row = ef.gate(frame, "score", label="label", at_least=0.6).iloc[0]
+    assert (row.bound_low, row.bound_high) == pytest.approx((0.6, 0.8))
+    assert row.verdict == "inconclusive" and "could change the verdict" in row.note
+
+
+def test_losing_the_rows_of_its_failures_wins_a_model_nothing():
+    frame = two_models(trials(0.5, labels=200), trials(0.5, labels=200, seed=1))
+    lost = (frame["model"] == "a") & (frame["score"] == 0) & (frame["case"] % 4 > 0)
+    absent, blank = frame[~lost], with_outages(frame, lost)
+    pairs = [ef.compare(each, "score", label="label") for each in (absent, blank)]
+    pd.testing.assert_frame_equal(*(each[[*FIGURES, "p_value"]] for each in pairs))
+    assert pairs[0]["ci_low"][0] < 0 and pairs[0]["verdict"][0] == "inconclusive"
+    assert ef.rank(absent, "score", label="label")["rank_high"].tolist() == [2, 2]
+    assert ef.gate(absent, "score", label="label", baseline="b")["verdict"][0] == "inconclusive"
+    ignoring = {"label": "label", "missing": "ignore"}
+    assert ef.compare(absent, "score", **ignoring)["verdict"][0] == "better"
+    assert ef.rank(absent, "score", **ignoring)["rank_high"].tolist() == [1, 2]
+    inapplicable = blank.replace({"status": {"unavailable": "not_applicable"}})
+    assert ef.compare(inapplicable, "score", label="label")["verdict"][0] == "better"
+
+
+def test_a_corrected_interval_leaves_out_zero_exactly_when_there_is_a_verdict():
+    studies = [
+        two_models(trials(0.8, cases=80, seed=n), trials(0.45, cases=80, seed=n + 99))
+        for n in range(40)
+    ]
+    frame = pd.concat(studies, keys=range(40), names=["study"]).reset_index("study")
+    frame = with_outages(frame.reset_index(drop=True), pd.Series(range(len(frame))) % 17 == 0)
+    table = ef.compare(frame.sample(frac=0.97, random_state=0), "score", label="label", by="study")
+    decided = table["verdict"] != "inconclusive"
+    assert 0.1 < decided.mean() < 0.9
+    assert (decided == ((table["ci_low"] > 0) | (table["ci_high"] < 0))).all()
+
+
+def test_clusters_widen_corrected_rates_and_differences():
+    def passing(n_passages):
+        passed = np.arange(200) % 10 < n_passages
+        label = np.where(np.arange(200) < 100, passed, np.nan)
+        return pd.DataFrame({"case": range(200), "score": passed * 1.0, "label": label})
+
+    frame = two_models(passing(8), passing(5))
+    frame["passage"] = frame["case"] % 10
+    for function in (ef.debias, ef.compare, ef.rank):
+        plain, found = (
+            function(frame, "score", label="label", clustered_by=by) for by in (None, "passage")
+        )
+        assert found["estimate"].tolist() == plain["estimate"].tolist()
+        assert (found["ci_low"] < plain["ci_low"] - 0.1).all()
+        lone = function(frame.assign(passage=1), "score", label="label", clustered_by="passage")
+        assert lone["ci_low"].isna().all() and "two clusters" in lone["note"][0]
+    assert plain["rank_high"].tolist() == [1, 2] and found["rank_high"].tolist() == [2, 2]
+
+
+def test_a_leaderboard_with_labels_has_no_figure_of_the_judge_in_its_scores():
+    frame = two_models(trials(0.4).assign(score=1.0), trials(0.8, seed=1)).assign(cost_usd=1.0)
+    board = ef.leaderboard(frame, "score", label="label", weights={"score": 1})
+    assert board[["model", "winner", "pareto"]].iloc[0].tolist() == ["b", True, True]
+    assert board["combined_score"].tolist() == pytest.approx(board["estimate"].tolist())
+    assert board[["pass_all", "selected_estimate"]].isna().all(axis=None)
+    with pytest.raises(ValueError, match="mean of one run"):
+        ef.gate(frame, "score", label="label", baseline=frame)
 
 
 def stories(labelled=60, seed=0, shift=0.0):

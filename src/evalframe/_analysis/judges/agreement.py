@@ -10,7 +10,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of
 from evalframe._analysis.judges.ratings import TRIAL, Item, Ratings, read_ratings, split
-from evalframe._analysis.reading import Data, unit_of
+from evalframe._analysis.reading import Data, stop_caveats, unit_of
+from evalframe._analysis.sample import caveats_by_group
 from evalframe._analysis.tables import RowNotes, interleave, records_level, stack, table
 from evalframe._analysis.values import Categories, categories_of
 from evalframe._core import limits, wording
@@ -78,7 +79,8 @@ def agreement(
         icc_1_1, icc_2_1, percent`` (the share of pairs of ratings that are equal) and, unless
         `pairwise`, ``effective_judges``. One that the ratings don't define is missing, with a note.
         A lone judge that was repeated is compared with itself. Where `Results` have trials with
-        several labellers, their rows follow, and a first column ``raters`` tells them apart.
+        several labellers, their rows follow, and a first column ``raters`` tells them apart. In a
+        repeated panel, each judge's first rating counts.
 
         The columns are ``metric, statistic, estimate, ci_low, ci_high, n_items, n_cases, n_judges,
         level, over, method, note``, and with `pairwise` ``judge_a, judge_b``.
@@ -126,7 +128,7 @@ def _labellers(data: Data, metric: Any, case: str | None, by: By, over: Over) ->
         return None
     case = (unit_of(data) or case) if case == "case" else case
     found = read_ratings(frame, "score", item=item, judge="judge", case=case, by=by, over=over)
-    return replace(found, name=metric)
+    return replace(found, name=metric, caveats=tuple(stop_caveats(data)))
 
 
 def agreement_of(
@@ -263,6 +265,7 @@ def _table(
         notes.add(undefined & [not row for row in notes.rows], wording.UNDEFINED)
         notes.add(lone > 0, wording.ITEMS_RATED_ONCE, n=lone)
         notes.extend(RowNotes.of(remarks))
+        notes.extend(caveats_by_group(ratings.caveats, keys))
         notes.add(keys.isna().any(axis=1), wording.NO_GROUP_LABEL)
         counts = basis if name == "icc_2_1" else panel
         columns = {

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import Over, Rng, Scale, alpha_of, check_scale
-from evalframe._analysis.judges.debias import ENOUGH_LABELS
+from evalframe._analysis.judges.labelled import ENOUGH_LABELS
 from evalframe._analysis.judges.ratings import PANEL, Item, ItemScores, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import LEVEL, keep_notes, table, with_notes
@@ -22,7 +22,7 @@ from evalframe._core.errors import check_choice
 from evalframe._core.notes import Note
 from evalframe._core.plain import plain
 from evalframe._stats.agreement import pooled_share
-from evalframe._stats.calibration import FOLDS, Maps, Method, cross_fitted, fit_maps
+from evalframe._stats.calibration import FOLDS, CurveMethod, Maps, cross_fitted, fit_maps
 from evalframe._stats.cases import Codes, Floats, Mask, ratio
 
 _FORMAT = {"format": "evalframe calibration", "version": 1}
@@ -166,7 +166,7 @@ def calibrate(
     label: str = "label",
     item: Item = "item",
     judge: str = "judge",
-    method: Method = "platt",
+    method: CurveMethod = "platt",
     case: str | None = "case",
     over: Over = None,
     scale: Scale | None = None,
@@ -178,7 +178,9 @@ def calibrate(
     """Measure each judge against labels, and fit a map from scores to the probability of a pass.
 
     The data is laid out as for `agreement`. Any labels serve, also hand-picked ones, and the result
-    then describes items like those. A repeated judge's scores are averaged.
+    then describes items like those. A repeated judge's scores are averaged. Where a judge failed,
+    the interval allows for its being right or wrong. Grades pass at the metric's mark, and a
+    trial's labellers vote, with a tie left out. The panel is its vote, or in a frame the majority.
 
     Parameters
     ----------
@@ -222,7 +224,7 @@ def calibrate(
     [0.06, 0.78]
     """
     alpha = alpha_of(confidence_level)
-    check_choice("method", method, get_args(Method))
+    check_choice("method", method, get_args(CurveMethod))
     check_choice("higher_is_better", higher_is_better, (True, False, None))
     ratings = read_ratings(data, value, item=item, judge=judge, case=case, over=over)
     scores, declared = ItemScores(ratings), ratings.measure or Measure()
@@ -269,7 +271,7 @@ def calibrate(
             rows.append(
                 {"metric": ratings.name, "judge": name, **row, "over": about, "method": how}
             )
-            notes.append([*own, *shared])
+            notes.append([*ratings.caveats, *own, *shared])
     fitted = plain([ratings.name, item, judge, scores.judges, method, scale, rising, maps])
     found = with_notes(pd.DataFrame(rows), notes)
     found.attrs[LEVEL] = float(confidence_level)

@@ -1,5 +1,6 @@
 """What the charts of judges show besides the tables of `agreement` and `calibrate`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from evalframe._analysis.values import categories_of
 from evalframe._core import Measure
 from evalframe._core.evaluated import LABEL
 from evalframe._core.formatting import percent
-from evalframe._stats.calibration import Method, cross_fitted, fit_curve, follow
+from evalframe._stats.calibration import CurveMethod, cross_fitted, fit_curve, follow
 from evalframe._stats.cases import Codes, Floats, ratio
 
 _DRAWS = 400
@@ -34,12 +35,21 @@ def judges_agreement(
     return agreement_of(ratings, level, pairwise, alpha_of(confidence_level))
 
 
+def labels_agreement(
+    ratings: Ratings, verdicts: pd.DataFrame, confidence_level: float
+) -> pd.DataFrame:
+    """The pairwise table of `agreement`, for the `verdicts` that `against_labels` gives."""
+    found = read_ratings(verdicts, "score", item="item", judge="judge", case="case")
+    found = replace(found, caveats=ratings.caveats)
+    return agreement_of(found, None, True, alpha_of(confidence_level))
+
+
 def held_out(
     ratings: Ratings,
     only: int | None,
     *,
     label: Any,
-    method: Method,
+    method: CurveMethod,
     scale: Scale | None,
     higher_is_better: bool | None,
     rng: Any,

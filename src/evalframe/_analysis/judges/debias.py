@@ -1,23 +1,32 @@
 """The pass rate, or the mean grade, that the labels imply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from math import isfinite, nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Over, Scale, alpha_of, check_scale, column, listed
-from evalframe._analysis.estimates import Estimate
-from evalframe._analysis.judges.ratings import TRIAL, metric_named, refuse_pooling, split
+from evalframe._analysis.arguments import (
+    By,
+    Missing,
+    Over,
+    Scale,
+    alpha_of,
+    check_scale,
+    column,
+    listed,
+)
+from evalframe._analysis.estimates import estimate_table
+from evalframe._analysis.judges.labelled import ENOUGH_LABELS, Labelled
+from evalframe._analysis.judges.ratings import TRIAL, metric_named, refuse_pooling
 from evalframe._analysis.keys import spelled
 from evalframe._analysis.reading import Data, is_results, read_sample
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, records_level, table
+from evalframe._analysis.tables import records_level
 from evalframe._analysis.values import grades_of, labels_of, numbers, status_test
-from evalframe._core import warn, wording
+from evalframe._core import warn
 from evalframe._core.evaluated import (
     GRADE_HIGH,
     GRADE_LOW,
@@ -28,11 +37,7 @@ from evalframe._core.evaluated import (
 )
 from evalframe._core.formatting import counted
 from evalframe._core.frames import as_pandas
-from evalframe._core.notes import Note
-from evalframe._stats.cases import Codes, Floats, Mask, ratio
-from evalframe._stats.debias import METHOD, Corrected, corrected
-
-ENOUGH_LABELS = 30
+from evalframe._stats.cases import Floats, Mask, ratio
 
 
 @records_level
@@ -46,6 +51,8 @@ def debias(
     case: str | None = "case",
     over: Over = None,
     higher_is_better: bool | None = None,
+    clustered_by: str | None = None,
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate the pass rate or mean grade that labels on every trial would show, from a few.
@@ -71,6 +78,11 @@ def debias(
         As in `summary`.
     higher_is_better
         Whether a high `value` speaks for a pass. Grades run the same way as `value`.
+    clustered_by
+        As in `summary`.
+    missing
+        With ``"bound"``, the interval holds however the trials lost to an outage would have gone,
+        and whatever labels the draw lacks. ``"ignore"`` takes them to be like the others.
     confidence_level
         Of the intervals.
 
@@ -107,130 +119,22 @@ def debias(
             "and leave out `scale`."
         )
     first = judged_value(data, values[0])
-    sample = read_sample(data, first, by=by, case=case, higher_is_better=higher_is_better)
+    sample = read_sample(
+        data,
+        first,
+        by=by,
+        case=case,
+        higher_is_better=higher_is_better,
+        clustered_by=clustered_by,
+        missing=missing,
+    )
     trials = read_labelled(data, sample, label, scale=scale, other_judges=values[1:])
-    fixed = sample.fixed(over)
-    return table(sample.keys, trials.columns(trials.rows, fixed, alpha)[0])
+    return estimate_table(trials.sample, trials.estimate(over, alpha), **trials.columns(over))
 
 
 def judged_value(data: Data, value: str) -> str:
     """The judge's column. Labels on `Results` are about one metric, so "passed" needs just one."""
     return metric_named(data, value, "passed") if is_results(data) else value
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """What is known of each of a sample's rows besides its score."""
-
-    sample: Sample
-    scores: Floats  # a row for each judge
-    label: Floats  # from 0, which is a fail or the worst grade, to 1
-    grades: Scale | None  # the worst and the best grade, if labels are grades
-    verdict: Floats  # what the judge alone says
-    crashed: Mask  # known to fail
-    unknown: Mask  # has neither a reply to label nor a score, as after an outage
-    unrun: Mask
-    passed_over: Mask
-    repeated: Mask  # a further labeller's row for a trial
-
-    @cached_property
-    def rows(self) -> list[Codes]:
-        """Each group's trials that count."""
-        counts = ~self.unknown & ~self.repeated
-        return list(split(self.sample.rows.group, self.sample.n_groups, counts))
-
-    @cached_property
-    def n_unknown(self) -> Codes:
-        return self.count(self.unknown)
-
-    @cached_property
-    def n_lost(self) -> Codes:
-        """Of those, the trials that ran. They may be the hard ones, unlike those not yet run."""
-        return self.count(self.unknown & ~self.unrun)
-
-    def count(self, rows: Mask) -> Codes:
-        return np.bincount(self.sample.rows.group[rows], minlength=self.sample.n_groups)
-
-    def cases(self, rows: Codes) -> Codes:
-        return np.asarray(np.unique(self.sample.rows.case[rows], return_inverse=True)[1])
-
-    @property
-    def ends(self) -> Scale:
-        """What a label of 0 and one of 1 are reported as."""
-        return self.grades or (0, 1)
-
-    def correct(self, rows: Codes, fixed: bool, gaps: float = nan) -> Corrected | None:
-        """`gaps` is the label of each trial that the draw lacks."""
-        sample = self.sample
-        scores = self.scores[:, rows] * (1 if sample.higher_is_better else -1)
-        label = np.where(self.passed_over[rows], gaps, self.label[rows])
-        # Without cases no trial is repeated or paired, which is what `fixed` computes.
-        fixed = fixed or sample.case_labels is None
-        case, graded = self.cases(rows), self.grades is not None
-        return corrected(case, scores, label, self.crashed[rows], fixed=fixed, graded=graded)
-
-    def _figures(self, rows: Codes, rate: Corrected | None, alpha: float) -> list[float]:
-        """The estimate, and limits that hold whatever labels the draw's gaps would get."""
-        if rate is None:
-            return [nan] * 3
-        limits = list(rate.limits(alpha))
-        if self.passed_over[rows].any():
-            for gaps in (0, 1):
-                if filled := self.correct(rows, rate.fixed, gaps):
-                    limits += filled.limits(alpha)
-        worst, best = self.ends
-        estimate, *limits = (worst + (best - worst) * x for x in (rate.estimate, *limits))
-        return [estimate, min(limits), max(limits)]
-
-    def columns(
-        self, rows: list[Codes], fixed: Mask, alpha: float
-    ) -> tuple[dict[str, Any], list[Corrected | None]]:
-        """The columns of `debias` and each group's rate, from these rows of each group."""
-        rates = [self.correct(at, bool(same)) for at, same in zip(rows, fixed, strict=True)]
-        figures = np.array(
-            [self._figures(at, rate, alpha) for at, rate in zip(rows, rates, strict=True)]
-        ).reshape(-1, 3)
-        limits, notes = (figures[:, 1], figures[:, 2]), self.notes(rows, rates)
-        notes.add(~fixed & self.sample.one_case, wording.ONE_CASE, unit=self.sample.unit)
-        columns = Estimate(figures[:, 0], limits, fixed, METHOD, notes).columns(
-            judge_estimate=np.array([self._judge_estimate(at) for at in rows]),
-            n_labels=np.array([rate.n_labels if rate else 0 for rate in rates], dtype=int),
-            n_cases=np.array([self.cases(at).max(initial=-1) + 1 for at in rows], dtype=int),
-            n_trials=np.array(list(map(len, rows)), dtype=int),
-            n_missing=self.n_unknown,
-        )
-        return {"metric": self.sample.name, **columns}, rates
-
-    def _judge_estimate(self, rows: Codes) -> float:
-        rows = rows[~np.isnan(self.verdict[rows])]
-        case = self.cases(rows)
-        means = np.bincount(case, self.verdict[rows]) / np.bincount(case)
-        return float(means.mean()) if len(rows) else nan
-
-    def notes(self, rows: list[Codes], rates: list[Corrected | None]) -> RowNotes:
-        notes = self.sample.group_notes()
-        for group, (at, rate) in enumerate(zip(rows, rates, strict=True)):
-            notes.rows[group] += tuple(self.notes_on_rate(group, at, rate))
-        return notes
-
-    def notes_on_rate(self, group: int, rows: Codes, rate: Corrected | None) -> list[Note]:
-        """What limits one group's rate."""
-        found = []
-        if rate is None:
-            found.append(wording.NO_LABEL if len(rows) else wording.NO_VALUE)
-        elif 0 < rate.n_labels < ENOUGH_LABELS:
-            found.append(wording.FEW_LABELS(n=rate.n_labels, enough=ENOUGH_LABELS))
-        elif rate.correlation * rate.n_labels**0.5 < -2:
-            found.append(wording.LABELS_AGAINST_JUDGE)
-        if n := int(self.passed_over[rows].sum()):
-            found.append(wording.DRAW_LACKS_LABELS(n=n))
-        if n := int(self.crashed[rows].sum()):
-            found.append(wording.CRASHES_FAIL(n=n))
-        if n := int(self.sample.missing[rows].sum()):
-            found.append(wording.UNJUDGED_TRIALS(n=n))
-        if n := int(self.n_unknown[group]):
-            found.append(wording.NO_REPLY_OR_SCORE(n=n))
-        return found
 
 
 def read_labelled(
@@ -278,27 +182,66 @@ def read_labelled(
         labels = (labels - grades[0]) / (grades[1] - grades[0])
 
     has_status = status_test(frame, "ok" if plain else "unrun")
-    failed, unrun = has_status("error", "timeout"), has_status("unrun")
+    failed, inapplicable = has_status("error", "timeout"), has_status("not_applicable")
     if plain and (failed & ~np.isnan(labels) & sample.missing).any():
         failed = failed & ~sample.missing  # there was a reply to label, so it is the judge's status
-    unknown = (failed & sample.missing) | unrun | has_status("unavailable", "not_applicable")
-    crashed = failed & ~unknown
+    unknown = (failed & sample.missing) | has_status("unavailable", "unrun")
+    kept = ~repeated & ~inapplicable
     trials = Labelled(
-        sample, scores, labels, grades, verdict, crashed, unknown, unrun, passed_over, repeated
+        _on_scale_of_labels(_excusing(sample, inapplicable), grades, unknown).subset(kept),
+        scores[:, kept] if sample.higher_is_better else -scores[:, kept],
+        labels[kept],
+        grades is not None,
+        verdict[kept],
+        (failed & ~unknown)[kept],
+        passed_over[kept],
     )
-    n_labels = trials.count(~np.isnan(labels) & ~failed & ~unknown)
+    _warn_of_few_labels(trials)
+    return trials
+
+
+def _on_scale_of_labels(sample: Sample, grades: Scale | None, unknown: Mask) -> Sample:
+    """The sample of `Labelled`, from that of the judge's scores. `grades` are worst and best."""
+    worst, best = grades or (0.0, 1.0)
+    alternative = None
+    if sample.alternative is not None:
+        change = (sample.alternative - sample.rows.value) * (1 if sample.higher_is_better else -1)
+        alternative = np.select([change < 0, change > 0], [worst, best], nan)
+    return replace(
+        sample,
+        rows=replace(sample.rows, value=np.where(unknown, nan, (worst + best) / 2)),
+        timed_out=np.zeros(len(unknown), dtype=bool),
+        scale=(min(worst, best), max(worst, best)),
+        scale_known=True,
+        declared_kind="graded" if grades else "binary",
+        higher_is_better=best > worst,
+        alternative=alternative,
+    )
+
+
+def _excusing(sample: Sample, inapplicable: Mask) -> Sample:
+    """So that a case which the metric does not apply to is not taken for one that was lost."""
+    if not inapplicable.any() or not len(sample.keys.columns):
+        return sample
+    models = sample.keys.iloc[:, -1].to_numpy()[sample.rows.group[inapplicable]]
+    by_model = pd.Series(sample.rows.case[inapplicable]).groupby(models, sort=False)
+    return replace(sample, excused={model: cases.unique() for model, cases in by_model})
+
+
+def _warn_of_few_labels(trials: Labelled) -> None:
+    sample = trials.sample
+    n_labels = sample.count(~np.isnan(trials.label) & ~trials.crashed & ~sample.missing)
     if len(few := n_labels[(n_labels > 0) & (n_labels < ENOUGH_LABELS)]):
         warn(
             f"A rate of {sample.name!r} rests on {counted(few.min(), 'label')}, and its interval "
             f"is shown to hold from {ENOUGH_LABELS} on. Label more trials."
         )
-    if (10 * trials.count(passed_over) > n_labels).any():
+    if (10 * sample.count(trials.passed_over) > n_labels).any():
         warn(
             f"A rate of {sample.name!r} may be biased: its draw lacks "
-            f"{counted(passed_over.sum(), 'label')}, left empty or on trials added since. "
+            f"{counted(trials.passed_over.sum(), 'label')}, left empty or on trials added since. "
             "ef.sample hands those trials out first."
         )
-    return trials
 
 
 def _mean_of_known(rows: Floats) -> Floats:

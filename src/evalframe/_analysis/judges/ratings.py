@@ -10,12 +10,20 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, Scale, check_over, column, listed
 from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
-from evalframe._analysis.reading import Data, frame_of, is_results, measures_of, unit_of
+from evalframe._analysis.reading import (
+    Data,
+    frame_of,
+    is_results,
+    measures_of,
+    stop_caveats,
+    unit_of,
+)
 from evalframe._analysis.values import labels_of, numbers
 from evalframe._core import Evaluated, Measure, near_matches
 from evalframe._core.evaluated import CRASHED, LABEL, VOTE, VOTE_PASSED
 from evalframe._core.formatting import counted
 from evalframe._core.frames import as_pandas
+from evalframe._core.notes import Note
 from evalframe._core.score import SKIPPED
 from evalframe._core.trial import MEASURES
 from evalframe._stats.cases import Codes, Floats, Mask, ratio, renumber, sums
@@ -41,6 +49,7 @@ class Ratings:
     keys: Keys  # each item's group and case
     measure: Measure | None  # None for a plain frame
     over: Over
+    caveats: tuple[Note, ...]  # as `Sample.caveats`
 
     @cached_property
     def skipped(self) -> int:
@@ -179,7 +188,18 @@ def read_ratings(
         repetition = factorise(column(frame, repeats, "judge"), sort=True)[0].clip(0)
     series = column(frame, value, "value")
     found = Ratings(
-        name, frame, series, codes, judge_codes, repetition, names, items, keys, measure, over
+        name,
+        frame,
+        series,
+        codes,
+        judge_codes,
+        repetition,
+        names,
+        items,
+        keys,
+        measure,
+        over,
+        tuple(stop_caveats(data)),
     )
     _refuse_repeats(found)
     return found

@@ -83,7 +83,7 @@ def _check_one_baseline(keywords: Mapping[str, Any]) -> None:
         )
 
 
-@with_arguments_of(gate_function, without=["data"])
+@with_arguments_of(gate_function, without=["data", "label"])
 class GateSpec(Spec):
     """One table of ``gates``."""
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Level = Literal["error", "warning", "note", "none"]
-LEVELS: tuple[Level, ...] = ("error", "warning", "note", "none")
+Severity = Literal["error", "warning", "note", "none"]
+LEVELS: tuple[Severity, ...] = ("error", "warning", "note", "none")
 MOST_EVIDENCE = 5000  # findings; also the most alerts that GitHub shows
 
 
@@ -19,7 +19,7 @@ class Rule:
     title: str
     description: str
     mitigation: str
-    level: Level  # "none" raises no alert
+    level: Severity  # "none" raises no alert
     outcome: Literal["passed", "failure", "error", "skipped"]  # as a test
     tags: tuple[str, ...] = ()
     security: float | None = None  # how grave a weakness it is, from 0 to 10

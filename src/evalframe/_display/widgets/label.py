@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import Rng, Scale, counts
-from evalframe._analysis.judges.debias import ENOUGH_LABELS, debias
+from evalframe._analysis.judges.debias import debias
+from evalframe._analysis.judges.labelled import ENOUGH_LABELS
 from evalframe._core import EvalframeWarning
 from evalframe._core.formatting import counted, digits_for, line
 from evalframe._display.captions import estimate_text

@@ -1,0 +1,99 @@
+"""After an early stop, every table has an interval that holds, or none."""
+
+import json
+
+import pytest
+
+import evalframe as ef
+from evalframe._stats import sequential
+from tests.support.judges import filled, judge, model, study
+
+LABELLED = {"value": "good", "label": "label"}
+PANEL = ef.panel({"strict": judge("RIGHT"), "easy": judge("RIGHT", "POLITE"), "any": judge("R")})
+RULES = {
+    "threshold": ef.until(at_least=0.6),
+    "pair": ef.until(between=("alpha", "beta")),
+    "race": ef.until(best=True),
+}
+
+
+def prefers_the_first(query):
+    return json.dumps({"reason": "simulated", "winner": "A"})
+
+
+def mean_score(trials):
+    return trials["good"].mean()
+
+
+ANALYSES = {
+    "summary": ef.summary,
+    "quantiles": ef.quantiles,
+    "pass_k": ef.pass_k,
+    "variance": ef.variance,
+    "compare": ef.compare,
+    "rank": ef.rank,
+    "leaderboard": ef.leaderboard,
+    "gate": lambda data: ef.gate(data, at_least=0.5),
+    "gate on a baseline": lambda data: ef.gate(data, baseline="beta"),
+    "clusters": lambda data: ef.summary(data, "passed", clustered_by="topic"),
+    "trend": ef.trend,
+    "effects": lambda data: ef.effects(data, factors="model"),
+    "estimate": lambda data: ef.estimate(data, mean_score),
+    "classification": lambda data: ef.classification(data, "passed", "passed"),
+    "consistency": lambda data: ef.consistency(data, "passed", case="topic"),
+    "availability": ef.availability,
+    "agreement": ef.agreement,
+    "calibrate": lambda data: ef.calibrate(data).table,
+    "debias": lambda data: ef.debias(data, "good"),
+    "compare with labels": lambda data: ef.compare(data, **LABELLED),
+    "rank with labels": lambda data: ef.rank(data, **LABELLED),
+    "gate with labels": lambda data: ef.gate(data, **LABELLED, at_least=0.1),
+    "position bias": lambda data: ef.pairwise(
+        data, prefers_the_first, repetitions=1, progress=False
+    ).position_bias(),
+    "a filter": lambda data: ef.summary(data.filter("model == 'alpha' and passed")),
+    "scored again": lambda data: ef.summary(
+        ef.score(data, [ef.metrics.regex("RIGHT")], progress=False)
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=RULES)
+def stopped(request):
+    targets, rule = {"alpha": model(8), "beta": model(1)}, RULES[request.param]
+    results = study(PANEL, targets, cases=60, repetitions=2, stop=rule, concurrency=2, seed=0)
+    assert results.stopped == "decided"
+    return results.with_labels(filled(ef.sample(results, "good", 12)), "good")
+
+
+@pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")
+@pytest.mark.parametrize("name", ANALYSES)
+def test_an_interval_is_one_that_allows_for_the_stop(stopped, name):
+    table = ANALYSES[name](stopped)
+    has_interval = table[["ci_low", "ci_high"]].notna().any(axis=1)
+    assert all(row["method"] == sequential.METHOD for _, row in table[has_interval].iterrows())
+    assert table["note"].str.contains("stopped as soon as").all()
+
+
+@pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")
+def test_corrected_ranks_stay_open(stopped):
+    table = ef.rank(stopped, **LABELLED)
+    assert table[["rank_low", "rank_high"]].values.tolist() == [[1, 2]] * 2
+    assert table["p_best"].isna().all()
+
+
+def test_only_the_run_that_stopped_loses_its_intervals(tmp_path):
+    targets, store = {"alpha": model(8), "beta": model(1)}, tmp_path / "runs.db"
+    study(PANEL, targets, store=store, name="short", stop=RULES["pair"], concurrency=2, seed=0)
+    study(PANEL, targets, store=store, name="whole", seed=0)
+    history = ef.load(store, runs="all")
+    for table in (ef.estimate(history, mean_score), ef.summary(history, "latency_s")):
+        assert (table["ci_low"].isna() == (table["run"] == "short")).all()
+
+
+def test_asking_failures_again_is_no_early_stop(tmp_path):
+    targets = {"alpha": model(8, crashes=[3])}
+    study(PANEL, targets, cases=10, store=tmp_path / "redo.db")
+    again = study(PANEL, targets, cases=10, store=tmp_path / "redo.db", redo="error")
+    row = ef.estimate(again, mean_score).iloc[0]
+    assert row.ci_low < row.estimate and "asked again" in row.note
