@@ -70,7 +70,7 @@ HOMES = {
     "summaries.md": "_analysis.quantiles _analysis.reliability _analysis.summary "
     "_analysis.custom _analysis.categories _analysis.failures",
     "comparing.md": "_analysis ef.until",
-    "experiments.md": "_analysis.benchmark _analysis.effects _targets.grid",
+    "guide-experiments.md": "_analysis.benchmark _analysis.effects _targets.grid",
     "charts.md": "plot ef.plot.breaches ef.plot.recall",
     "widgets.md": "_display.widgets",
     "reports.md": "_display",
