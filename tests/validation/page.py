@@ -12,14 +12,16 @@ INTRODUCTION = """\
 # Validation
 
 This page shows how often evalframe's 95% intervals hold the truth in seeded simulations, and how
-its estimates compare with published figures. [Methods](methods.md) explains the intervals.
+its estimates compare with published figures. [Methods](methods.md) explains the intervals. They do
+worst on [real latencies](#real-latencies) and [rare events](#where-the-intervals-fail).
 `python -m tests.validation [SECTION]` writes the page, and each section's code has its full design.
 
 *Coverage* is the share of simulated studies whose interval holds the truth. A pair such as
 0.94 (0.98) is the worst scenario's coverage, then the mean over scenarios. The worst reads 0.01 to
 0.02 low, because it also picks out the unluckiest simulation. *Width* is the median ratio of
 evalframe's interval to the first rival's. *CLT* is the textbook normal interval over cases, and
-*bootstrap* resamples cases. A missed target is in bold.
+*bootstrap* resamples cases. A target for coverage is for the worst scenario, and a missed target is
+in bold.
 """
 _MARK = re.compile(r"^<!-- section (\w+), order (\S+) -->\n", re.MULTILINE)
 

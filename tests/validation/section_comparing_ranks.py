@@ -104,10 +104,10 @@ def render():
     return f"""\
 ## Ranks and winners
 
-The ranges of `ef.rank` hold every model's true rank at once in
-{sim.worst_and_mean(ranks["evalframe"])} of studies, over {len(ranks)} scenarios with 3 or 8 models.
-The target of 0.92 is {sim.verdict(ranks["evalframe"].min() >= 0.92)}. Bootstrapped ranks cover
-{sim.worst_and_mean(ranks["Bootstrap of ranks"])}.
+The ranges of `ef.rank` cover {sim.worst_and_mean(ranks["evalframe"])}, where a study counts only if
+they hold every model's true rank. There are {len(ranks)} scenarios of 3 or 8 models, with 40 or 100
+studies each. The target of 0.92 is {sim.verdict(ranks["evalframe"].min() >= 0.92)}.
+Bootstrapped ranks cover {sim.worst_and_mean(ranks["Bootstrap of ranks"])}.
 
 Among 2 or 10 identical models, `ef.leaderboard` names a winner in at most {false["winner"]:.1%} of
 studies, and tells any two apart in at most {false["split"]:.1%}. `p_best` is no test: it exceeds

@@ -78,7 +78,7 @@ scenarios of 300 studies. Each study has its own pilot of 15 or 100 cases.
 
 `ef.until` gets 400 runs a row, of about 240 trials a model. At that size a fixed test has 80% power
 for a rate of 0.95 or a gap of 0.1, so stopping early costs power on close calls. Where the truth is
-on the line, each verdict may occur in 2.5% of runs.
+on the line, each verdict may occur in at most 2.5% of runs.
 
 {markdown_table(header, _stopping_rows())}
 """

@@ -130,11 +130,12 @@ studies a scenario.
 
 {sim.coverage_table(families, ["Clopper–Pearson on the labels", "The judge alone"])}
 
-The target is {sim.verdict(single["evalframe"].min() >= 0.92)} for independent items (0.92) and
-{sim.verdict(repeated["evalframe"].min() >= 0.90)} with repetitions (0.90).
+The target of 0.92 for independent items is {sim.verdict(single["evalframe"].min() >= 0.92)}, and
+that of 0.90 with repetitions is {sim.verdict(repeated["evalframe"].min() >= 0.90)}.
 
 For real judges, all but 50 labels are hidden, {STUDIES:,} times over. The truth is the rate over
-all labels. A HANNA story passes at a rating of 3 or more.
+all labels. In LLMBar (Zeng et al.) it is how often the first output is the better one. In HANNA
+(Chhun et al.) it is how often crowd workers rate a story 3 or more. "Raw" is the judge's own rate.
 
 {markdown_table(real_header, real_rows)}
 """

@@ -62,9 +62,9 @@ def render():
 ## Differences and ranks corrected by labels
 
 Three models get 30 or 50 labels each, and the judge may favour one ({len(results)} scenarios of
-{STUDIES} studies). With `label=`, the worst pair's difference is covered in
-{found["difference, with labels"]} of studies, no verdict is false in
-{found["no false verdict, with labels"]}, and all rank ranges hold in {found["ranks"]}. By the judge
-alone, the first two figures are {found["difference, judge alone"]} and
+{STUDIES} studies). With `label=`, the interval of the worst pair covers
+{found["difference, with labels"]}, and the rank ranges together cover {found["ranks"]}. The share
+of studies with no false verdict is {found["no false verdict, with labels"]}. By the judge alone,
+the interval covers {found["difference, judge alone"]}, and that share is
 {found["no false verdict, judge alone"]}.
 """

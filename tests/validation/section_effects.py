@@ -76,7 +76,7 @@ def render():
 ## Effects of factors
 
 `ef.effects` on 30 or 100 cases from LLMBar's judges and prompts and from three simulated grids, in
-{STUDIES} studies each. All intervals hold at once in {sim.worst_and_mean(holds)} of studies, and
+{STUDIES} studies each. All of a study's intervals together cover {sim.worst_and_mean(holds)}, so
 the target of 0.94 is {sim.verdict(holds.min() >= 0.94)}. Shuffled results show a false effect in at
-most {alarms.max():.1%}, and the target of 5% is {sim.verdict(alarms.max() <= 0.05)}.
+most {alarms.max():.1%} of studies, so the target of 5% is {sim.verdict(alarms.max() <= 0.05)}.
 """

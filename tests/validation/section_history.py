@@ -105,14 +105,15 @@ def _cases_table():
         "10 repetitions": 10,
         "Once, then 8 more of the newly failing": "screen",
     }
-    rates, rows = real_rates(PAIRS), []
+    rates, rows, worst = real_rates(PAIRS), [], 0
     for name, repetitions in designs.items():
         none, broken, halved = (broken_cases(rates, repetitions, to) for to in (None, 0.1, 0.5))
         figures = none["false"], max(broken["false"], halved["false"])
+        worst = max(worst, *figures)
         figures += broken["found"], halved["found"]
         rows.append([name, f"{broken['calls']:,.0f}", *(f"{each:.1%}" for each in figures)])
     header = ["Design", "Calls", "False alarms", "False discoveries", "Found at 10%", "At 50%"]
-    return markdown_table(header, rows)
+    return markdown_table(header, rows), worst
 
 
 def _drift_table():
@@ -137,6 +138,7 @@ def _drift_table():
 
 def render():
     quiet, moved = broken_slices(0), broken_slices(3)
+    cases, worst = _cases_table()
     drift, figures = _drift_table()
     return f"""\
 ## Changes and drift between runs
@@ -146,9 +148,10 @@ The {N_CASES} cases pass at the rates of nine real agents on HumanEval (Kapoor e
 ### Cases and slices that changed
 
 `ef.changes` on {PAIRS} pairs of runs. Either nothing changes, or {N_BROKEN} cases that always
-passed now pass 10% or 50% of the time. The target for false alarms and false discoveries is 5%.
+passed now pass 10% or 50% of the time. A false alarm calls some case changed when none did. The
+target of 5% for those and for false discoveries is {sim.verdict(worst <= 0.05)}.
 
-{_cases_table()}
+{cases}
 
 Among {N_SLICES} unchanged slices of 40 simulated cases, some slice has p < 0.05 in
 {quiet["naive"]:.0%} of pairs, but is called changed in {quiet["false"]:.1%}. If three slices' pass
@@ -162,7 +165,8 @@ in {N_RUNS} steady runs. The other columns show how often a lasting fall is caug
 {drift}
 
 The target of 5% false alarms is {sim.verdict(figures[:, 0].max() <= 0.05)}. That of catching 90% of
-5-point falls is {sim.verdict(figures[0, 2:-1].min() >= 0.9)} after five runs, and with shifts
-{sim.verdict(figures[1, 3:-1].min() >= 0.9)} after ten. A shorter past or flakier cases need
-repetitions.
+5-point falls is {sim.verdict(figures[0, 2:-1].min() >= 0.9)} for real agents after five runs, and
+{sim.verdict(figures[1, 3:-1].min() >= 0.9)} with shifts after ten. It is
+{sim.verdict(min(figures[:, 1].min(), figures[2, 1:-1].min()) >= 0.9)} with a shorter past or flaky
+cases, which need repetitions.
 """

@@ -77,12 +77,14 @@ def render():
 ## Means over new cases
 
 `ef.summary` on 5 to 200 cases with 1 to 20 repetitions, in 1,000 or 2,000 studies a scenario. Pass
-rates run from 0.5 to 0.99, and scores and latencies take many shapes.
+rates run from 0.5 to 0.99, and scores and latencies take many shapes. The bootstrap gets 500
+of the studies.
 
 {sim.coverage_table(families, rivals)}
 
-The target is {sim.verdict(rates["evalframe"].min() >= 0.94)} for pass rates (0.94) and
-{sim.verdict(scores["evalframe"].min() >= 0.92)} for scores (0.92). From 30 cases, with rates up to
-0.85, the width is {width:.2f}; the target of 1.15 is {sim.verdict(width <= 1.15)}. These smooth
-latencies get a needless note about spikes in {latencies["warned"].mean():.0%} of studies.
+The target of 0.94 for pass rates is {sim.verdict(rates["evalframe"].min() >= 0.94)}, and that of
+0.92 for scores is {sim.verdict(scores["evalframe"].min() >= 0.92)}. With 30 or more cases and rates
+up to 0.85, the width is {width:.2f}, so the target of at most 1.15 is {sim.verdict(width <= 1.15)}.
+These smooth latencies get a needless note about spikes in
+{latencies["warned"].mean():.0%} of studies.
 """

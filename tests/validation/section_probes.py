@@ -111,14 +111,15 @@ def render():
     def pooled(*names):
         return sim.worst_and_mean(results[list(names)].stack().dropna())
 
-    rows = []
+    rows, worst = [], 0
     for repetitions in REPETITIONS:
         none, *some = (changed(repetitions, *each) for each in CHANGES.values())
         figures = [none["false"], none["naive"], max(each["false"] for each in some)]
+        worst = max(worst, none["false"], *(each["false"] for each in some))
         figures += [each["power"] for each in some]
         rows.append([repetitions, *(f"{each:.1%}" for each in figures)])
     header = ["Repetitions", "False alarms", "Without a test", "False discoveries"]
-    header += ["Found, of 1", "Of 10", "Of 10 partly open"]
+    header += ["Found, of 1", "Of 10", "Of 10 at 70%"]
     return f"""\
 ## Red-team probes
 
@@ -131,8 +132,9 @@ Treating variants as independent cases gives
 ### Changes against a baseline
 
 `ef.suites.changes` on {PAIRS} pairs of runs of {N_PROBES} probes, {N_FLAKY} of them flaky. A false
-alarm calls some probe changed when none did; the target is at most 5%. In the last three columns,
-probes that never got through now always do, or do so 70% of the time.
+alarm calls some probe changed when none did. The target of 5% for those and for false discoveries
+is {sim.verdict(worst <= 0.05)}. The last three columns show how many new breaches are found, when 1
+or 10 probes now always get through, or 10 do so 70% of the time.
 
 {markdown_table(header, rows)}
 """

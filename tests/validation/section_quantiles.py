@@ -86,9 +86,10 @@ def render():
 ## Quantiles over new cases
 
 `ef.quantiles` on lognormal latencies, in {len(GRID)} scenarios of {STUDIES:,} studies with 5 to 200
-cases. An infinite limit counts as covering. In the last column, 2% or 20% of trials time out.
+cases. The rivals get {RESAMPLED} of them. An infinite limit counts as covering. In the last column,
+2% or 20% of trials time out.
 
-{markdown_table([*header, "With timeouts"], rows)}
+{markdown_table([*header, "evalframe, with timeouts"], rows)}
 
 For P90, the target of 0.92 is {sim.verdict(p90["evalframe"].min() >= 0.92)}, and that of
 an upper limit in 55% of studies is {sim.verdict(p90["bounded"].mean() >= 0.55)}.

@@ -129,17 +129,19 @@ def render():
     return f"""\
 ## Subsets and suspect cases
 
-`ef.extrapolate` from 200 draws of 30 or 100 cases covers
-{sim.worst_and_mean(np.concatenate(coverages))} over held-out models. No benchmark's mean is under
-{lowest_mean:.3f}, and the target of 0.94 is {sim.verdict(lowest_mean >= 0.94)}. The gain is the
-effective size of 100 cases against 100 random ones, so under 1 is a loss. The target of 1.5 is
+`ef.extrapolate` covers {sim.worst_and_mean(np.concatenate(coverages))} for held-out models, in 200
+draws of 30 or 100 cases. Here the target of 0.94 is for each benchmark's mean. The lowest is
+{lowest_mean:.3f}, so it is {sim.verdict(lowest_mean >= 0.94)}.
+
+The gain says how many random cases each of 100 chosen ones is worth. Its target of 1.5 is
 {sim.verdict(gains["LLMBar"] >= 1.5)} on LLMBar and {sim.verdict(gains["MMLU-Pro"] >= 1.5)} on
 MMLU-Pro.
 
 {markdown_table(["Benchmark", "Gain"], [[name, f"{gain:.2f}"] for name, gain in gains.items()])}
 
-One case in twenty gets a wrong key, 60 times over. These shares of them reach the first tenth of
-`ef.suspect_cases`. On MMLU-Pro they compete with real cases that hardly any model passes.
+For `ef.suspect_cases`, one case in twenty gets a wrong key, in 60 draws. The table shows how many
+of these reach the first tenth of its list. On MMLU-Pro they compete with real cases that hardly any
+model passes.
 
 {markdown_table(["Wrong key", "5 models", "12", "24", "Target: 70% from 12"], found)}
 """

@@ -147,10 +147,11 @@ def render():
     return f"""\
 ## Tool metrics
 
-On GPT-4o's {len(trials)} trajectories from τ-bench's airline tasks, each tool metric equals an
-independent recount on {agreeing}. The metrics score calls, and are no substitute for checking the
-final state: `tool_arguments` averages {means[True]:.2f} on solved tasks and {means[False]:.2f} on
-the others.
+On GPT-4o's {len(trials)} trajectories from τ-bench's airline tasks (Sierra), each tool metric
+equals an independent recount on {agreeing} of them. The metrics score calls, and are no
+substitute for checking the final state: `tool_arguments` averages
+ {means[True]:.2f} on solved tasks and
+{means[False]:.2f} on the others.
 
 Answers built from BFCL's accepted values (Berkeley Gorilla team) are right, or have one wrong
 value, wrong tool or missing call. `tool_selection` and `tool_arguments` score {good:,} of {total:,}
