@@ -121,6 +121,7 @@ def render():
 
 They differ on {sum(row["ours"] != row["pred"] for row in rows)} replies. By model-labelled
 verdicts, `choice` is right on {right["`choice`"]} of those and the script on {right["The script"]}.
+Where a reply names several letters at once, the script takes the first and `choice` takes none.
 
 ZeroEval publishes only percentages, so a rule that takes the first number stands in for its
 matching. The rule and `math_match` differ on {len(ZEROEVAL_VERDICTS)} replies, which the rule

@@ -115,7 +115,7 @@ def _real_row(name, results):
 def render():
     single, repeated = sim.run(rate, GRID), sim.run(rate, REPEATED_GRID)
     fixed = sim.run(rate, [(*each, "repetitions") for each in FIXED_GRID])
-    families = {"Independent items": single, "Repetitions": repeated, "The same cases": fixed}
+    families = {"Independent items": single, "Repetitions": repeated, '`over="repetitions"`': fixed}
     sources = {"LLMBar": llmbar, "HANNA": hanna}
     real_rows = [_real_row(name, sim.run(real, each(DATA))) for name, each in sources.items()]
     real_header = [

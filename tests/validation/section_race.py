@@ -170,13 +170,14 @@ or cases few. Each cell averages five races, without the calls in flight when a 
 
 {savings}
 
-In three kinds of near-tie, 200 races each, a wrong model won at most {worst["wrong"]:.1%} and the
-best was dropped in at most {worst["dropped"]:.1%}, also with missing trials. The target of 5% is
-{sim.verdict(worst["wrong"] <= 0.05)}. Up to {complete["undecided"]:.1%} ended with no winner, or
-{missing["undecided"]:.0%} when 5% of trials went missing against the best model.
+In three kinds of near-tie, 200 races each, a wrong model won in at most {worst["wrong"]:.1%} and
+the best was dropped in at most {worst["dropped"]:.1%}, also with missing trials. The target of
+5% is {sim.verdict(worst["wrong"] <= 0.05)}. Up to {complete["undecided"]:.1%} ended with no winner,
+or {missing["undecided"]:.0%} when 5% of trials went missing against the best model.
 
 In {len(curses)} real and simulated fields of 10 to 50 models (100 studies each), the leader's plain
 score is too high by {sim.span(curses["plain"], ".3f")}. The bias of `selected_estimate` is
 {sim.span(curses["corrected"], "+.3f")}, and it covers {sim.worst_and_mean(curses["coverage"])}.
-The targets of 0.02 and 0.94 are {sim.verdict(honest)}.
+The targets of 0.02 and 0.94 are {sim.verdict(honest)}. To save time, these simulations call the
+function behind `ef.leaderboard`, and a test checks that the two agree.
 """
