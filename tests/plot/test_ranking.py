@@ -122,7 +122,6 @@ def test_without_pass_marks_the_default_is_the_first_measure_with_values():
     [
         (None, ["all trials"]),
         ("late", ["False", "True"]),
-        (["model", "late"], ["b · False", "b · True", "a · False", "a · True"]),
     ],
 )
 def test_any_grouping(by, expected):

@@ -43,6 +43,7 @@ MAX_COMPACTION_WORDS = 1_000_000
 # Analyses, charts and reports
 MAX_REPORT_MODELS = 200  # every pair is tested
 MAX_CHART_ROWS = 200
+MAX_CHART_PANELS = 60
 MAX_BRADLEY_TERRY_MODELS = 2000  # the fit inverts a matrix with a row and a column per model
 MAX_PAIRED_JUDGES = 200
 MAX_AGREEMENT_CELLS = 50_000_000  # items × categories

@@ -10,6 +10,7 @@ from math import inf, isfinite
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axis import Axis
 from matplotlib.ticker import (
     Formatter,
@@ -40,6 +41,33 @@ def limits(values: ArrayLike, scale: Scale = (-inf, inf)) -> Scale:
     low, high = (seen.min(), seen.max()) if seen.size else (0.0, 1.0)
     margin = 0.06 * (high - low) or 1
     return max(low - margin, scale[0]), min(high + margin, scale[1])
+
+
+def fitted_limits(table: pd.DataFrame, scale: Scale) -> Scale:
+    """Ends for estimates with intervals: only part of the scale, where the whole would hide them.
+
+    The intervals stay in view, so a gap still looks as small as it is beside them.
+    """
+    columns = table.columns.intersection(["estimate", "ci_low", "ci_high"])
+    drawn = table[columns].to_numpy(dtype=float).ravel()
+    if "bound_low" in table:
+        bounded = table[table["estimate"].notna()]
+        drawn = np.append(drawn, bounded[["bound_low", "bound_high"]].to_numpy(dtype=float))
+    widths, whole = (table["ci_high"] - table["ci_low"]).dropna(), scale[1] - scale[0]
+    if not isfinite(whole) or not widths.any():
+        return limits(drawn, scale)
+    low, high = limits(drawn)
+    typical = widths.median() / whole
+    if typical > 0.3 or (typical > 0.1 and high - low > 0.75 * whole):
+        return scale
+    near = 0.15 * (high - low)  # an end of the scale is worth so much empty room
+    return scale[0] if low - near < scale[0] else low, scale[1] if high + near > scale[1] else high
+
+
+def part_of_scale(ends: Scale, scale: Scale) -> str:
+    """For the caption, if `fitted_limits` has left out an end that the reader would expect."""
+    is_cut = all(map(isfinite, scale)) and tuple(ends) != tuple(scale)
+    return "The axis shows only part of the scale." if is_cut else ""
 
 
 def log_limits(values: ArrayLike) -> Scale:
@@ -142,7 +170,8 @@ def _densest(
     if log and high / low > 6:
         locators = [LogLocator(subs=subs, numticks=99) for subs in ((1, 2, 5), (1, 3), (1,))]
         locators += [LogLocator(numticks=n) for n in (9, 6, 4, 3, 2)]
-    formatter = _TickFormatter(aligned=not log)
+    # Between narrow panels, "0" and "1" take less room than "0.0" and "1.0".
+    formatter = _TickFormatter(aligned=not log and page.width > 80)
     rounding_error = 0 if log else 1e-9 * (high - low)
     for locator in locators:
         places = locator.tick_values(low, high)

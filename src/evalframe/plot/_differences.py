@@ -1,16 +1,15 @@
 """Models against each other, pair by pair."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import nan
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from evalframe._analysis import chart_data
-from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale
+from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, listed
 from evalframe._analysis.compare import compare
 from evalframe._analysis.comparisons import comparisons_of
 from evalframe._analysis.reading import Data
@@ -18,19 +17,23 @@ from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Digits, Row
-from evalframe.plot import _axis, _captions, _groups, _matrix, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _layout, _matrix, _rows, _style
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Draw, Page, chart, draw_chart
+from evalframe.plot._layout import Layout
+from evalframe.plot._names import Labels, Names, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import Drawn, Panels, Shape, draw_layout
 
 _SIGNS = {"better": "▲", "worse": "▼"}
 _MARKERS = {"better": "^", "worse": "v"}
 _REVERSED = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
+_NO_RIVAL = "no rival"  # the other half of the pair, for a model that is alone in its group
 _INCONCLUSIVE_STRENGTH = 0.15  # of a cell's colour
 
 
 @dataclass(frozen=True)
 class _PairMatrix:
-    cells: _matrix.Cells
+    panels: list[_matrix.Cells]
     labels: list[str]
     line_meanings: list[str]  # what each line of a cell holds
     shades: list[tuple[float, str]]  # with the difference that each stands for
@@ -56,8 +59,11 @@ def differences(
     clustered_by: str | None = None,
     missing: Missing = "bound",
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw the paired differences between models.
 
     Three or more models make a matrix of row minus column, best first. Two models, a `baseline`
@@ -79,13 +85,16 @@ def differences(
         As in `evalframe.compare`.
     confidence_level
         Of each interval, and of all verdicts in a group together.
+    facet, order, labels
+        As in `ranking`. Each panel is a separate comparison, as with `by`. A model that `order`
+        leaves out is still compared, so the numbers stay the same.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -110,7 +119,7 @@ def differences(
         "label": label,
         "model": model,
         "case": case,
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet, model=model),
         "over": over,
         "scale": scale,
         "kind": kind,
@@ -120,25 +129,79 @@ def differences(
         "confidence_level": confidence_level,
     }
     sample = _groups.read_compared(data, value, options)
-    _groups.check_rows(sample.n_groups)
-    table = compare(data, value, **options)
+    names = _layout.names_of(sample.keys, [sample.name], facet, order, labels)
+    *by_columns, model = sample.keys.columns
+    _groups.check_rows(sample.keys[model].nunique())  # all are compared, whether drawn or not
+    whole = compare(data, value, **options)
+    if baseline is not None and str(baseline) not in names.order.get(model, [str(baseline)]):
+        # It is part of every row, so the caption must not count it as left out.
+        names = _layout.names_of(
+            sample.keys, [sample.name], facet, [*listed(order), baseline], labels
+        )
+    models = _layout.lay_out_means(sample, facet, names, model=model)
+    table = _drawn_pairs(whole, sample, models, baseline)
+
     caption = [_method_and_size(table, sample)]
     if sample.missing.any() and missing == "bound":
         caption.append("A verdict holds if every missing trial had gone against the leader.")
+    groups = models.place(_layout.sizes_of(sample), sample.keys)
+    caption += models.caption(groups)
     caption += _captions.notes(
-        notes_of(table),
-        _groups.labels_of(table[["model_a", "model_b"]]),
+        table["notes"],
+        [names.label_of(pair) for pair in zip(table["a"], table["b"], strict=True)],
         skip=(wording.MODEL_MISSING_TRIALS, wording.VERDICT_HOLDS),
         rows_are="pairs",
     )
-    level = formatting.level(confidence_level)
-    if len(table) > 1 and baseline is None and sample.keys.shape[1] == 1:
+    level, n_models = formatting.level(confidence_level), len(models.labels)
+    if n_models > 2 and baseline is None and by_columns in ([], [facet]):
+        if facet is None:  # the caption of panels has them already
+            sizes = groups["label"], groups["n_missing"], groups["n_trials"]
+            caption.insert(0, _captions.missing_trials(*sizes))
         # Labels on a few trials can't say who won each case.
         has_tally = label is None and sample.case_labels is not None
-        matrix = _pair_matrix(table, sample, level, caption, has_tally)
-        return draw_chart(ax, partial(_draw_matrix, matrix))
-    _groups.check_rows(len(table))
-    return draw_chart(ax, _pair_rows(table, sample, baseline, level, caption))
+        matrix = _pair_matrix(table, sample, models, level, caption, has_tally=has_tally)
+        shape = Shape(least_width=min(max(100, 4.5 * n_models), 200))
+        return draw_layout(ax, models, partial(_draw_matrix, matrix), shape)
+
+    layout, rows = _pair_rows(table, sample, facet, names, baseline)
+    opening = "Difference in" if baseline is None else f"Difference from {names.text(baseline)} in"
+    title = names.measure_title(sample.name, sample.higher_is_better, opening=opening)
+    caption = [
+        f"Mean difference and {level} interval for {_captions.estimand(rows)}, for each pair "
+        "alone. Filled marker: shown to be better or worse, after Holm's adjustment.",
+        _captions.arrows(rows),
+        *caption,
+    ]
+    return draw_layout(ax, layout, partial(_draw_rows, layout, rows, sample.name, title, caption))
+
+
+def _drawn_pairs(
+    table: pd.DataFrame, sample: Sample, models: Layout, baseline: Hashable | None
+) -> pd.DataFrame:
+    """The rows of `compare` whose models are drawn.
+
+    Each gets its ``notes``, the key of its ``group``, and its models' names as text: ``a``, ``b``.
+    """
+    *by, model = models.columns
+    # By value, since whole numbers turn into floats in a column that has a gap.
+    as_text = {name: str(name) for name in sample.keys[model].dropna().tolist()}
+    notes = [tuple(map(models.names.note, each)) for each in notes_of(table)]
+    pairs = table.drop(columns=by).assign(
+        group=pd.Series(_groups.keys_of(table[by])),
+        a=[as_text[name] for name in table["model_a"]],
+        b=[as_text.get(name, _NO_RIVAL) for name in table["model_b"]],
+        notes=pd.Series(notes, dtype=object),
+    )
+    is_drawn = [
+        (*group, a) in models.places
+        and (baseline is not None or b == _NO_RIVAL or (*group, b) in models.places)
+        for group, a, b in zip(pairs["group"], pairs["a"], pairs["b"], strict=True)
+    ]
+    if not any(is_drawn):
+        raise ValueError(
+            "`order` leaves no pair of models to draw. Name another, or add `...` for all the rest."
+        )
+    return pairs[is_drawn]
 
 
 def _method_and_size(table: pd.DataFrame, sample: Sample) -> str:
@@ -153,34 +216,57 @@ def _method_and_size(table: pd.DataFrame, sample: Sample) -> str:
 
 
 def _pair_rows(
-    table: pd.DataFrame, sample: Sample, baseline: Hashable | None, level: str, caption: list[str]
-) -> Draw:
-    by = list(sample.keys.columns[:-1])
-    if baseline is not None and not by:
-        table = _groups.best_first(table, sample.higher_is_better)
-    pairs = _groups.keys_of(table[["model_a", "model_b"]])
-    labels = [
-        _groups.label_of((*group, f"{a} − {b}" if baseline is None else a))
-        for group, (a, b) in zip(_groups.keys_of(table[by]), pairs, strict=True)
+    table: pd.DataFrame, sample: Sample, facet: str | None, names: Names, baseline: Hashable | None
+) -> tuple[Layout, pd.DataFrame]:
+    """A row for each pair, which a `baseline` lets the other model name."""
+    *by, model = sample.keys.columns
+    if baseline is None:
+        table = _in_order(table, sample, names)
+        row_names, merit = list(table["a"] + " − " + table["b"]), np.zeros(len(table))
+        texts = {
+            name: f"{names.text(a)} − {names.text(b)}"
+            for name, a, b in zip(row_names, table["a"], table["b"], strict=True)
+        }
+        order = {column: listed for column, listed in names.order.items() if column != model}
+        names = replace(names, order=order, texts={**names.texts, **texts})
+    else:
+        row_names = list(table["a"])
+        merit = _layout.merit_of(table["estimate"], sample.higher_is_better)
+    # The sample's own keys, whose types say how a panel is titled.
+    firsts = {key: row for row, key in enumerate(_groups.keys_of(sample.keys[by]))}
+    keys = sample.keys.iloc[[firsts[group] for group in table["group"]]].copy()
+    keys[model] = row_names
+    layout = _layout.lay_out(keys, merit, table["n_cases"], facet=facet, names=names, model=model)
+    rows = layout.place(table, keys)
+    return layout, rows.assign(look=pd.Series(_style.looks(rows["a"]), rows.index, dtype=object))
+
+
+def _in_order(table: pd.DataFrame, sample: Sample, names: Names) -> pd.DataFrame:
+    """With an `order` of the models, each pair is the earlier minus the later."""
+    models = sample.keys.iloc[:, -1:].drop_duplicates()
+    if models.columns[0] not in names.order:
+        return table
+    in_order = _groups.keys_of(models.iloc[names.positions(models)])
+    place = {name: index for index, (name,) in enumerate(in_order)} | {_NO_RIVAL: len(in_order)}
+    turn = {group: index for index, group in enumerate(dict.fromkeys(table["group"]))}
+    rows = [
+        _reversed(row) if place[row["a"]] > place[row["b"]] else row
+        for row in table.to_dict("records")
     ]
-    opening = "Difference in"
-    if baseline is not None:
-        opening = f"Difference from {_style.one_line(baseline)} in"
-    title = _captions.measure_title(sample.name, sample.higher_is_better, opening=opening)
-    caption = [
-        f"Mean difference and {level} interval for {_captions.estimand(table)}, for each pair "
-        "alone. Filled marker: shown to be better or worse, after Holm's adjustment.",
-        _captions.arrows(table),
-        *caption,
-    ]
-    looks = pd.Series(_groups.looks_of(table[["model_a"]]), index=table.index, dtype=object)
-    return partial(
-        draw_differences, table.assign(label=labels, look=looks), sample.name, title, caption
-    )
+    rows.sort(key=lambda row: (turn[row["group"]], place[row["a"]], place[row["b"]]))
+    return pd.DataFrame(rows)
 
 
 def draw_differences(
     table: pd.DataFrame, column: object, title: str, caption: list[str], page: Page
+) -> None:
+    """Any differences with their verdicts: a row for each, with its ``label`` and ``look``."""
+    layout = Layout([], {}, [], list(table["label"]), [], as_curves=False, names=Names())
+    _draw_rows(layout, table.assign(panel=0, y=range(len(table))), column, title, caption, page)
+
+
+def _draw_rows(
+    layout: Layout, table: pd.DataFrame, column: object, title: str, caption: list[str], page: Page
 ) -> None:
     ax, rows = page.ax, table.to_dict("records")
     drawn = table[["estimate", "ci_low", "ci_high"]].to_numpy(dtype=float)
@@ -189,51 +275,64 @@ def draw_differences(
     digits = _captions.digits(rows, column)
     texts = [
         (
-            _captions.estimate(row, digits, limits=not page.narrow, signed=True),
+            _captions.estimate(row, digits, limits=page.shows_limits, signed=True),
             "" if row["verdict"] == "inconclusive" else row["verdict"],
             f"{formatting.count(row['n_missing'])} missing" if row["n_missing"] else "",
         )
         for row in rows
     ]
-    size = _rows.marker_size(page, _rows.arrange(page, list(table["label"]), texts))
+    row_height = _rows.arrange_layout(page, layout, table, texts)
+    size = _rows.marker_size(page, row_height, table)
     ax.axvline(0, color=_style.ink(0.6), linewidth=0.8)
-    for y, row in enumerate(rows):
-        _rows.draw_interval(ax, y, row, row["look"], size, hollow=row["verdict"] == "inconclusive")
+    for row in _rows.in_panel(page, table):
+        hollow = row["verdict"] == "inconclusive"
+        _rows.draw_interval(ax, row["y"], row, row["look"], size, hollow=hollow)
     _axis.fit_ticks(page)
 
 
 def _pair_matrix(
-    table: pd.DataFrame, sample: Sample, level: str, caption: list[str], has_tally: bool
+    table: pd.DataFrame,
+    sample: Sample,
+    models: Layout,
+    level: str,
+    caption: list[str],
+    *,
+    has_tally: bool,
 ) -> _PairMatrix:
-    (comparison,) = comparisons_of(sample, None)
-    order = np.argsort(-comparison.sign * sample.cases.estimate[comparison.groups], kind="stable")
-    place = {comparison.names[index]: position for position, index in enumerate(order)}
-    rows = table.to_dict("records")
+    # Where each model stands among the members of its comparison.
+    keys = _groups.keys_of(sample.keys)
+    members = {
+        keys[group]: (comparison, index)
+        for comparison in comparisons_of(sample, None)
+        for index, group in enumerate(comparison.groups)
+    }
+    rows = table[table["b"] != _NO_RIVAL].to_dict("records")
     digits = _captions.typical_digits(rows)
     # The difference that gets the strongest blue.
-    best = comparison.sign * (float(np.nan_to_num(table["estimate"].abs().max())) or 1)
-    cells = {}
+    best = float(np.nan_to_num(table["estimate"].abs().max())) or 1
+    best *= 1 if sample.higher_is_better else -1
+    panels: list[dict[tuple[int, int], _matrix.Cell]] = [{} for _ in range(models.n_panels)]
     for row in rows:
-        a, b = place[row["model_a"]], place[row["model_b"]]
-        tally = chart_data.wins(comparison, order[a], order[b]) if has_tally else ()
-        cells[a, b] = _cell(row, tally, digits, best)
-        cells[b, a] = _cell(_reversed(row), tally[::-1], digits, best)
+        first, second = (*row["group"], row["a"]), (*row["group"], row["b"])
+        (comparison, of_a), (_, of_b) = members[first], members[second]
+        tally = chart_data.wins(comparison, of_a, of_b) if has_tally else ()
+        a, b = models.places[first], models.places[second]
+        panels[a.panel][a.y, b.y] = _cell(row, tally, digits, best)
+        panels[a.panel][b.y, a.y] = _cell(_reversed(row), tally[::-1], digits, best)
 
-    groups, estimand = comparison.groups[order], _captions.estimand(table)
-    labels = _groups.labels_of(sample.keys.iloc[groups])
+    estimand = _captions.estimand(table)
     meanings = ["the mean difference", f"its {level} interval for {estimand}", "Holm's adjusted p"]
     if has_tally:
         meanings.append("cases won / tied / lost")
-    missing = _captions.missing_trials(labels, sample.n_missing[groups], sample.cases.runs[groups])
     opening = "Row minus column in"
     return _PairMatrix(
-        cells,
-        labels,
+        list(panels),
+        models.labels,
         meanings,
         shades=[(shade, digits(shade * best, signed=True)) for shade in (1, 0.5, -0.5, -1)],
-        title=_captions.measure_title(sample.name, sample.higher_is_better, opening=opening),
+        title=models.names.measure_title(sample.name, sample.higher_is_better, opening=opening),
         test=f"{level} test for {estimand}",
-        caption=[missing, *caption],
+        caption=caption,
     )
 
 
@@ -241,6 +340,8 @@ def _reversed(row: Row) -> Row:
     """The same pair, as b minus a."""
     return {
         **row,
+        "a": row["b"],
+        "b": row["a"],
         "estimate": -row["estimate"],
         "ci_low": -row["ci_high"],
         "ci_high": -row["ci_low"],
@@ -277,16 +378,28 @@ def _p_value(p: float) -> str:
     return f"p = {figure}" if figure[0].isdigit() else f"p {figure}"
 
 
+def _lines_that_fit(page: Page, panels: list[_matrix.Cells], labels: list[str]) -> int:
+    """In the cells of all panels, whose width leaves out that of the names."""
+    beside = [""] * len(labels) if page.is_panel else labels
+    filled = [cells for cells in panels if cells]
+    return min(
+        (_matrix.lines_that_fit(page, cells, beside, len(labels)) for cells in filled), default=0
+    )
+
+
 def _draw_matrix(matrix: _PairMatrix, page: Page) -> None:
-    cells, labels = matrix.cells, matrix.labels
+    panels, labels = matrix.panels, matrix.labels
     page.xlabel, page.caption = matrix.title, matrix.caption
-    n_lines = _matrix.lines_that_fit(page, cells, labels, len(labels))
+    n_lines = _lines_that_fit(page, panels, labels)
     meanings = matrix.line_meanings[:n_lines]
     if not n_lines:  # try the verdict's sign under the figure
-        cells = _matrix.stacked(cells)
-        needed = max(len(cell.lines) for cell in cells.values())
-        if _matrix.lines_that_fit(page, cells, labels, len(labels)) == needed:
-            n_lines, meanings = needed, matrix.line_meanings[:1]
+        panels = list(map(_matrix.stacked, panels))
+        needed = [max((len(cell.lines) for cell in each.values()), default=0) for each in panels]
+        if all(
+            _lines_that_fit(page, [each], labels) == n
+            for each, n in zip(panels, needed, strict=True)
+        ):
+            n_lines, meanings = max(needed), matrix.line_meanings[:1]
 
     explanation = [f"In each cell: {'; '.join(meanings)}."] if n_lines else []
     verdicts = "▲ the row is shown to be better, ▼ worse, after Holm's adjustment"
@@ -295,7 +408,7 @@ def _draw_matrix(matrix: _PairMatrix, page: Page) -> None:
     explanation.append(f"{verdicts}. Pale: inconclusive, which does not mean equal.")
     if not n_lines:
         page.legend = [(_matrix.swatch(shade), text) for shade, text in matrix.shades]
-        if any(cell.marker == "x" for cell in cells.values()):
+        if any(cell.marker == "x" for cells in panels for cell in cells.values()):
             explanation.append("×: no case in common.")
     page.caption = [*explanation, *matrix.caption]
-    _matrix.draw(page, labels, len(labels), cells, n_lines)
+    _matrix.draw(page, labels, len(labels), panels[page.panel], n_lines)

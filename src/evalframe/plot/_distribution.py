@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 from evalframe._analysis import chart_data
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale
@@ -16,19 +17,22 @@ from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
-from evalframe._core.formatting import Row
+from evalframe._core.formatting import Digits, Quantity, Row
 from evalframe._stats.cases import Floats
-from evalframe.plot import _axis, _captions, _groups, _rows
+from evalframe.plot import _axis, _captions, _groups, _layout, _rows, _style
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot._layout import Layout
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import CURVES, Drawn, Panels, Shape, draw_layout
 
 _MOST_LEVELS = 12  # distinct values that each get a bar of their own
 _N_BINS = 30
 _FLOOR, _TALLEST = 0.2, 0.64  # where in its row a histogram stands, and how far it reaches
 _MOST_CURVES = 8
 _CURVE_HEIGHT = 0.84  # of a curve that has a row to itself
+_ROW_HEIGHT_PT = 12  # the least for such a row
 _N_STEPS = 1000  # of a curve, along each axis; finer ones can't be seen, and bloat a PDF
 
 
@@ -63,8 +67,11 @@ def distribution(
     confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw each model's histogram above its mean and interval.
 
     Cases weigh equally in the bars, as they do in the mean.
@@ -85,13 +92,15 @@ def distribution(
         As in `evalframe.summary`.
     confidence_level
         Of the intervals.
+    facet, order, labels
+        As in `ranking`: a panel for each value of a column, the names to draw, and their texts.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -107,7 +116,7 @@ def distribution(
     'Stars (higher is better)'
     """
     options: Options = {
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet),
         "case": case,
         "over": over,
         "scale": scale,
@@ -121,9 +130,11 @@ def distribution(
         "rng": rng,
     }
     sample = _groups.read_measure(data, value, options)
-    table = _groups.labelled(summary(data, sample.name, **options), sample.keys.columns)
+    names = _layout.names_of(sample.keys, [sample.name], facet, order, labels)
+    layout = _layout.lay_out_means(sample, facet, names)
+    table = layout.place(summary(data, sample.name, **options))
     bins = _bins(sample)
-    heights = chart_data.histograms(sample, bins.edges)
+    heights = chart_data.histograms(sample, bins.edges)[table.index]
     table["heights"] = list(heights / (heights.max() or 1))
 
     caption = []
@@ -136,21 +147,34 @@ def distribution(
     caption.append(_captions.basis(table, confidence_level, per=per))
     if table["censored"].any():
         caption += ["Timeouts stand at their limit.", _captions.HOLLOW_MARKER]
-    caption += [_captions.arrows(table), *_captions.notes(table["notes"], table["label"])]
 
     seen = np.r_[bins.lefts, bins.rights, table["ci_low"], table["ci_high"]]
     low, high = _axis.log_limits(seen) if bins.log else _axis.limits(seen, sample.scale)
-    title = _captions.measure_title(sample.name, sample.higher_is_better, log=bins.log)
+    if sample.bounded and _is_clustered(sample):
+        low, high = np.clip(_axis.limits(seen), *sample.scale)
+        caption.append(_axis.part_of_scale((low, high), sample.scale))
+    caption += [
+        _captions.arrows(table),
+        *layout.caption(table),
+        *_captions.notes(table["notes"], table["label"]),
+    ]
+    title = names.measure_title(sample.name, sample.higher_is_better, log=bins.log)
     ends = min(low, bins.lefts[0]), max(high, bins.rights[-1])
     axis = _ValueAxis(sample.name, title, ends, bins.log)
-    table = _groups.best_first(table, sample.higher_is_better)
-    return draw_chart(ax, partial(_draw_histograms, table, bins, axis, caption))
+    draw = partial(_draw_histograms, layout, table, bins, axis, caption)
+    return draw_layout(ax, layout, draw, Shape(row_height=_histogram_height(layout)))
+
+
+def _is_clustered(sample: Sample) -> bool:
+    """Whether many distinct values lie in so small a part of the scale that a few bars hold all."""
+    levels = np.unique(sample.runs.value)
+    return len(levels) > _MOST_LEVELS and bool(np.ptp(levels) < 0.5 * np.ptp(sample.scale))
 
 
 def _bins(sample: Sample) -> _Bins:
     levels = np.unique(sample.runs.value if len(sample.runs.value) else [0.0])
     low, high = levels[0], levels[-1]
-    if sample.bounded:
+    if sample.bounded and not _is_clustered(sample):
         low, high = min(low, sample.scale[0]), max(high, sample.scale[1])
     half = 0.4 * min(np.diff(levels).min(initial=np.inf), (high - low) / 8 or 0.1)
     if len(levels) <= _MOST_LEVELS and half >= (high - low) / 100:
@@ -167,23 +191,36 @@ def _bins(sample: Sample) -> _Bins:
     return _Bins(edges, edges[:-1], edges[1:], log)
 
 
+def _histogram_height(layout: Layout) -> float:
+    """Of a row, in points."""
+    in_all, least, most = (130, 13, 50) if layout.titles else (260, 15, 70)
+    return float(np.clip(in_all / len(layout.labels), least, most))
+
+
 def _draw_histograms(
-    table: pd.DataFrame, bins: _Bins, axis: _ValueAxis, caption: list[str], page: Page
+    layout: Layout,
+    table: pd.DataFrame,
+    bins: _Bins,
+    axis: _ValueAxis,
+    caption: list[str],
+    page: Page,
 ) -> None:
-    ax, rows = page.ax, table.to_dict("records")
+    ax = page.ax
     _axis.set_x(page, axis.ends, log=axis.log)
     page.xlabel, page.caption = axis.title, caption
-    texts = _captions.row_texts(rows, axis.column, limits=not page.narrow)
-    wanted = float(np.clip(260 / len(rows), 15, 70))
-    row_height = _rows.arrange(page, list(table["label"]), texts, least_height=wanted)
-    size = _rows.marker_size(page, 0.45 * row_height)
+    texts = _captions.row_texts(table.to_dict("records"), axis.column, limits=page.shows_limits)
+    row_height = _rows.arrange_layout(
+        page, layout, table, texts, least_height=_histogram_height(layout)
+    )
+    size = _rows.marker_size(page, 0.45 * row_height, table)
     # A row's bars are one outline, which passes the four corners of each.
     xs = np.c_[bins.lefts, bins.lefts, bins.rights, bins.rights].ravel()
-    for y, row in enumerate(rows):
+    for row in _rows.in_panel(page, table):
+        floor = row["y"] + _FLOOR
         if row["n_trials"]:
-            ys = y + _FLOOR - _TALLEST * np.outer(row["heights"], (0, 1, 1, 0)).ravel()
+            ys = floor - _TALLEST * np.outer(row["heights"], (0, 1, 1, 0)).ravel()
             ax.fill(xs, ys, color=row["look"].color, alpha=0.5, linewidth=0, gid="histogram")
-        _rows.draw_interval(ax, y + _FLOOR + min(0.16, 6 / row_height), row, row["look"], size)
+        _rows.draw_interval(ax, floor + min(0.16, 6 / row_height), row, row["look"], size)
     _axis.fit_ticks(page)
 
 
@@ -201,8 +238,11 @@ def latency(
     clustered_by: str | None = None,
     missing: Missing = "bound",
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw the share of trials at or below each latency, and mark the quantiles `q`.
 
     Timeouts stay in the denominator, so they keep a curve below 100%.
@@ -223,13 +263,15 @@ def latency(
         As in `evalframe.quantiles`.
     confidence_level
         Of the intervals.
+    facet, order, labels
+        As in `ranking`: a panel for each value of a column, the names to draw, and their texts.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -245,7 +287,7 @@ def latency(
     'Latency (s), log scale'
     """
     options: Options = {
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet),
         "case": case,
         "over": over,
         "scale": scale,
@@ -255,45 +297,51 @@ def latency(
         "confidence_level": confidence_level,
     }
     sample = _groups.read_measure(data, value, options)
-    table, columns = quantiles(data, value, q, **options), sample.keys.columns
-    as_rows, n_marks = sample.n_groups > _MOST_CURVES, len(table) // sample.n_groups
-    marks = table.to_dict("records")
-    groups = pd.DataFrame(
-        {
-            "label": _groups.labels_of(sample.keys),
-            "look": _groups.looks_of(sample.keys, distinct=not as_rows),
-            "curve": [_thin(*curve) for curve in chart_data.ecdfs(sample)],
-            "marks": [marks[first : first + n_marks] for first in range(0, len(marks), n_marks)],
-            "estimate": table["estimate"].to_numpy()[::n_marks],
-            "n_trials": sample.cases.runs,
-            "n_missing": sample.n_missing,
-            "n_censored": sample.n_censored,
-        }
+    names = _layout.names_of(sample.keys, [sample.name], facet, order, labels)
+    whole = quantiles(data, value, q, **options)
+    n_marks = len(whole) // sample.n_groups
+    estimates, marks = whole["estimate"].to_numpy()[::n_marks], whole.to_dict("records")
+    merit = _layout.merit_of(estimates, sample.higher_is_better)
+    layout = _layout.lay_out(
+        sample.keys, merit, sample.cases.n, facet=facet, names=names, most_curves=_MOST_CURVES
     )
-    names = ", ".join(f"P{formatting.round_numbers([100 * x])[0]}" for x in table["q"][:n_marks])
-    per = _groups.group_noun(columns) if sample.n_groups > 1 else ""
-    caption = [_captions.basis(table, confidence_level, per=per, what=f"Marks: {names}")]
-    if sample.n_censored.any():
+    table = layout.place(whole)
+    groups = _layout.sizes_of(sample).assign(
+        curve=pd.Series([_thin(*curve) for curve in chart_data.ecdfs(sample)], dtype=object),
+        marks=pd.Series([marks[at : at + n_marks] for at in range(0, len(marks), n_marks)]),
+        n_censored=sample.n_censored,
+    )
+    groups = layout.place(groups, sample.keys)
+
+    marked = ", ".join(map(_quantile_name, whole["q"][:n_marks]))
+    per = _groups.group_noun(layout.columns) if sample.n_groups > 1 else ""
+    caption = [_captions.basis(table, confidence_level, per=per, what=f"Quantile ({marked})")]
+    if groups["n_censored"].any():
         caption.append("Timeouts never arrive, so their curve ends below the top.")
     if table["censored"].any():
         caption.append(_captions.HOLLOW_MARKER)
-    caption.append(_captions.arrows(table))
     shown = (wording.TIMED_OUT, wording.NO_UPPER_LIMIT, wording.TIMEOUTS_HIDE_LIMIT)
-    caption += _captions.notes(notes_of(table), _groups.labels_of(table[columns]), skip=shown)
+    caption += [
+        _captions.arrows(table),
+        *layout.caption(groups),
+        *_captions.notes(table["notes"], table["label"], skip=shown, rows_are="curves"),
+    ]
 
-    values = sample.runs.value
+    values = sample.runs.value[np.isin(sample.runs.group, groups.index)]
     seen = np.append(values, table[["ci_low", "ci_high"]].to_numpy())
-    if (values > 0).any() and sample.scale[0] >= 0 and not sample.bounded:
-        title = _captions.measure_title(sample.name, log=True)
-        axis = _ValueAxis(sample.name, title, _axis.log_limits(seen), log=True)
-        if (values == 0).any():
-            caption.append("Values of 0 stand at the left edge.")
-    else:
-        title = _captions.measure_title(sample.name)
-        axis = _ValueAxis(sample.name, title, _axis.limits(seen, sample.scale), log=False)
-    in_order = _groups.best_first(groups, sample.higher_is_better).to_dict("records")
-    draw = _draw_curve_rows if as_rows else _draw_curves
-    return draw_chart(ax, partial(draw, in_order, axis, caption))
+    log = bool((values > 0).any() and sample.scale[0] >= 0 and not sample.bounded)
+    if log and (values == 0).any():
+        caption.append("Values of 0 stand at the left edge.")
+    ends = _axis.log_limits(seen) if log else _axis.limits(seen, sample.scale)
+    axis = _ValueAxis(sample.name, names.measure_title(sample.name, log=log), ends, log)
+    if layout.as_curves:
+        return draw_layout(ax, layout, partial(_draw_curves, layout, groups, axis, caption), CURVES)
+    draw = partial(_draw_curve_rows, layout, groups, axis, caption)
+    return draw_layout(ax, layout, draw, Shape(least_width=60, row_height=_ROW_HEIGHT_PT))
+
+
+def _quantile_name(q: float) -> str:
+    return f"P{formatting.round_numbers([100 * q])[0]}"
 
 
 def _thin(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -318,55 +366,113 @@ def _remarks(group: Row) -> list[str]:
     return [timeouts, _captions.missing(group["n_missing"], group["n_trials"])]
 
 
-def _draw_curves(groups: Sequence[Row], axis: _ValueAxis, caption: list[str], page: Page) -> None:
-    ax = page.ax
+def _draw_curves(
+    layout: Layout, groups: pd.DataFrame, axis: _ValueAxis, caption: list[str], page: Page
+) -> None:
+    ax, n = page.ax, len(layout.labels)
+    marked = [mark["q"] for mark in groups["marks"].iloc[0]]
     _axis.set_x(page, axis.ends, log=axis.log)
-    _axis.set_y(page, (0, 1.02))
-    _tick_shares(ax, [mark["q"] for mark in groups[0]["marks"]])
     page.xlabel, page.ylabel, page.caption = axis.title, "Share of trials at or below", caption
-    for group in groups:
-        look, label = group["look"], group["label"]
+    # At one height the intervals of several curves would cross them all, and cover each other. So
+    # each gets a lane beneath the curves, in a band for its quantile.
+    lane_pt = 3.2 if page.is_panel else 4.5
+    n_lanes = len(marked) * (n + 1.5) if n > 1 else 0
+    lane = lane_pt / page.curve_height  # as a share
+    _axis.set_y(page, (-n_lanes * lane, 1.02))
+    _tick_shares(ax, marked, least_gap=max(0.08, 1.1 * page.tick_size / page.curve_height))
+    bands = -lane * (n + 1.5) * np.arange(len(marked), dtype=float)  # their upper edges
+    if n_lanes:
+        _name_bands(page, marked, bands, lane * (n + 1.5))
+        page.caption = [*caption[:1], "The intervals stand beneath the curves.", *caption[1:]]
+
+    dashes = _add_legend(page, layout, groups)
+    page.arrange(page.curve_height + n_lanes * lane_pt)
+    size = (0.5 if page.is_panel else 0.6) * page.font_size
+    for group in _rows.in_panel(page, groups):
+        look, y = group["look"], group["y"]
         if group["n_trials"]:
-            ax.step(*_steps(group, ax), where="post", color=look.color, linewidth=1.2, gid="ecdf")
-        if remarks := ", ".join(filter(None, _remarks(group))):
-            label += f" ({remarks})"
-        page.legend.append((look.handle(), label))
-    page.arrange(min(0.55 * page.width, 200))
-    for group in groups:
-        for mark in group["marks"]:
-            _rows.draw_interval(ax, mark["q"], mark, group["look"], 0.65 * page.font_size)
-            caps = [end for end in (mark["ci_low"], mark["ci_high"]) if 0 < end < np.inf]
-            ax.plot(caps, [mark["q"]] * len(caps), "|", color=group["look"].color, markersize=5)
+            style = {
+                "color": look.color,
+                "linestyle": dashes[y],
+                "linewidth": 0.14 * page.font_size,
+            }
+            ax.step(*_steps(group, ax), where="post", gid="ecdf", **style)
+        for mark, band in zip(group["marks"], bands, strict=True):
+            if n_lanes:
+                _rows.draw_marker(ax, mark["q"], mark, look, size)
+                _rows.draw_interval(
+                    ax, band - lane * (y + 1.25), mark, look, 0.7 * lane_pt, gid="lane"
+                )
+            else:
+                _rows.draw_interval(ax, mark["q"], mark, look, size)
     _axis.fit_ticks(page)
 
 
-def _tick_shares(ax: Axes, marked: list[float]) -> None:
+def _add_legend(page: Page, layout: Layout, groups: pd.DataFrame) -> list[str]:
+    """Name the curves, and return their dashes.
+
+    A model keeps its colour, so curves that got the same one in a larger chart differ by dashes.
+    """
+    dashes, colors = [], list[str]()
+    totals = groups.groupby("y")[["n_trials", "n_missing", "n_censored"]].sum()
+    for y, look, label in _rows.curve_legend(layout, groups):
+        dashes.append(_style.DASHES[colors.count(look.color) % len(_style.DASHES)])
+        colors.append(look.color)
+        if remarks := ", ".join(filter(None, _remarks(totals.loc[y].to_dict()))):
+            label += f" ({remarks})"
+        if not page.is_panel or label != _groups.label_of(()):
+            page.legend.append((look.handle(linestyle=dashes[-1]), label))
+    return dashes
+
+
+def _name_bands(page: Page, marked: list[float], tops: NDArray[Any], height: float) -> None:
+    ax = page.ax
+    ax.set_yticks(tops - height / 2, list(map(_quantile_name, marked)), minor=True)
+    ax.tick_params(axis="y", which="minor", length=0, labelsize=page.tick_size)
+    for top in tops:
+        ax.axhline(top, color=_style.ink(0.35), linewidth=0.5, gid="band")
+
+
+def _tick_shares(ax: Axes, marked: list[float], least_gap: float) -> None:
     """Ticks at the marked quantiles, and at the quarters that they leave room for."""
     ticks: list[float] = []
     for tick in (*marked, 0, 1, 0.25, 0.75, 0.5):
-        if all(abs(tick - other) > 0.08 for other in ticks):
+        if all(abs(tick - other) > least_gap for other in ticks):
             ticks.append(tick)
     ax.set_yticks(sorted(ticks))
     whole = all(round(100 * tick, 6) % 1 == 0 for tick in ticks)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if whole else 1))
 
 
+def _quantile_figures(marks: Sequence[Row], digits: Digits | Quantity) -> str:
+    """With their names, since two bare figures would read as the ends of an interval."""
+    figures = [_captions.estimate(mark, digits, limits=False) for mark in marks]
+    if np.isnan(marks[0]["estimate"]):
+        return figures[0]
+    pairs = zip(marks, figures, strict=True)
+    return ", ".join(f"{_quantile_name(mark['q'])} {figure}" for mark, figure in pairs)
+
+
 def _draw_curve_rows(
-    groups: Sequence[Row], axis: _ValueAxis, caption: list[str], page: Page
+    layout: Layout, groups: pd.DataFrame, axis: _ValueAxis, caption: list[str], page: Page
 ) -> None:
     ax = page.ax
     _axis.set_x(page, axis.ends, log=axis.log)
     page.xlabel = axis.title
-    page.caption = ["Each row rises from none to all of its trials.", *caption]
-    digits = _captions.digits([mark for group in groups for mark in group["marks"]], axis.column)
-    texts = []
-    for group in groups:
-        figures = [_captions.estimate(mark, digits, limits=False) for mark in group["marks"]]
-        texts.append([" / ".join(figures) if group["n_trials"] else figures[0], *_remarks(group)])
-    row_height = _rows.arrange(page, [group["label"] for group in groups], texts, least_height=12)
-    size = 0.7 * _rows.marker_size(page, row_height)
-    for y, group in enumerate(groups):
-        look, floor = group["look"], y + _CURVE_HEIGHT / 2
+    page.caption = [*caption[:1], "Each curve rises from none to all of its trials.", *caption[1:]]
+    marks = [mark for each in groups["marks"] for mark in each]
+    digits = _captions.digits(marks, axis.column)
+    n_shown = 1 if page.narrow else None
+    texts = [
+        [_quantile_figures(each["marks"][:n_shown], digits), *_remarks(each)]
+        for each in groups.to_dict("records")
+    ]
+    row_height = _rows.arrange_layout(
+        page, layout, groups, texts, least_height=_ROW_HEIGHT_PT, stripes=False
+    )
+    size = _rows.marker_size(page, 0.6 * row_height, pd.DataFrame(marks))
+    for group in _rows.in_panel(page, groups):
+        look, floor = group["look"], group["y"] + _CURVE_HEIGHT / 2
         if group["n_trials"]:
             xs, shares = _steps(group, ax)
             ys = floor - _CURVE_HEIGHT * shares

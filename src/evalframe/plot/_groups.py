@@ -46,7 +46,6 @@ def read_measure(data: Data, value: str | None, options: Options) -> Sample:
     if pd.api.types.is_list_like(value):
         raise TypeError(f"`value` must be the name of one column, got {value!r}.")
     (sample,) = read_measures(data, value, options)
-    check_rows(sample.n_groups)
     return sample
 
 
@@ -73,7 +72,7 @@ def check_rows(n: int) -> None:
     if n > limits.MAX_CHART_ROWS:
         raise ValueError(
             f"A chart shows up to {limits.MAX_CHART_ROWS} rows, and this one has {n:,}. "
-            "Filter the data or coarsen `by`; the tables have no such limit."
+            "Filter the data, or move a column from `by` to `facet`. The tables have no such limit."
         )
 
 

@@ -12,15 +12,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalframe._core import formatting, near_matches
+from evalframe._core import formatting, near_matches, wording
+from evalframe._core.notes import Note
 from evalframe._stats.cases import Codes
-from evalframe.plot import _groups, _style
+from evalframe.plot import _captions, _groups, _style
 from evalframe.plot._groups import Key
 
 Order = Sequence[Hashable] | None
 Labels = Mapping[Any, str] | None
 
 _Listed = list[str | EllipsisType]  # names as text, where `...` stands for all the others
+_NOTES_ON_A_MODEL = {
+    template.code: template
+    for template in (
+        wording.MODEL_LACKS_CASES,
+        wording.MODEL_LOST_CASES,
+        wording.MODEL_MISSING_TRIALS,
+        wording.MODEL_TIMED_OUT,
+        wording.ABOUT_MODEL,
+    )
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,33 @@ class Names:
 
     def labels_of(self, keys: pd.DataFrame) -> list[str]:
         return [self.label_of(key) for key in _groups.keys_of(keys)]
+
+    def measure_name(self, column: object) -> str:
+        """What a measure is called in the middle of a sentence."""
+        if str(column) in self.texts:
+            return self.text(column)
+        return _captions.measure_name(column, inline=True)
+
+    def measure_title(
+        self,
+        column: object,
+        higher_is_better: bool | None = None,
+        *,
+        opening: str = "",
+        log: bool = False,
+    ) -> str:
+        """As `_captions.measure_title`. The user's own text gets no unit or direction added."""
+        if str(column) not in self.texts:
+            return _captions.measure_title(column, higher_is_better, opening=opening, log=log)
+        title = f"{opening} {self.text(column)}".strip()
+        return f"{title}, log scale" if log else title
+
+    def note(self, note: Note) -> Note:
+        """A note that calls its model as the chart does."""
+        template = _NOTES_ON_A_MODEL.get(note.code)
+        if template is None or str(note.parameters["model"]) not in self.texts:
+            return note
+        return template(**{**note.parameters, "model": self.text(note.parameters["model"])})
 
     def positions(self, keys: pd.DataFrame) -> Codes:
         """The rows to draw, from first to last. Pass them in the chart's own order.
@@ -138,7 +176,9 @@ def _read_order(
         )
     # A column that has all the names takes them, even if another has some of them too.
     candidates = [
-        column for column, known in columns.items() if all(_find(name, known) for name in named)
+        column
+        for column, known in columns.items()
+        if None not in [_find(name, known) for name in named]
     ]
     homes = {}
     for index, name in enumerate(given):

@@ -29,8 +29,8 @@ Returned = TypeVar("Returned")
 # module's function or a partial of one, so that the figure can still be pickled.
 Draw = Callable[["Page"], None]
 
-_WIDTH_IN = 5.5  # the text width of NeurIPS and ICLR
-_NARROW_PT = 300  # a journal's single column is narrower
+WIDTH_IN = 5.5  # the text width of NeurIPS and ICLR
+NARROW_PT = 300  # a journal's single column is narrower
 _FONT_PT, _NARROW_FONT_PT = 8.5, 7.0
 _GAP_PT = 5  # above the legend, and above the caption
 _THEME = (
@@ -61,33 +61,34 @@ def chart(function: Callable[Arguments, Returned]) -> Callable[Arguments, Return
     return checked
 
 
-def draw_chart(ax: Axes | None, draw: Draw) -> Axes:
+def draw_chart(ax: object, draw: Draw) -> Axes:
     """Draw in `ax`, or in a new figure that is as tall as the chart needs."""
-    return draw_panels(None if ax is None else [ax], [draw])[0]
+    return draw_side_by_side(None if ax is None else [ax], [draw])[0]
 
 
-def draw_panels(axes: Sequence[Any] | None, draws: Sequence[Draw]) -> list[Axes]:
-    """Draw charts side by side, on one y axis unless the user gives the Axes."""
+def draw_side_by_side(axes: Sequence[Any] | None, draws: Sequence[Draw]) -> list[Axes]:
+    """Draw whole charts in a row, on one y axis unless the user gives the Axes."""
     n, sets_height = len(draws), axes is None
     if axes is None:
-        size = (max(_WIDTH_IN, 0.8 + 2.9 * n), 4)
+        size = (max(WIDTH_IN, 0.8 + 2.9 * n), 4)
         _, grid = plt.subplots(1, n, figsize=size, layout="constrained", sharey=True, squeeze=False)
         axes = list(grid[0])
     if len(axes) != n or not all(isinstance(each, Axes) for each in axes):
         wanted = "a matplotlib Axes" if n == 1 else f"{n} matplotlib Axes, one for each measure"
         raise TypeError(f"`ax` must be {wanted}, got {axes[0] if len(axes) == 1 else axes!r}.")
     for ax, draw in zip(axes, draws, strict=True):
-        if earlier := getattr(ax, "_evalframe_page", None):
-            earlier.erase()
-        ax._evalframe_page = Page(ax, draw, sets_height=sets_height)
-        ax._evalframe_page.render()
+        Page(ax, draw, sets_height=sets_height).render()
     return list(axes)
+
+
+def page_in(ax: Axes) -> "Page | None":
+    """The chart that was last drawn in `ax`."""
+    return getattr(ax, "_evalframe_page", None)
 
 
 def pages_of(figure: Figure) -> list["Page"]:
     """The charts in a figure, less those whose Axes have been cleared since."""
-    pages: Iterable[Page | None] = (getattr(ax, "_evalframe_page", None) for ax in figure.axes)
-    return [page for page in pages if page and page.is_drawn]
+    return [page for page in map(page_in, figure.axes) if page and page.is_drawn]
 
 
 def grid_cell(ax: Axes) -> Bbox:
@@ -108,11 +109,13 @@ class Page:
     """One chart in one Axes. Lengths are in points."""
 
     # For the chart to read.
+    is_panel = False  # one of those that `facet` makes
+    panel = 0  # which of them
     width: float
+    full_width: float  # of which the rows' names may take a share
     height: float
     narrow: bool
     font_size: float
-    small_size: float  # of the legend, the caption and other small print
     # For the chart to set before it calls `arrange`.
     xlabel: str
     ylabel: str
@@ -121,6 +124,9 @@ class Page:
     caption: list[str]  # sentences, of which empty ones are dropped
 
     def __init__(self, ax: Axes, draw: Draw, *, sets_height: bool) -> None:
+        if earlier := page_in(ax):
+            earlier.erase()
+        ax._evalframe_page = self  # type: ignore[attr-defined]
         self.ax, self.draw = ax, draw
         self.sets_height = sets_height  # the figure follows the chart, and not the other way round
         self.largest_font_size = _FONT_PT
@@ -141,14 +147,20 @@ class Page:
     def _render(self) -> None:
         self._record_edits()
         self.erase()
-        self.width, self.height = np.divide(grid_cell(self.ax).size, self._pixels_per_pt)
-        self.narrow = self.width < _NARROW_PT
-        self.font_size = min(self.largest_font_size, _NARROW_FONT_PT if self.narrow else _FONT_PT)
-        self.small_size = max(6.0, self.font_size - 1.5)
+        self._set_size(*np.divide(grid_cell(self.ax).size, self._pixels_per_pt))
+        _style.style_axes(self.ax, self.tick_size)
+        self._draw()
+
+    def _set_size(self, width: float, height: float, *, small_text: bool = False) -> None:
+        self.width, self.full_width, self.height = width, width, height
+        self.narrow = width < NARROW_PT
+        wanted = _NARROW_FONT_PT if self.narrow or small_text else _FONT_PT
+        self.font_size = min(self.largest_font_size, wanted)
+
+    def _draw(self) -> None:
         self.xlabel, self.ylabel = "", ""
         self.legend, self.numbered_legend, self.caption = [], False, []
         others = set(self.ax.get_children())
-        _style.style_axes(self.ax, self.tick_size)
         self.draw(self)
         others.update(self._footer)
         self._artists = [artist for artist in self.ax.get_children() if artist not in others]
@@ -159,22 +171,37 @@ class Page:
 
     @property
     def is_drawn(self) -> bool:
-        return not set(self._artists).isdisjoint(self.ax.get_children())
+        return self._has_artists
+
+    @property
+    def fills_figure(self) -> bool:
+        """Whether the figure holds this chart alone, and so can take the height that it needs."""
+        return len(self.ax.figure.figure.axes) == 1
+
+    @property
+    def shows_limits(self) -> bool:
+        """Whether the figures beside the rows have room for their intervals."""
+        return not self.narrow and not self.is_panel
 
     @property
     def tick_size(self) -> float:
         return self.font_size - 0.5
 
     @property
+    def small_size(self) -> float:
+        """The font size of the legend, the caption and other small print."""
+        return max(6.0, self.font_size - 1.5)
+
+    @property
+    def curve_height(self) -> float:
+        """A good height for the data, where its vertical axis has numbers."""
+        return min(0.55 * self.width, 200)
+
+    @property
     def spare_height(self) -> float:
         """About how much height a figure of fixed size leaves for the data."""
-        room = 0.9 * self.width
-        footer_lines = LINE_HEIGHT * len(self._caption_lines(room))
-        if self.legend:
-            _, n_columns = self._fit_legend(room)
-            footer_lines += 1.6 * ceil(len(self.legend) / n_columns)
         axis, title = 42, 20 if self.ax.get_title() else 0
-        return float(self.height - axis - title - self.small_size * footer_lines)
+        return self.height - axis - title - self._footer_height(0.9 * self.width)
 
     @property
     def data_size(self) -> tuple[float, float]:
@@ -184,10 +211,10 @@ class Page:
     def arrange(self, data_height: float) -> None:
         """Put the labels, legend and caption round the data, which would like this height."""
         figure = self.ax.figure.figure
-        self.ax.set(**{name: value for name, value in self._edits.items() if name.endswith("lim")})
+        self._apply_limits()
         self._data_height = data_height
         # In a grid, this chart's labels take room from the others.
-        others = [page for page in pages_of(figure) if page is not self]
+        others = [page for page in pages_of(figure) if page is not self and not page.is_panel]
         for page in others:
             page._record_edits()
         pages = [*others, self]
@@ -209,6 +236,21 @@ class Page:
     @property
     def _pixels_per_pt(self) -> float:
         return self.ax.figure.dpi / 72
+
+    @property
+    def _has_artists(self) -> bool:
+        return not set(self._artists).isdisjoint(self.ax.get_children())
+
+    def _apply_limits(self) -> None:
+        """Those that the user has set."""
+        self.ax.set(**{name: value for name, value in self._edits.items() if name.endswith("lim")})
+
+    def _footer_height(self, room: float) -> float:
+        n_lines = LINE_HEIGHT * len(self._caption_lines(room))
+        if self.legend:
+            _, n_columns = self._fit_legend(room)
+            n_lines += 1.6 * ceil(len(self.legend) / n_columns)
+        return self.small_size * n_lines
 
     def _remove(self, artists: Iterable[Artist]) -> None:
         """Those that the user has not removed already."""
@@ -274,10 +316,15 @@ class Page:
         self._set_label("xlabel", 1.9 * min(middle - whole.x0, whole.x1 - middle) / pixels)
         if ax.get_xlabel() != label_before:
             whole = self._tight_bbox()
-        left, top = (whole.p0 - ax.bbox.p0) / pixels - (0, _GAP_PT)
-        room = 0.96 * whole.width / pixels
+        left, top = (whole.p0 - ax.bbox.p0) / pixels
+        depth = self._write_footer(left, top, 0.96 * whole.width / pixels)
+        self.full_height = self._data_height + (whole.y1 - ax.bbox.y1) / pixels + depth + 8
+
+    def _write_footer(self, left: float, top: float, room: float) -> float:
+        """Start at this offset from the data's lower left corner, and return the depth reached."""
+        ax, pixels = self.ax, self._pixels_per_pt
         if self.legend:
-            legend = self._add_legend(left, top, room)
+            legend = self._add_legend(left, top - _GAP_PT, room)
             top -= legend.get_window_extent().height / pixels + _GAP_PT
             self._footer.append(legend)
         if lines := self._caption_lines(room):
@@ -285,7 +332,7 @@ class Page:
                 "\n".join(lines),
                 xy=(0, 0),
                 xycoords="axes fraction",
-                xytext=(left, top),
+                xytext=(left, top - _GAP_PT),
                 textcoords="offset points",
                 verticalalignment="top",
                 fontsize=self.small_size,
@@ -293,9 +340,9 @@ class Page:
                 gid="caption",
                 **INERT,
             )
+            top -= caption.get_window_extent().height / pixels + _GAP_PT
             self._footer.append(caption)
-        whole = Bbox.union([whole, *(artist.get_window_extent() for artist in self._footer)])
-        self.full_height = self._data_height + (whole.height - ax.bbox.height) / pixels + 8
+        return -top
 
     def _caption_lines(self, room: float) -> list[str]:
         text = " ".join(filter(None, self.caption))

@@ -6,22 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from evalframe._analysis.arguments import By, Kind, Over, Scale
 from evalframe._analysis.comparisons import Comparison, comparisons_of, without_unrun
 from evalframe._analysis.keys import spelled
 from evalframe._analysis.plan import plan, power_curve
 from evalframe._analysis.reading import Data, frame_of
-from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting
 from evalframe._core.formatting import Row, counted
-from evalframe.plot import _axis, _captions, _groups, _style
-from evalframe.plot._groups import Key, Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot import _axis, _captions, _groups, _layout, _style
+from evalframe.plot._groups import Options
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import CURVES, Drawn, Panels, draw_layout
 
 _MOST_CURVES = 12
-_DASHES = ("-", "--", "-.", ":")
 # By what a larger study has more of: the column of `plan` that counts it, and the axis's title.
 _SIZE_COLUMNS = {"case": "n_cases", "trial": "n_cases", "repetition": "repetitions"}
 _TITLES = {"case": "Cases", "trial": "Trials per model", "repetition": "Repetitions of each case"}
@@ -30,6 +29,8 @@ _TITLES = {"case": "Cases", "trial": "Trials per model", "repetition": "Repetiti
 class _Design(NamedTuple):
     curve: pd.DataFrame  # ``power`` and ``size``
     planned_size: int
+    panel: int
+    number: int  # which of a panel's curves it is
     label: str
 
 
@@ -52,8 +53,11 @@ def power(
     higher_is_better: bool | None = None,
     clustered_by: str | None = None,
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw the chance that `compare` detects `difference`, by the size of the study.
 
     Each design of `evalframe.plan` is a curve, and its marker is the plan.
@@ -69,18 +73,20 @@ def power(
     power
         The chance of finding it that the markers are planned for.
     repetitions
-        The designs to draw. There may be up to twelve curves in all.
+        The designs to draw. There may be up to twelve curves in a panel.
     baseline, cost, model, case, by, over, scale, kind, higher_is_better, confidence_level
         As in `evalframe.plan`.
     clustered_by
         Plan for whole clusters of cases.
+    facet, order, labels
+        As in `ranking`: a panel for each value of a column, the groups to draw, and their texts.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -107,7 +113,7 @@ def power(
         "cost": cost,
         "model": model,
         "case": case,
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet, model=model),
         "over": over,
         "scale": scale,
         "kind": kind,
@@ -116,26 +122,33 @@ def power(
         "confidence_level": confidence_level,
     }
     table = plan(data, value, **options)
-    if len(table) > _MOST_CURVES:
-        raise ValueError(
-            f"A power chart shows up to {_MOST_CURVES} designs, and this one has {len(table)}. "
-            "Choose some with `repetitions=`, or coarsen `by`."
-        )
     if model == "model" and spelled(frame_of(data), "model") is None:
         data = frame_of(data).assign(model="pilot")
     sample = _groups.read_compared(data, value, options)
     columns = list(sample.keys.columns[:-1])
+    names = _layout.names_of(table[columns], [sample.name], facet, order, labels)
+    # Each group has the same designs in the same order, so their number names them in all panels.
+    groups = _groups.keys_of(table[columns])
+    numbers = pd.Series(groups).groupby(pd.factorize(pd.Series(groups))[0]).cumcount()
+    design_keys, alike = table[columns].assign(repetitions=numbers), np.ones(len(table))
+    layout = _layout.lay_out(design_keys, alike, alike, facet=facet, names=names, blocks=False)
+    if len(layout.labels) > _MOST_CURVES:
+        raise ValueError(
+            f"A power chart shows up to {_MOST_CURVES} designs, and this one has "
+            f"{len(layout.labels)}. Choose some with `repetitions=`, or move `by` to `facet`."
+        )
+    table = layout.place(table, design_keys).assign(key=pd.Series(groups))
     comparisons = comparisons_of(without_unrun(sample), over)
     unit = _unit(comparisons)
     keys = _groups.keys_of(sample.keys[columns])
     by_key = {keys[comparison.groups[0]]: comparison for comparison in comparisons}
 
     designs = []
-    for key, row in zip(_groups.keys_of(table[columns]), table.to_dict("records"), strict=True):
+    for row in table.to_dict("records"):
         if pd.isna(row["n_trials"]):
             continue
         curve = power_curve(
-            by_key[key],
+            by_key[row["key"]],
             row["repetitions"],
             alpha=1 - confidence_level,
             difference=difference,
@@ -144,20 +157,26 @@ def power(
         size = row[_SIZE_COLUMNS[unit]]
         planned = pd.DataFrame({"power": [power], "size": [size]})
         curve = pd.concat([curve[curve["power"] != power], planned]).sort_values("power")
-        designs.append(_Design(curve, size, _label(key, row, unit)))
+        if facet is None:
+            label = names.label_of((*row["key"], _planned(row, unit)))
+        else:  # the panels share a legend, and each has a plan of its own
+            design = counted(row["repetitions"], "repetition") if unit == "case" else "the plan"
+            label = names.label_of((*row["key"][1:], design))
+        designs.append(_Design(curve, size, row["panel"], row["y"], label))
 
     pilot = pd.DataFrame({"n_cases": sample.cases.n, "n_trials": sample.cases.runs})
-    models = _groups.labels_of(sample.keys)
+    models = names.labels_of(sample.keys)
     caption = [
         f"The chance of detecting a difference of {formatting.round_numbers([abs(difference)])[0]} "
-        f"{_captions.measure_title(value, opening='in')} at the "
+        f"{names.measure_title(value, opening='in')} at the "
         f"{formatting.level(confidence_level)} level, for "
         f"{_captions.estimand(table)}. It is for the noisiest pair, with Holm's adjustment, and "
         f"has no interval. Pilot: {_captions.sample_size(pilot, per='model')}",
         _captions.missing_trials(models, sample.n_missing, sample.cases.runs),
-        *_captions.notes(notes_of(table), _groups.labels_of(table[columns])),
+        *layout.caption(),
+        *_captions.notes(table["notes"], list(map(names.label_of, table["key"]))),
     ]
-    return draw_chart(ax, partial(_draw, designs, power, _TITLES[unit], caption))
+    return draw_layout(ax, layout, partial(_draw, designs, power, _TITLES[unit], caption), CURVES)
 
 
 def _unit(comparisons: Sequence[Comparison]) -> str:
@@ -169,7 +188,7 @@ def _unit(comparisons: Sequence[Comparison]) -> str:
     return "repetition" if comparisons[0].fixed else "case"
 
 
-def _label(key: Key, row: Row, unit: str) -> str:
+def _planned(row: Row, unit: str) -> str:
     if unit == "trial":
         design = f"{counted(row['n_cases'], 'trial')} per model"
     else:
@@ -177,7 +196,7 @@ def _label(key: Key, row: Row, unit: str) -> str:
     total = f"{counted(row['n_trials'], 'trial')} in all"
     if not np.isnan(row["cost_usd"]):
         total += f", {formatting.dollars(row['cost_usd'])}"
-    return _groups.label_of((*key, f"{design} ({total})"))
+    return f"{design} ({total})"
 
 
 def _draw(designs: list[_Design], power: float, title: str, caption: list[str], page: Page) -> None:
@@ -186,12 +205,17 @@ def _draw(designs: list[_Design], power: float, title: str, caption: list[str], 
     _axis.set_x(page, _axis.log_limits(sizes), log=True)
     _axis.set_y(page, (0, 1), percent=True)
     ax.axhline(power, color=_style.ink(0.5), linewidth=0.7)
-    for number, (curve, planned_size, label) in enumerate(designs):
-        look, dashes = _style.nth_look(number), _DASHES[number % len(_DASHES)]
-        color, size = look.color, 0.6 * page.font_size
-        ax.plot(curve["size"], curve["power"], dashes, color=color, linewidth=1.2, gid="power")
-        ax.plot(planned_size, power, color=color, marker=look.marker, markersize=size, gid="plan")
-        page.legend.append((look.handle(linestyle=dashes), label))
+    entries = {}
+    for curve, planned_size, panel, number, label in designs:
+        look, dashes = _style.nth_look(number), _style.DASHES[number % len(_style.DASHES)]
+        entries[number] = look.handle(linestyle=dashes), label
+        if panel == page.panel:
+            color, size = look.color, 0.6 * page.font_size
+            ax.plot(curve["size"], curve["power"], dashes, color=color, linewidth=1.2, gid="power")
+            ax.plot(
+                planned_size, power, color=color, marker=look.marker, markersize=size, gid="plan"
+            )
+    page.legend = [entries[number] for number in sorted(entries)]
     page.xlabel, page.ylabel, page.caption = f"{title} (log scale)", "Power", caption
-    page.arrange(min(0.55 * page.width, 190))
+    page.arrange(page.curve_height)
     _axis.fit_ticks(page)

@@ -1,14 +1,13 @@
 """Models in order of merit: by their means, and by the ranks that the data leaves open."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale, listed
 from evalframe._analysis.estimates import MeanMethod
@@ -16,24 +15,24 @@ from evalframe._analysis.rank import rank
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row
-from evalframe.plot import _axis, _captions, _groups, _rows, _style
-from evalframe.plot._groups import Key, Options
-from evalframe.plot._page import Page, chart, draw_chart, draw_panels
-from evalframe.plot._style import Look
-
-AxesArray = NDArray[np.object_]
+from evalframe._stats.cases import Codes
+from evalframe.plot import _axis, _captions, _groups, _layout, _rows
+from evalframe.plot._groups import Options
+from evalframe.plot._layout import Layout
+from evalframe.plot._names import Labels, Names, Order
+from evalframe.plot._page import Page, chart, draw_side_by_side
+from evalframe.plot._panels import AxesArray, Drawn, Panels, draw_layout
 
 
 @dataclass(frozen=True)
 class _Means:
     """One measure of a ranking."""
 
-    table: pd.DataFrame  # `summary`'s, best first, indexed by each row's key
+    table: pd.DataFrame  # `summary`'s, placed
     name: Any
-    scale: Scale
+    ends: Scale
     title: str
     caption: list[str]
 
@@ -55,12 +54,15 @@ def ranking(
     confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
+    facet: None = None,
+    order: Order = None,
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes: ...
 @overload
 def ranking(
     data: Data,
-    value: list[str] | tuple[str, ...],
+    value: str | Sequence[str] | None = None,
     *,
     by: By = "model",
     case: str | None = "case",
@@ -74,7 +76,10 @@ def ranking(
     confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
-    ax: Axes | Sequence[Axes] | AxesArray | None = None,
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
 ) -> AxesArray: ...
 @chart
 def ranking(
@@ -93,7 +98,10 @@ def ranking(
     confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
-    ax: Axes | Sequence[Axes] | AxesArray | None = None,
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
 ) -> Axes | AxesArray:
     """Draw each model's mean and interval, with the best on top.
 
@@ -107,7 +115,7 @@ def ranking(
         The measure. The default is ``passed``, or else the first that has values. A list gives
         a panel for each, on shared rows that the first one sorts.
     by
-        Each group gets a row.
+        Each group gets a row. With several columns, the rows stand in blocks under headings.
     case, over, scale, kind, method, n_resamples, rng
         As in `evalframe.summary`.
     higher_is_better
@@ -116,13 +124,22 @@ def ranking(
         As in `evalframe.summary`.
     confidence_level
         Of the intervals.
+    facet
+        A column, such as ``"category"``, whose values each get a panel. The panels have one scale
+        and one order of rows, and the numbers of ``by=[facet, "model"]``.
+    order
+        The names to draw, from the top: models, values of `facet` or of `by`, or some of each.
+        Those that the list leaves out are not drawn, unless it has ``...`` in their place.
+    labels
+        The text to show for a name or a measure, as in ``{"gpt-4o": "GPT-4o", "passed":
+        "Accuracy"}``. Two names with one text stay two rows.
     ax
-        Where to draw: one Axes for each measure. The default is a new figure.
+        Where to draw: one Axes for each measure or panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        Or an array of them, for a list of measures.
+        Or a flat array of them, for a list of measures or with `facet`.
 
     See Also
     --------
@@ -142,9 +159,15 @@ def ranking(
     >>> ax = ef.plot.ranking(trials)
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['large', 'small']
+    >>> trials["half"] = ["first" if case < 20 else "second" for case in trials["case"]]
+    >>> panels = ef.plot.ranking(trials, facet="half", order=["small", ...], labels={"small": "S"})
+    >>> [ax.get_title() for ax in panels]
+    ['first', 'second']
+    >>> [label.get_text() for label in panels[0].get_yticklabels()]
+    ['S', 'large']
     """
     options: Options = {
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet),
         "case": case,
         "over": over,
         "scale": scale,
@@ -158,67 +181,88 @@ def ranking(
         "rng": rng,
     }
     samples = _groups.read_measures(data, value, options)
-    measures = [_means(data, sample, options) for sample in samples]
-    keys = list(dict.fromkeys(key for means in measures for key in means.table.index))
-    _groups.check_rows(len(keys))
+    if facet is not None and len(samples) > 1:
+        raise ValueError(
+            f"`facet` takes one measure, since its panels share a scale, and `value` is {value!r}. "
+            "Draw a chart for each."
+        )
+    keys = pd.concat([sample.keys for sample in samples], ignore_index=True)
+    names = _layout.names_of(keys, [sample.name for sample in samples], facet, order, labels)
+    # The first measure sorts the rows, and groups that only the others have come last.
+    first, n_others = samples[0], len(keys) - samples[0].n_groups
+    estimates = np.append(first.cases.estimate, np.full(n_others, np.nan))
+    merit = _layout.merit_of(estimates, first.higher_is_better)
+    weights = np.append(first.cases.n, np.zeros(n_others))
+    layout = _layout.lay_out(keys, merit, weights, facet=facet, names=names)
+    if facet is not None:
+        return draw_layout(
+            ax, layout, partial(_draw_means, layout, _means(data, first, layout, options))
+        )
+
     given = None if ax is None else list(np.array(listed(ax), dtype=object).ravel())
     if given and isinstance(given[0], Axes):
-        keys = _shared_order(given[0], keys)
-    looks = _groups.looks_of(pd.DataFrame(keys, columns=samples[0].keys.columns))
+        layout = _shared_layout(given[0], layout)
     draws = [
-        partial(_draw_means, means, keys, looks, names_rows=means is measures[0])
-        for means in measures
+        partial(
+            _draw_means, layout, _means(data, sample, layout, options), names_rows=sample is first
+        )
+        for sample in samples
     ]
-    axes = draw_panels(given, draws)
+    axes = draw_side_by_side(given, draws)
+    for each in axes:
+        each._evalframe_ranking = layout  # type: ignore[attr-defined]
     return np.array(axes, dtype=object) if pd.api.types.is_list_like(value) else axes[0]
 
 
-def _means(data: Data, sample: Sample, options: Options) -> _Means:
-    table, by = summary(data, sample.name, **options), list(sample.keys.columns)
-    caption = [_captions.basis(table, options["confidence_level"], per=_groups.group_noun(by))]
+def _means(data: Data, sample: Sample, layout: Layout, options: Options) -> _Means:
+    table = layout.place(summary(data, sample.name, **options))
+    per = _groups.group_noun(layout.columns)
+    caption = [_captions.basis(table, options["confidence_level"], per=per)]
     if (table["n_missing"].gt(0) & table["estimate"].notna()).any():
         caption.append(
             "Pale band: the mean with all missing trials at their worst, and at their best."
         )
     if table["censored"].any():
         caption.append(_captions.HOLLOW_MARKER)
-    caption.append(_captions.arrows(table))
-    caption += _captions.notes(notes_of(table), _groups.labels_of(table[by]))
-    table.index = _groups.key_index(_groups.keys_of(table[by]))
-    table = _groups.best_first(table, sample.higher_is_better)
-    title = _captions.measure_title(sample.name, sample.higher_is_better)
-    return _Means(table, sample.name, sample.scale, title, caption)
+    ends = _axis.fitted_limits(table, sample.scale)
+    caption += [
+        _captions.arrows(table),
+        _axis.part_of_scale(ends, sample.scale),
+        *layout.caption(table),
+        *_captions.notes(table["notes"], table["label"]),
+    ]
+    title = layout.names.measure_title(sample.name, sample.higher_is_better)
+    return _Means(table, sample.name, ends, title, caption)
 
 
-def _shared_order(ax: Axes, keys: list[Key]) -> list[Key]:
+def _shared_layout(ax: Axes, layout: Layout) -> Layout:
     """Keep the rows of a ranking that shares this y axis, which would otherwise be mislabelled."""
     for other in ax.get_shared_y_axes().get_siblings(ax):
-        if other is not ax and other.has_data() and (rows := getattr(other, "_evalframe_rows", [])):
-            if not set(keys) <= set(rows):
+        earlier: Layout | None = getattr(other, "_evalframe_ranking", None)
+        if other is not ax and other.has_data() and earlier:
+            is_reordered = bool(layout.names.order) and layout.labels != earlier.labels
+            if is_reordered or not layout.places.keys() <= earlier.places.keys():
                 raise ValueError(
-                    "`ax` shares its y axis with a ranking of other rows. Use sharey=False."
+                    "`ax` shares its y axis with a ranking of other rows. Use sharey=False, or "
+                    "give both the same `order` and `labels`."
                 )
-            return list(rows)
-    return keys
+            return replace(earlier, columns=layout.columns, names=layout.names)
+    return layout
 
 
-def _draw_means(
-    means: _Means, keys: list[Key], looks: list[Look], page: Page, *, names_rows: bool
-) -> None:
-    ax, table = page.ax, means.table.reindex(_groups.key_index(keys))
-    drawn = table[["estimate", "ci_low", "ci_high", "bound_low", "bound_high"]]
-    _axis.set_x(page, _axis.limits(drawn, means.scale))
+def _draw_means(layout: Layout, means: _Means, page: Page, *, names_rows: bool = True) -> None:
+    ax, table = page.ax, means.table
+    _axis.set_x(page, means.ends)
     page.xlabel, page.caption = means.title, means.caption
     if not names_rows:
         ax.tick_params(labelleft=False)
-    rows = table.to_dict("records")
-    texts = _captions.row_texts(rows, means.name, limits=not page.narrow)
-    size = _rows.marker_size(page, _rows.arrange(page, list(map(_groups.label_of, keys)), texts))
-    for y, (row, look) in enumerate(zip(rows, looks, strict=True)):
-        _rows.draw_bounds(ax, y, row, look, 1.5 * size)
-        _rows.draw_interval(ax, y, row, look, size)
+    texts = _captions.row_texts(table.to_dict("records"), means.name, limits=page.shows_limits)
+    row_height = _rows.arrange_layout(page, layout, table, texts)
+    size = _rows.marker_size(page, row_height, table)
+    for row in _rows.in_panel(page, table):
+        _rows.draw_bounds(ax, row["y"], row, row["look"], 1.5 * _rows.marker_size(page, row_height))
+        _rows.draw_interval(ax, row["y"], row, row["look"], size)
     _axis.fit_ticks(page)
-    ax._evalframe_rows = keys  # type: ignore[attr-defined]
 
 
 @chart
@@ -238,8 +282,11 @@ def ranks(
     missing: Missing = "bound",
     confidence_level: float = 0.95,
     rng: Rng = 0,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw each model's rank and the range that the data leaves open.
 
     Parameters
@@ -256,13 +303,16 @@ def ranks(
         As in `evalframe.rank`.
     confidence_level
         Of all the ranges in a group together.
+    facet, order, labels
+        As in `ranking`. Each panel is a separate comparison, as with `by`. A model that `order`
+        leaves out is still compared, so the numbers stay the same.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -285,7 +335,7 @@ def ranks(
         "label": label,
         "model": model,
         "case": case,
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet, model=model),
         "over": over,
         "scale": scale,
         "kind": kind,
@@ -295,34 +345,40 @@ def ranks(
         "confidence_level": confidence_level,
         "rng": rng,
     }
-    name = _groups.read_compared(data, value, options).name
-    table, columns = labelled_ranks(rank(data, value, **options))
+    sample = _groups.read_compared(data, value, options)
+    names = _layout.names_of(sample.keys, [sample.name], facet, order, labels)
+    whole = rank(data, value, **options)
+    layout = lay_out_ranks(whole, sample, facet, names)
+    table = layout.place(whole)
     caption = [
-        *_ranks_basis(table, columns, confidence_level, missing),
+        *_ranks_basis(table, layout.columns, confidence_level, missing),
+        *layout.caption(table),
         *_captions.notes(
             table["notes"],
             table["label"],
             skip=(wording.RANK_ALLOWS_FOR_MISSING, wording.P_BEST_UNKNOWN),
         ),
     ]
-    title = f"Rank on {_captions.measure_name(name, inline=True)} (1 is best)"
-    return draw_chart(ax, partial(_draw_ranks, table, title, caption))
+    title = f"Rank on {names.measure_name(sample.name)} (1 is best)"
+    last = int(np.bincount(comparison_numbers(whole, layout)).max())
+    return draw_layout(ax, layout, partial(_draw_ranks, layout, table, last, title, caption))
 
 
-def labelled_ranks(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Any]]:
-    """`rank`'s table as `_groups.labelled`, and the columns that named its rows.
-
-    Each row also gets its ``key``, and the number of the ``comparison`` that it is ranked in.
-    """
-    columns = _groups.by_columns(table)
-    *by, model = columns
-    looks = _groups.looks_of(table[[model]])
-    labelled = _groups.labelled(table, columns).assign(
-        look=pd.Series(looks, dtype=object),
-        comparison=pd.factorize(pd.Series(_groups.keys_of(table[by])))[0],
-        key=pd.Series(_groups.keys_of(table[columns])),
+def lay_out_ranks(
+    table: pd.DataFrame, sample: Sample, facet: str | None, names: Names, *, blocks: bool = True
+) -> Layout:
+    """The layout of `rank`'s table."""
+    keys = table[sample.keys.columns]
+    merit = _layout.merit_of(table["estimate"], sample.higher_is_better)
+    weights, model = table["n_cases"], keys.columns[-1]
+    return _layout.lay_out(
+        keys, merit, weights, facet=facet, names=names, model=model, blocks=blocks
     )
-    return labelled, columns
+
+
+def comparison_numbers(table: pd.DataFrame, layout: Layout) -> Codes:
+    """For each row of `rank`'s table, the number of the comparison that it is ranked in."""
+    return pd.factorize(pd.Series(_groups.keys_of(table[layout.columns[:-1]])))[0]
 
 
 def _ranks_basis(
@@ -342,21 +398,27 @@ def _ranks_basis(
     ]
 
 
-def _draw_ranks(table: pd.DataFrame, title: str, caption: list[str], page: Page) -> None:
-    ax, rows = page.ax, table.to_dict("records")
-    last = int(table["comparison"].value_counts().max())
-    _axis.set_whole_x(page, (0.5, last + 0.5))
+def _draw_ranks(
+    layout: Layout, table: pd.DataFrame, last: int, title: str, caption: list[str], page: Page
+) -> None:
+    margin = max(0.5, 0.04 * last)
+    _axis.set_whole_x(page, (1 - margin, last + margin))
     page.xlabel, page.caption = title, caption
-    texts = [(_range(row), _captions.missing(row["n_missing"], row["n_trials"])) for row in rows]
-    size = _rows.marker_size(page, _rows.arrange(page, list(table["label"]), texts))
-    for y, row in enumerate(rows):
+    texts = [
+        (_range(row), _captions.missing(row["n_missing"], row["n_trials"]))
+        for row in table.to_dict("records")
+    ]
+    row_height = _rows.arrange_layout(page, layout, table, texts)
+    one_rank = pd.DataFrame({"ci_low": [1], "ci_high": [2]})
+    size = _rows.marker_size(page, row_height, one_rank)
+    for row in _rows.in_panel(page, table):
         if pd.notna(row["rank"]):
-            low, high, look = row["rank_low"], row["rank_high"], row["look"]
-            as_estimate = {"estimate": row["rank"], "ci_low": low, "ci_high": high}
-            _rows.draw_interval(ax, y, as_estimate, look, size)
-            ax.plot([low, high], [y, y], "|", color=look.color, markersize=size)
-        if y and row["comparison"] != rows[y - 1]["comparison"]:
-            ax.axhline(y - 0.5, color=_style.ink(0.3), linewidth=0.6)
+            ranks = {
+                "estimate": row["rank"],
+                "ci_low": row["rank_low"],
+                "ci_high": row["rank_high"],
+            }
+            _rows.draw_interval(page.ax, row["y"], ranks, row["look"], size)
     _axis.fit_whole_ticks(page, 1, last)
 
 

@@ -1,11 +1,13 @@
 """Rows with names to the left and figures to the right, and the marks for estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.markers import CARETLEFT, CARETRIGHT
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ from evalframe._analysis.arguments import Scale
 from evalframe._core import warn
 from evalframe._core.formatting import Row
 from evalframe.plot import _axis, _style
+from evalframe.plot._layout import Layout
 from evalframe.plot._page import Page
 from evalframe.plot._style import INERT, LINE_HEIGHT, Look
 
@@ -24,16 +27,68 @@ FIGURE_GAP_PT = 9  # between the data and these figures
 MOST_BANDS = 2  # round curves; more would hide each other
 
 _SMALLEST_FONT_PT = 4
+_SMALLEST_MARKER_PT = 2.2
 _FOOTNOTE_SIGNS = "*†‡§"
 
 
 def draw_estimates(page: Page, table: pd.DataFrame, ends: Scale, texts: RowTexts) -> None:
     """The plainest chart: a row with its interval for each row of a `_groups.labelled` table."""
     _axis.set_x(page, ends)
-    size = marker_size(page, arrange(page, list(table["label"]), texts))
+    size = marker_size(page, arrange(page, list(table["label"]), texts), table)
     for y, row in enumerate(table.to_dict("records")):
         draw_interval(page.ax, y, row, row["look"], size)
     _axis.fit_ticks(page)
+
+
+def in_panel(page: Page, table: pd.DataFrame) -> list[Row]:
+    """Those rows of a `Layout.place` table that this page draws."""
+    return list(table[table["panel"] == page.panel].to_dict("records"))
+
+
+def arrange_layout(
+    page: Page,
+    layout: Layout,
+    table: pd.DataFrame,
+    texts: RowTexts,
+    *,
+    least_height: float = 0,
+    padding: float = 0.1,
+    stripes: bool = True,
+) -> float:
+    """`arrange` the rows of a layout. `texts` has an entry for each row of the placed `table`.
+
+    Panels leave remarks to the caption, and keep their figures only if all have room for them.
+    """
+    if page.is_panel and texts:
+        texts = [parts[:1] for parts in texts]
+        size = FIGURE_SIZE * page.font_size
+        widest = max(_style.text_width(figure, size) for (figure,) in texts)
+        if widest + FIGURE_GAP_PT > 0.3 * page.width or page.width < 90:
+            texts = []
+    absent = "" if page.is_panel else "no value"
+    beside: list[Sequence[str]] = [[absent]] * len(layout.labels) if texts else []
+    for panel, y, parts in zip(table["panel"], table["y"], texts, strict=False):
+        if panel == page.panel:
+            beside[y] = parts
+    height = arrange(
+        page,
+        layout.labels,
+        beside,
+        least_height=least_height,
+        padding=padding,
+        headings=layout.headings,
+    )
+    if stripes and page.is_panel and len(layout.labels) > 3:
+        _draw_stripes(page.ax, len(layout.labels))
+    return height
+
+
+def _draw_stripes(ax: Axes, n: int) -> None:
+    """Behind every other row, to lead the eye from its name across the panels."""
+    boxes = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in range(0, n, 2)]
+    style: dict[str, Any] = {"facecolor": _style.ink(0.045), "linewidth": 0, "zorder": 0}
+    stripes = PolyCollection(boxes, transform=ax.get_yaxis_transform(), gid="stripes", **style)
+    ax.add_collection(stripes, autolim=False)
 
 
 def arrange(
@@ -44,6 +99,7 @@ def arrange(
     least_height: float = 0,
     padding: float = 0.1,
     numbered: bool = False,
+    headings: Collection[int] = (),
 ) -> float:
     """Label rows 0, 1, … from the top, arrange the page, and return the height of a row.
 
@@ -52,7 +108,7 @@ def arrange(
     """
     ax, n = page.ax, len(labels)
     size, max_lines = _label_format(page, n, padding)
-    room = (0.42 if max_lines == 1 and not page.narrow else 0.36) * page.width
+    room = (0.42 if max_lines == 1 and not page.narrow else 0.36) * page.full_width
     if numbered:
         room -= 2.5 * size
     names = _style.fit_names(labels, room, size, max_lines=max_lines)
@@ -67,8 +123,14 @@ def arrange(
     figures = [_join(parts, 0.2 * page.width, FIGURE_SIZE * size, max_lines) for parts in texts]
 
     ax.set_yticks(range(n), names, fontsize=size, **INERT)
+    for y, label in enumerate(ax.get_yticklabels()):
+        label.set_fontweight("bold" if y in headings else mpl.rcParams["font.weight"])
+    for y in headings:
+        ax.axhline(y, color=_style.ink(0.3), linewidth=0.6, gid="heading")
     ax.set_ylim(n - 0.5 + padding, -0.5 - padding)
     for y, text in enumerate(figures):
+        if y in headings:
+            continue
         ax.annotate(
             text,
             xy=(1, y),
@@ -81,11 +143,21 @@ def arrange(
             gid="value",
             **INERT,
         )
-    n_lines = max(text.count("\n") + 1 for text in (*names, *figures))
-    text_height = LINE_HEIGHT * page.font_size * n_lines + (7 if n <= 20 else 2)
-    height = max(least_height, text_height, min(3 * page.font_size, 200 / n))
+    text_height = LINE_HEIGHT * page.font_size * max(map(_lines_per_row, (names, figures)))
+    if page.is_panel:  # several rows of panels have to fit a page
+        height = max(least_height, text_height + (3 if n <= 20 else 0), min(20, 70 / n))
+    else:
+        text_height += 5 if n <= 20 else 2
+        height = max(least_height, text_height, min(3 * page.font_size, 200 / n))
     page.arrange(height * (n + 2 * padding))
     return page.data_size[1] / (n + 2 * padding)
+
+
+def _lines_per_row(texts: Sequence[str]) -> float:
+    """The lines that each row needs, where a long text may reach into its neighbours' room."""
+    lines = np.array([text.count("\n") + 1 for text in texts] or [1])
+    between = (lines[1:] + lines[:-1]) / 2
+    return float(max(lines[0], lines[-1], between.max(initial=1)))
 
 
 def _label_format(page: Page, n: int, padding: float) -> tuple[float, int]:
@@ -122,8 +194,17 @@ def _join(parts: Sequence[str], room: float, size: float, max_lines: int) -> str
     return f"{figure}\n{below}"
 
 
-def marker_size(page: Page, row_height: float) -> float:
-    return min(0.76 * page.font_size, 0.6 * row_height)
+def marker_size(page: Page, row_height: float, table: pd.DataFrame | None = None) -> float:
+    """One size for all markers, at which they leave the narrowest interval of `table` in view."""
+    size = min(0.76 * page.font_size, 0.6 * row_height)
+    if table is None:
+        return size
+    ends = table[["ci_low", "ci_high"]].to_numpy(dtype=float)
+    ends = np.clip(ends[np.isfinite(ends).all(axis=1)], *page.ax.get_xlim())
+    along = page.ax.xaxis.get_transform()
+    share = np.diff(along.transform(ends)) / np.ptp(along.transform(page.ax.get_xlim()))
+    narrowest = page.data_size[0] * share[share > 0].min(initial=1)
+    return min(size, max(0.5 * narrowest, _SMALLEST_MARKER_PT))
 
 
 def draw_bounds(ax: Axes, y: float, row: Row, look: Look, width: float) -> None:
@@ -154,29 +235,72 @@ def draw_interval(
 ) -> None:
     """An estimate on its interval, cut off at the ends of the axis or `within` narrower ones.
 
-    An end at infinity is an arrow, and an estimate that is only a lower limit is hollow.
+    An end has a cap, which shows even beside a marker that is as wide as the interval. An end at
+    infinity is an arrow, and an estimate that is only a lower limit is hollow.
     """
     if np.isnan(row["estimate"]):
         return
-    low, high = within or ax.get_xlim()
-    line: dict[str, Any] = {"color": look.color, "solid_capstyle": "butt"}
-    ends = np.array([row["ci_low"], row["ci_high"]], dtype=float)
-    ax.plot(np.clip(ends, low, high), [y, y], linewidth=linewidth, gid="interval", **line)
-    for end, edge, arrow in zip(ends, (low, high), (CARETLEFT, CARETRIGHT), strict=True):
-        if np.isinf(end):
-            ax.plot(edge, y, marker=arrow, markersize=size, clip_on=False, gid="open", **line)
+    _draw_limits(ax, y, row, look, size, linewidth=linewidth, within=within)
+    draw_marker(ax, y, row, look, size, hollow=hollow, gid=gid)
+
+
+def draw_marker(
+    ax: Axes,
+    y: float,
+    row: Row,
+    look: Look,
+    size: float,
+    *,
+    hollow: bool = False,
+    gid: str = "estimate",
+) -> None:
+    """The marker of `draw_interval` alone. A 0 stands at the edge of a logarithmic axis."""
+    if np.isnan(row["estimate"]):
+        return
     ax.plot(
-        max(row["estimate"], low),
+        row["estimate"] if row["estimate"] or ax.get_xscale() != "log" else ax.get_xlim()[0],
         y,
         marker=look.marker,
         markersize=size,
         markerfacecolor=ax.get_facecolor() if hollow or row.get("censored") is True else look.color,
-        markeredgewidth=0.8,
+        markeredgewidth=min(0.8, 0.16 * size),
         clip_on=False,
         zorder=3,
+        color=look.color,
         gid=gid,
-        **line,
     )
+
+
+def _draw_limits(
+    ax: Axes,
+    y: float,
+    row: Row,
+    look: Look,
+    size: float,
+    *,
+    linewidth: float = 1.6,
+    within: Scale | None = None,
+) -> None:
+    """The interval of `draw_interval`, without the estimate's marker."""
+    low, high = within or ax.get_xlim()
+    ends = np.array([row["ci_low"], row["ci_high"]], dtype=float)
+    shown, linewidth = np.clip(ends, low, high), min(linewidth, max(0.3 * size, 0.7))
+    ax.plot(
+        shown,
+        [y, y],
+        color=look.color,
+        linewidth=linewidth,
+        solid_capstyle="butt",
+        marker="|",
+        markevery=list(shown == ends),
+        markersize=max(0.8 * size, min(2.1 * size, 4.8)),
+        markeredgewidth=0.7 * linewidth,
+        gid="interval",
+    )
+    for end, edge, arrow in zip(ends, (low, high), (CARETLEFT, CARETRIGHT), strict=True):
+        if np.isinf(end):
+            style: dict[str, Any] = {"marker": arrow, "markersize": max(size, 4), "clip_on": False}
+            ax.plot(edge, y, color=look.color, gid="open", **style)
 
 
 def draw_curve_intervals(
@@ -189,3 +313,9 @@ def draw_curve_intervals(
     else:
         bars = xs[::every], low[::every], high[::every]
         ax.vlines(*bars, color=look.color, alpha=0.45, linewidth=0.8, gid="interval")
+
+
+def curve_legend(layout: Layout, table: pd.DataFrame) -> list[tuple[int, Look, str]]:
+    """The number, look and name of each curve that any panel of a placed table has."""
+    looks = dict(zip(table["y"], table["look"], strict=True))
+    return [(y, looks[y], layout.labels[y]) for y in sorted(looks)]

@@ -175,7 +175,7 @@ def _lay_out(figure: Figure, width: float, height: float | None) -> None:
         # First in ample room, to learn what each chart needs.
         figure.set_size_inches(width, 40)
         for page in pages:
-            page.sets_height = len(figure.axes) == 1
+            page.sets_height = page.fills_figure
             page.render()
         if pages[0].sets_height:
             return

@@ -24,9 +24,11 @@ LINE_HEIGHT = 1.25  # in font sizes
 INERT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # Okabe and Ito's palette without its yellow, which vanishes on white, and with grey for its
-# black, which vanishes in a dark theme. The markers tell models apart in a grey print.
-_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+# black, which vanishes in a dark theme. A wine red takes the yellow's place, since a chart draws up
+# to eight curves. The markers tell models apart in a grey print.
+_COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255")
 _MARKERS = ("o", "s", "D", "^", "v", "P", "X", "<")
+DASHES = ("-", "--", "-.", ":")
 
 
 class Look(NamedTuple):
@@ -48,9 +50,17 @@ def looks(models: Iterable[object]) -> list[Look]:
     """Each model's colour and marker, which it keeps for as long as the process lives.
 
     A newcomer gets what is rarest among the models beside it. Its name breaks ties, so that the
-    same models look the same in another process too.
+    same models look the same in another process too. If two that got the same look in separate
+    charts meet, the later one counts as a newcomer.
     """
     names = [str(model) for model in models]
+    present, taken = set(names), set[Look]()
+    if len(present) <= len(_COLORS) * len(_MARKERS):
+        for name in [name for name in _looks if name in present]:
+            if _looks[name] in taken:
+                del _looks[name]
+            else:
+                taken.add(_looks[name])
     for name in sorted(set(names) - _looks.keys()):
         beside = [_looks[other] for other in set(names) if other in _looks]
         _looks[name] = _rarest_look(name, beside)
@@ -75,7 +85,8 @@ def _rarest_look(name: str, beside: list[Look]) -> Look:
 
 def nth_look(number: int) -> Look:
     """A look for something that is not a model, and need not be remembered."""
-    return Look(_COLORS[number % len(_COLORS)], _MARKERS[number % len(_MARKERS)])
+    turn, color = divmod(number, len(_COLORS))
+    return Look(_COLORS[color], _MARKERS[(color + turn) % len(_MARKERS)])
 
 
 def ink(alpha: float = 1) -> tuple[float, float, float, float]:

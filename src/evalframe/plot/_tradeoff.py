@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import inf, nan
+from math import inf
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale, column
 from evalframe._analysis.keys import resolved
@@ -21,10 +20,14 @@ from evalframe._analysis.summary import summary
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row
 from evalframe._stats.cases import Floats
-from evalframe.plot import _axis, _captions, _groups, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _layout, _rows, _style
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
-from evalframe.plot._ranking import labelled_ranks
+from evalframe.plot._layout import Layout
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import Drawn, Panels, Shape, draw_layout
+from evalframe.plot._ranking import comparison_numbers, lay_out_ranks
+from evalframe.plot._style import Look
 
 _FIGURES = ["estimate", "ci_low", "ci_high"]
 _STRIP = 0.17  # the width of the strips for "0" and "unknown", as a share of the scale between
@@ -38,9 +41,13 @@ _NEAR_PT = 7  # a tag that is further off gets a line to its point
 
 @dataclass(frozen=True)
 class _Points:
-    quality: pd.DataFrame  # `rank`'s, with ``beaten`` and ``front``
+    layout: Layout
+    quality: pd.DataFrame  # `rank`'s, placed, with ``beaten``, ``front`` and ``comparison``
     spent: pd.DataFrame  # on the same rows; the estimate is missing where it is unknown
-    scale: Scale  # of the quality
+    front: (
+        pd.DataFrame
+    )  # of all unbeaten models, drawn or not: ``spent``, ``estimate``, ``comparison``
+    ends: Scale  # of the quality
     xlabel: str
     ylabel: str
     caption: list[str]
@@ -66,8 +73,11 @@ def tradeoff(
     missing: Missing = "bound",
     confidence_level: float = 0.95,
     rng: Rng = 0,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw each model's quality against its mean cost or its P90 latency.
 
     A line joins the best estimates within each budget, and the models that it beats are pale.
@@ -92,13 +102,16 @@ def tradeoff(
         As in `evalframe.rank`.
     confidence_level
         Of the intervals, along both axes.
+    facet, order, labels
+        As in `ranking`. Each panel is a separate comparison, as with `by`. A model that `order`
+        leaves out is still compared, so the numbers stay the same.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -122,7 +135,7 @@ def tradeoff(
         "label": label,
         "model": model,
         "case": case,
-        "by": by,
+        "by": _layout.by_with_facet(data, by, facet, model=model),
         "over": over,
         "scale": scale,
         "kind": kind,
@@ -138,7 +151,9 @@ def tradeoff(
     is_time = name == latency or _sounds_like_time(name)
 
     sample = _groups.read_compared(data, value, options)
-    quality, columns = labelled_ranks(rank(data, value, **options))
+    names = _layout.names_of(sample.keys, [sample.name, name], facet, order, labels)
+    quality, columns = rank(data, value, **options), list(sample.keys.columns)
+    layout = lay_out_ranks(quality, sample, facet, names, blocks=False)
     shared: Options = {
         "case": case,
         "over": over,
@@ -148,32 +163,41 @@ def tradeoff(
     }
     if is_time:
         spent = quantiles(data, name, 0.9, by=columns, scale=(0, inf), **shared)
-        xlabel = _captions.measure_title(name, opening="P90 of", log=True)
+        xlabel = names.measure_title(name, opening="P90 of", log=True)
     else:
         spent = summary(data, name, by=columns, scale=(0, inf), **shared)
-        xlabel = _captions.measure_title(
-            name, opening="" if name == "cost_usd" else "Mean", log=True
-        )
+        xlabel = names.measure_title(name, opening="" if name == "cost_usd" else "Mean", log=True)
     spent.index = _groups.key_index(_groups.keys_of(spent[columns]))
-    spent = spent.reindex(_groups.key_index(quality["key"])).reset_index(drop=True)
+    spent = spent.reindex(_groups.key_index(_groups.keys_of(quality[columns]))).reset_index(
+        drop=True
+    )
     spent["estimate"] = _where_known(spent)
 
     merit = _where_known(quality) * (1 if sample.higher_is_better else -1)
     exact = spent["estimate"].where(spent["censored"].ne(True))  # a lower limit beats no one
-    unbeaten = pd.Series(pareto(np.c_[merit, -exact], quality["comparison"].to_numpy()))
-    quality["beaten"] = (~unbeaten).fillna(False)
-    quality["front"] = unbeaten.fillna(False) & exact.notna()
+    comparison = comparison_numbers(quality, layout)
+    unbeaten = pd.Series(pareto(np.c_[merit, -exact], comparison))
+    on_front = unbeaten.fillna(False) & exact.notna()
+    front = pd.DataFrame(
+        {"spent": exact, "estimate": quality["estimate"], "comparison": comparison}
+    )
+    quality = layout.place(quality)
+    quality["beaten"], quality["front"] = (~unbeaten).fillna(False), on_front
+    quality["comparison"], spent = front["comparison"], spent.loc[quality.index]
 
     per = _groups.group_noun(columns)
     caption = [
         _captions.basis(quality, confidence_level, per=per, what="Estimate"),
-        *_explanations(quality, spent, _captions.measure_name(name, inline=True)),
+        *_explanations(quality, spent, names.measure_name(name)),
+        *layout.caption(),
     ]
     if name == "cost_usd" and is_results(data):
         caption.append(_price_date(frame))
-    ylabel = _captions.measure_title(value, sample.higher_is_better)
-    points = _Points(quality, spent, sample.scale, xlabel, ylabel, caption)
-    return draw_chart(ax, partial(_draw, points))
+    ylabel = names.measure_title(value, sample.higher_is_better)
+    bottom, top = _axis.limits(quality[_FIGURES])
+    ends = max(bottom, sample.scale[0]), min(top, sample.scale[1])
+    points = _Points(layout, quality, spent, front[on_front], ends, xlabel, ylabel, caption)
+    return draw_layout(ax, layout, partial(_draw, points), Shape(has_rows=False, least_width=110))
 
 
 def _spent_column(frame: pd.DataFrame, against: str | None, cost: str, latency: str) -> str:
@@ -235,13 +259,15 @@ def _draw(points: _Points, page: Page) -> None:
     quality, spent = points.quality[has_value], points.spent[has_value]
     on_scale = spent["estimate"] > 0
     ends = _axis.log_limits(spent.loc[on_scale, _FIGURES])
-    xs, words = _set_spent_axis(page, spent["estimate"], ends)
-    bottom, top = _axis.limits(quality[_FIGURES])
-    _axis.set_y(page, (max(bottom, points.scale[0]), min(top, points.scale[1])))
+    xs, words = _set_spent_axis(page, spent["estimate"], quality["panel"] == page.panel, ends)
+    _axis.set_y(page, points.ends)
     page.xlabel, page.ylabel, page.caption = points.xlabel, points.ylabel, points.caption
 
+    legend = _rows.curve_legend(points.layout, quality)
+    here = quality["panel"] == page.panel
+    quality, spent, xs = quality[here], spent[here], xs[here]
     places = np.c_[xs, quality["estimate"]]
-    tags, offsets = _arrange(page, quality, places)
+    tags, offsets = _arrange(page, legend, list(quality["y"]), places)
     if words:
         _axis.fit_ticks_beside(page, ends if on_scale.any() else None, words)
     elif on_scale.any():
@@ -249,8 +275,12 @@ def _draw(points: _Points, page: Page) -> None:
     else:
         ax.set_xticks([])
 
-    for _, front in quality[quality["front"]].assign(x=xs).groupby("comparison"):
-        front = front.sort_values("x")
+    fronts = points.front[points.front["comparison"].isin(quality["comparison"])]
+    fronts = fronts.assign(
+        x=xs.reindex(fronts.index).fillna(fronts["spent"].clip(ax.get_xlim()[0]))
+    )
+    for _, front in fronts.groupby("comparison"):
+        front = front.sort_values("spent")
         style: dict[str, Any] = {"color": _style.ink(0.5), "linewidth": 0.8, "linestyle": "--"}
         ax.step(front["x"], front["estimate"], where="post", gid="front", **style)
     models = zip(quality.to_dict("records"), spent.to_dict("records"), xs, strict=True)
@@ -261,11 +291,11 @@ def _draw(points: _Points, page: Page) -> None:
 
 
 def _set_spent_axis(
-    page: Page, spent: "pd.Series[float]", ends: Scale
+    page: Page, spent: "pd.Series[float]", here: "pd.Series[bool]", ends: Scale
 ) -> tuple["pd.Series[float]", list[_axis.Tick]]:
     """A log axis, with strips at its ends for 0 and for what is unknown.
 
-    Returns each point's place on it, and the ticks that name the strips.
+    Returns the places of the points that are `here` in this panel, and the strips' own ticks.
     """
     low, high = ends
     width = (high / low) ** (_STRIP * (1.6 if page.narrow else 1))  # as a factor
@@ -276,42 +306,47 @@ def _set_spent_axis(
     xs, words = spent.copy(), []
     for rows, start, end, word in ((free, left, low, "0"), (unknown, high, right, "unknown")):
         if rows.any():
-            xs[rows] = np.geomspace(start, end, rows.sum() + 2)[1:-1]
+            xs[rows & here] = np.geomspace(start, end, (rows & here).sum() + 2)[1:-1]
             page.ax.axvspan(start, end, color=_style.ink(0.06), linewidth=0, gid=word)
             words.append(((start * end) ** 0.5, word))
     return xs, words
 
 
-def _arrange(page: Page, quality: pd.DataFrame, places: Floats) -> tuple[list[str], Floats | None]:
+def _arrange(
+    page: Page, legend: list[tuple[int, Look, str]], drawn: list[int], places: Floats
+) -> tuple[list[str], Floats | None]:
     """Arrange the page, and return each point's tag and its offset, if all find room.
 
     The tags are the names where these fit beside their points, and else numbers with a legend.
+    Panels always have numbers, which are the same in all of them. `drawn` has each point's ``y``.
     """
-    labels, height = list(quality["label"]), min(0.68 * page.width, 230)
-    if len(labels) > _MOST_NAMED:
+    height = 1.2 * page.curve_height if page.is_panel else min(0.68 * page.width, 230)
+    if len(legend) > _MOST_NAMED:
         height *= 1.25
-    else:
+    elif not page.is_panel:
+        labels = [label for _, _, label in legend]
         names = _style.fit_names(labels, 0.3 * page.width, page.small_size, max_lines=2)
         if not any("…" in name for name in names):
             page.arrange(height)
             if (offsets := _place_tags(page, places, names, reach=13)) is not None:
                 return names, offsets
-    handles = [look.handle(linestyle="") for look in quality["look"]]
-    page.legend, page.numbered_legend = list(zip(handles, labels, strict=True)), True
+    page.legend = [(look.handle(linestyle=""), label) for _, look, label in legend]
+    page.numbered_legend = True
     page.arrange(height)
-    numbers = [str(number) for number in range(1, len(labels) + 1)]
-    return numbers, _place_tags(page, places, numbers, reach=inf)
+    numbers = {y: str(number) for number, (y, _, _) in enumerate(legend, 1)}
+    tags = [numbers[y] for y in drawn]
+    return tags, _place_tags(page, places, tags, reach=inf)
 
 
 def _draw_point(page: Page, x: float, quality: Row, spent: Row, ends: Scale) -> None:
     ax, look, n_lines_before = page.ax, quality["look"], len(page.ax.lines)
     ys = np.clip([quality["ci_low"], quality["ci_high"]], *ax.get_ylim())
     ax.plot([x, x], ys, color=look.color, linewidth=0.9, gid="quality")
-    y, size = quality["estimate"], 0.72 * page.font_size
+    y, size = quality["estimate"], (0.5 if page.is_panel else 0.62) * page.font_size
     if spent["estimate"] > 0:
         _rows.draw_interval(ax, y, spent, look, size, linewidth=0.9, within=ends)
     else:  # in a strip, which has no scale for an interval
-        _rows.draw_interval(ax, y, {"estimate": x, "ci_low": nan, "ci_high": nan}, look, size)
+        _rows.draw_marker(ax, y, {"estimate": x}, look, size)
     dot_alpha, line_alpha = (0.45, 0.22) if quality["beaten"] else (1, 0.8)
     for line in ax.lines[n_lines_before:]:
         line.set_alpha(dot_alpha if line.get_gid() == "estimate" else line_alpha)
