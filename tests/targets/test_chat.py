@@ -3,12 +3,14 @@ import json
 import socket
 import time
 from email.utils import formatdate
+from uuid import uuid4
 
 import httpx2
 import numpy as np
 import openai
 import pandas as pd
 import pytest
+from openai import OpenAI
 
 import evalframe as ef
 from tests.support.endpoint import Answer, in_turn, too_long
@@ -448,3 +450,24 @@ def test_a_tool_call_that_the_server_cannot_parse_is_the_models_failure(model, e
     error = {"message": "Failed to parse tool call arguments as JSON", "code": 500}
     endpoint.script = in_turn(Answer(status=500, error=error))
     assert only(run(model()).trials)[["status", "attempts"]].tolist() == ["error", 1]
+
+
+@pytest.mark.parametrize("through_client", [False, True])
+def test_a_header_or_a_query_is_a_setting_unless_it_is_a_key_or_an_id(
+    endpoint, tmp_path, through_client
+):
+    def reused(beta="a", version="1", token="first-token", trace=None):
+        headers = {"Anthropic-Beta": beta, "X-Team-Token": token, "X-Trace": trace or "0" * 32}
+        query = {"v": version}
+        target = chat(endpoint, extra_headers=headers, extra_query=query)
+        if through_client:
+            sent = {"default_headers": headers, "default_query": query}
+            target = ef.chat("m", client=OpenAI(base_url=endpoint.url, api_key="none", **sent))
+        return run(target, store=tmp_path / "s.db").trials.reused.all()
+
+    assert not reused()
+    assert reused(token="second-token", trace=str(uuid4()))
+    with pytest.raises(ValueError, match="anthropic-beta"):
+        reused(beta="b")
+    with pytest.raises(ValueError, match=r"query\.v"):
+        reused(version="2")

@@ -10,6 +10,7 @@ from evalframe._core.plain import digest
 from evalframe._core.secrets import looks_random, without_keys
 
 ADDRESS = "address"  # its key in a target's description
+SENT_WITH = "headers or query"  # and that of what else goes with each request, where there is any
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost):(\d+)")
@@ -51,5 +52,5 @@ def without_addresses(description: Any) -> Any:
         return list(map(without_addresses, description))
     if not isinstance(description, Mapping):
         return description
-    dropped = ADDRESS if "host" in description else None
-    return {key: without_addresses(each) for key, each in description.items() if key != dropped}
+    dropped = (ADDRESS, SENT_WITH) if "host" in description else ()
+    return {key: without_addresses(each) for key, each in description.items() if key not in dropped}

@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
 from evalframe._core import Call, Capabilities, Case, Content, Message, Target, text_of
-from evalframe._core.addresses import ADDRESS, address_of
 from evalframe._core.cells import folded
 from evalframe._core.choices import LIST_NAMES, choice_columns, choices_of, lettered
 from evalframe._core.errors import check_choice, refuse_options
@@ -161,8 +160,7 @@ class Chat(Target):
         return {
             "kind": self._protocol.name,
             "model": self.model,
-            "host": self._endpoint.host,
-            ADDRESS: address_of(self._endpoint.base_url),
+            **self._endpoint.describe(),
             "system": self.system,
             "template": self.template,
             "options": without_keys(self.options),

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from evalframe._core import Call, Span, Target, text_of
-from evalframe._core.addresses import ADDRESS, address_of
 from evalframe._core.callables import name_of
 from evalframe._core.fingerprint import fingerprint
 from evalframe._core.plain import plain
@@ -93,8 +92,7 @@ class _EmbeddingModel(Target):
         return {
             "kind": "embedding",
             "model": self.model,
-            "host": self._endpoint.host,
-            ADDRESS: address_of(self._endpoint.base_url),
+            **self._endpoint.describe(),
             "system": None,  # stores hold these two
             "template": None,
             "options": without_keys(self.options),

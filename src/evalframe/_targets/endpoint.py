@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from evalframe._core import Call, Fatal
+from evalframe._core.addresses import ADDRESS, SENT_WITH, address_of
 from evalframe._core.callables import is_async
 from evalframe._core.plain import digest
-from evalframe._core.secrets import keys_in_url, keys_of, keys_of_client
+from evalframe._core.secrets import keys_in_url, keys_of, keys_of_client, without_possible_keys
 from evalframe._targets.bodies import error_body, limited_client, yield_after_large
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder, Json, Route
@@ -32,6 +33,8 @@ Post = Callable[[Json, Decoder], Awaitable[None]]  # sends a body, and feeds the
 _STALE_S = 0.25
 _STALE_RESENDS = 2
 
+_SDKS_OWN_HEADERS = ("x-stainless", "user-agent", "accept", "content-type", "anthropic-version")
+
 
 @dataclass(frozen=True, repr=False)  # its text would show the key
 class Endpoint:
@@ -45,6 +48,22 @@ class Endpoint:
     @property
     def host(self) -> str:
         return urlsplit(self.base_url).hostname or ""
+
+    def describe(self) -> dict[str, Any]:
+        """Headers and a query may choose a model or a feature. Keys and ids choose nothing."""
+        sent = {**self.query, **self.headers}
+        if self.client is not None:
+            sent = {**self.client.default_query, **self.client.default_headers, **sent}
+        settings = {
+            name.lower(): digest(str(value))  # it may be a secret all the same
+            for name, value in sent.items()
+            if isinstance(value, str | int | float)
+            and not name.lower().startswith(_SDKS_OWN_HEADERS)
+            and not any(keys_of({name: value}))
+            and without_possible_keys(str(value)) == str(value)
+        }
+        described = {"host": self.host, ADDRESS: address_of(self.base_url)}
+        return {**described, SENT_WITH: settings} if settings else described
 
     def secrets(self) -> list[str]:
         found = [*keys_in_url(self.base_url)]
