@@ -7,13 +7,14 @@ from datetime import date
 import pandas as pd
 import pytest
 from anthropic.types import Message
+from openai import OpenAI
 from openai.types import Model
 from openai.types.chat import ChatCompletion
 from pydantic import BaseModel
 
 import evalframe as ef
 from tests.maf.agents.scripts import once, run
-from tests.support.endpoint import Answer
+from tests.support.endpoint import Answer, in_turn
 from tests.support.frameworks import sdk
 from tests.support.responses import BothApis
 
@@ -34,6 +35,28 @@ def test_an_openai_reply_gives_its_text_calls_and_usage(api):
     assert (trial.response, trial.input_tokens, trial.output_tokens) == ("Looking.", 10, 5)
     assert [(each.name, each.arguments) for each in trial.tool_calls] == [("find", {"n": 1})]
     assert trial.cost_usd == pytest.approx((10 * 0.15 + 5 * 0.6) / 1e6)
+
+
+@pytest.mark.parametrize("first_is_streamed", [False, True])
+def test_a_tool_loop_that_returns_its_last_reply_is_seen_whole(endpoint, first_is_streamed):
+    client = OpenAI(base_url=endpoint.url, api_key="none")
+
+    def function(query):
+        request = {"model": "m", "messages": [{"role": "user", "content": query}]}
+        first = client.chat.completions.create(**request, stream=first_is_streamed)
+        if first_is_streamed:
+            list(first)
+        return client.chat.completions.create(**request)
+
+    endpoint.script = in_turn(Answer("", tool_calls=[("delete", {})]), "Done.")
+    results = run(function, metrics=[ef.expect().never_called("delete")])
+    trial = results.trials.iloc[0]
+    assert trial.response == "Done."
+    if first_is_streamed:
+        assert pd.isna(trial.passed)
+        assert pd.isna(trial.input_tokens)
+    else:
+        assert (trial.passed, trial.input_tokens) == (False, 20)
 
 
 def test_an_anthropic_reply_counts_its_cached_tokens_as_input():

@@ -16,6 +16,7 @@ from evalframe._core.fingerprint import fingerprint
 from evalframe._core.plain import plain, unshared
 from evalframe._core.streams import StreamClock
 from evalframe._core.target import Input, Respond
+from evalframe._targets.patches import patched
 from evalframe._targets.returned import read_returned
 from evalframe._targets.threads import in_thread
 from evalframe._targets.tools import as_function
@@ -136,9 +137,11 @@ class Function(Target):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:
-        from evalframe._targets.tracing.otel import capturing_spans  # analysis has no use for it
+        # Analysis has no use for these.
+        from evalframe._targets.agents.sdk import sdk_patches
+        from evalframe._targets.tracing.otel import capturing_spans
 
-        with capturing_spans():
+        with capturing_spans(), patched(sdk_patches()):
             yield self.respond
 
     async def respond(self, call: Call) -> str:

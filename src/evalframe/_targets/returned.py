@@ -18,6 +18,7 @@ from evalframe._core.plain import plain
 from evalframe._targets.adapters import Returned, adapters_in_use, find_agent
 from evalframe._targets.protocols.base import broken_off
 from evalframe._targets.protocols.usage import is_broken
+from evalframe._targets.tracing.capture import current_scope
 from evalframe._targets.tracing.mapping import trace_of
 from evalframe._targets.tracing.operations import Operation
 from evalframe._targets.tracing.replies import json_of, read_reply
@@ -75,11 +76,26 @@ def _read_result(result: Any) -> Returned | None:
     if _package_of(result) in _SDKS and hasattr(result, "model_dump"):
         call = Operation("model")
         if read_reply(json_of(result), call):
-            return Returned(call.text or "", [call])
+            return Returned(call.text or "", _with_other_calls(call, result))
     for adapter in adapters_in_use():
         if returned := adapter.read_result(result):
             return returned
     return None
+
+
+def _with_other_calls(returned: Operation, result: Any) -> list[Operation]:
+    """All the model calls of a function, which may have run a tool loop or a chain of prompts."""
+    scope = current_scope()
+    replies = scope.capture.sdk_replies if scope else []
+    if not any(each is result for each in replies):
+        return [returned]
+    calls = []
+    for reply in replies:
+        call = returned if reply is result else Operation("model")
+        if reply is not result and hasattr(reply, "model_dump"):  # what a stream held is unknown
+            read_reply(json_of(reply), call)
+        calls.append(call)
+    return calls
 
 
 def _unknown_part(value: Any, seen: set[int]) -> Any:

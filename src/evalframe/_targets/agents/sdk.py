@@ -20,7 +20,7 @@ from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder, WireProtocol, broken_off
 from evalframe._targets.rejections import refused_fields
-from evalframe._targets.tracing.capture import Scope, inside
+from evalframe._targets.tracing.capture import Scope, current_scope, inside
 from evalframe._targets.tracing.operations import Operation
 from evalframe._targets.tracing.replies import decoder_of, json_of, note_decoded
 
@@ -35,8 +35,8 @@ def sdk_patches() -> list[Patch]:
     return [
         Patch(getattr(sys.modules[sdk], name), "request", (), hook)
         for sdk, names in _CLIENTS.items()
-        if sdk in sys.modules
         for name, hook in zip(names, (_request, _request_async), strict=True)
+        if hasattr(sys.modules.get(sdk), name)
     ]
 
 
@@ -129,9 +129,16 @@ def _protocol_of(options: Any) -> WireProtocol | None:
     return next(found, None) if isinstance(options.json_data, dict) else None
 
 
+def _noted(reply: Any, options: Any) -> Any:
+    """A function's own requests are left as they are. It may return just the last of many."""
+    if (scope := current_scope()) and _protocol_of(options):
+        scope.capture.sdk_replies.append(reply)
+    return reply
+
+
 def _request(original: Method, client: Any, cast_to: Any, options: Any, **kwargs: Any) -> Any:
     if (watch := current_watch()) is None or (protocol := _protocol_of(options)) is None:
-        return original(client, cast_to, options, **kwargs)
+        return _noted(original(client, cast_to, options, **kwargs), options)
     request = _Request(watch, protocol, client, options, kwargs)
     with request.sending():
         while True:
@@ -147,7 +154,7 @@ async def _request_async(
     original: Method, client: Any, cast_to: Any, options: Any, **kwargs: Any
 ) -> Any:
     if (watch := current_watch()) is None or (protocol := _protocol_of(options)) is None:
-        return await original(client, cast_to, options, **kwargs)
+        return _noted(await original(client, cast_to, options, **kwargs), options)
     request = _Request(watch, protocol, client, options, kwargs)
     with request.sending():
         while True:

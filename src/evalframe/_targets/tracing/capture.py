@@ -26,6 +26,7 @@ class Capture:
         self.operations: list[Operation] = []
         # Called at the close, for what can be read only once it has stopped changing.
         self.readers: list[Callable[[], Operation]] = []
+        self.sdk_replies: list[Any] = []  # all that a function got from a model through an SDK
         self.closed = False
 
     def __enter__(self) -> None:
