@@ -5,7 +5,7 @@ user's ``font.family`` always comes first, and installed fonts are added behind 
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -26,7 +26,7 @@ _GENERIC = ("serif", "sans-serif", "cursive", "fantasy", "monospace")
 # comes with a warning at every drawing.
 _PLACEHOLDERS = "Last Resort High-Efficiency"
 _MISSING_GLYPH = "Glyph .* missing from|Matplotlib currently does not support"
-_REGULAR = 400
+_REGULAR, _BOLD = 400, 700
 # Of a file that is gone or broken, or that holds only pictures, as a font of coloured emoji does.
 _UNUSABLE = (OSError, RuntimeError, ValueError)
 
@@ -154,7 +154,7 @@ def _choose(characters: set[str]) -> set[str]:
     while drawn := [(font, own & characters) for font, own in drawn if own & characters]:
         font, _ = drawn.pop(max(range(len(drawn)), key=lambda at: len(drawn[at][1])))
         if font.name not in _found:
-            _register_as_regular(font)
+            _register_weights(font)
             _found.append(font.name)
             characters = _lacking("".join(characters), [font.name])
     return characters
@@ -190,21 +190,24 @@ def _has_ink(font: FT2Font, character: str) -> bool:
     return len(font.get_path()[0]) > 0
 
 
-def _register_as_regular(font: FontEntry) -> None:
-    """Otherwise matplotlib logs, for each size of text, that it had to take another weight."""
-    if not any(_weight_of(each) == _REGULAR for each in _fonts_named([font.name])):
-        fontManager.ttflist.append(replace(font, weight=_REGULAR))
+def _register_weights(font: FontEntry) -> None:
+    """Let it stand in for weights that its family lacks, or matplotlib logs that for each size."""
+    own = set(map(_weight_of, _fonts_named(font.name)))
+    for weight in (_REGULAR, _BOLD):
+        if weight not in own:
+            fontManager.ttflist.append(replace(font, weight=weight))
 
 
-def _fonts_named(names: Sequence[str]) -> list[FontEntry]:
-    wanted = {name.casefold() for name in names}
-    return [font for font in fontManager.ttflist if font.name.casefold() in wanted]
+def _fonts_named(name: str) -> list[FontEntry]:
+    return [font for font in fontManager.ttflist if font.name.casefold() == name.casefold()]
 
 
 def _find_chosen_fonts() -> None:
+    """The user may have installed a font since matplotlib listed them."""
     chosen = settings()
     for family in chosen["font.family"]:
-        if not _fonts_named(chosen.get(f"font.{family}", [family])[:1]):
+        first_choice = next(iter(chosen.get(f"font.{family}", ())), family)
+        if not _fonts_named(first_choice):
             _add_new_system_fonts()
 
 

@@ -17,9 +17,11 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
 from evalframe._core import formatting
+from evalframe._core.shortening import shorten
 from evalframe.plot import _fonts
 
 LINE_HEIGHT = 1.25  # in font sizes
+_LONGEST = 600  # characters of a name that are measured
 # For every text that holds a user's words, so that `$x^$` is never read as mathematics.
 INERT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -146,7 +148,8 @@ def wrap(text: str, room: float, size: float) -> list[str]:
 
 def fit_names(names: Sequence[str], room: float, size: float, *, max_lines: int) -> list[str]:
     """Names wrapped to a column. Too long a one is shortened, and keeps what sets it apart."""
+    names = [name if len(name) <= _LONGEST else formatting.line(name, _LONGEST) for name in names]
     if max_lines == 1:
-        return formatting.short_names(names, room, lambda name: text_width(name, size))
-    labels = formatting.short_names(names, max_lines, lambda name: len(wrap(name, room, size)))
+        return shorten(names, room, lambda name: text_width(name, size))
+    labels = shorten(names, max_lines, lambda name: len(wrap(name, room, size)))
     return ["\n".join(wrap(label, room, size)) for label in labels]

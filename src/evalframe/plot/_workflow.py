@@ -193,6 +193,7 @@ def _lay_out(rows: Sequence[Row], nodes: pd.DataFrame, page: Page) -> _Graph | N
             for name, label in zip(executors, labels, strict=True):
                 texts[name] = "\n".join([label, *nodes["lines"][name]])
 
+    _straighten(layers, routes, xs)
     halves = {
         slot: LINE_HEIGHT * size * (text.count("\n") + 1) / 2 + 2 for slot, text in texts.items()
     }
@@ -202,6 +203,18 @@ def _lay_out(rows: Sequence[Row], nodes: pd.DataFrame, page: Page) -> _Graph | N
     ys = heights.cumsum() - heights / 2
     points = {slot: (xs[slot], y) for layer, y in zip(layers, ys, strict=True) for slot in layer}
     return _Graph(shares, routes, points, texts, halves, float(heights.sum()))
+
+
+def _straighten(
+    layers: list[list[Slot]], routes: dict[Edge, list[Slot]], xs: dict[Slot, float]
+) -> None:
+    """Let a long edge that passes outside of everything run straight, and not follow each layer."""
+    for end, outermost in ((0, min), (-1, max)):
+        outer = {layer[end] for layer in layers if len(layer) > 1}
+        for route in routes.values():
+            bends = route[2:-1]  # its label, in the first slot between, needs the room that it has
+            if bends and outer.issuperset(bends):
+                xs |= dict.fromkeys(bends, outermost(xs[slot] for slot in route[1:-1]))
 
 
 def _edge_text(row: Row) -> str:
