@@ -43,7 +43,7 @@ def test_a_model_that_joins_later_starts_at_its_first_run():
     trials = week()
     late = trials[trials["run"] == "fri"].assign(model="a later one")
     curves = drawn(ef.plot.trend(pd.concat([trials, late])), "curve")
-    assert [curve.get_xdata().round().tolist() for curve in curves] == [[4], [0, 1, 2, 3, 4]]
+    assert [curve.get_xdata().round().tolist() for curve in curves] == [[0, 1, 2, 3, 4], [4]]
 
 
 def test_too_many_curves_are_refused():

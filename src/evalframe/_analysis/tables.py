@@ -183,6 +183,11 @@ def reorder(table: pd.DataFrame, positions: ArrayLike) -> pd.DataFrame:
     return keep_notes(table.take(np.asarray(positions)).reset_index(drop=True), table)
 
 
+def where(found: pd.DataFrame, column: str, value: object) -> pd.DataFrame:
+    """The rows that have this value in a column, with their notes."""
+    return keep_notes(found[found[column] == value], found)
+
+
 def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """One table after the other."""
     return keep_notes(pd.concat(tables, ignore_index=True), *tables)

@@ -208,6 +208,7 @@ def missing_trials(
     n_trials: Iterable[int],
     *,
     what: str = "Missing trials",
+    rows_are: str = "rows",
 ) -> str:
     """The missing trials, for a chart that has no place for them beside each model."""
     totals = list(zip(labels, n_missing, n_trials, strict=True))
@@ -217,7 +218,7 @@ def missing_trials(
     text = "; ".join(lacking)
     if len(text) > 120:
         absent, present = sum(n for _, n, _ in totals), sum(rest for _, _, rest in totals)
-        rows = f"{count(len(lacking))} of {count(len(labels))} rows"
+        rows = f"{count(len(lacking))} of {count(len(labels))} {rows_are}"
         text = f"{count(absent)} of {count(absent + present)}, in {rows}"
     return f"{what}: {text}."
 

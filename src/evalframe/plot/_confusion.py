@@ -1,22 +1,30 @@
 """Which categories a model takes for which."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
-from matplotlib.axes import Axes
+import pandas as pd
 
-from evalframe._analysis.arguments import By
+from evalframe._analysis.arguments import By, column, listed
 from evalframe._analysis.categories import classification, confusion_shares
-from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import notes_of
+from evalframe._analysis.reading import Data, frame_of
+from evalframe._analysis.tables import keep_notes, notes_of, where
 from evalframe._core import formatting
+from evalframe._core.formatting import counted_range
+from evalframe._core.frames import as_pandas
 from evalframe._stats.cases import Floats
-from evalframe.plot import _captions, _groups, _matrix, _style
+from evalframe.plot import _captions, _groups, _matrix
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot._layout import Layout, by_with_facet, lay_out, names_of
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import Drawn, Panels, draw_layout
 
 _MOST_DESCRIBED = 4  # models whose accuracy the caption gives
+_ACTUAL = "actual category"
+# `classification` has a column "category" of its own, so the cases' one goes by this name there.
+_OWN_CATEGORY = "category of the case"
 
 
 @chart
@@ -30,8 +38,11 @@ def confusion(
     clustered_by: str | None = None,
     missing: Literal["bound", "ignore"] = "bound",
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw how the cases of each category were answered, with a block of rows for each model.
 
     Parameters
@@ -42,13 +53,18 @@ def confusion(
         As in `evalframe.classification`.
     confidence_level
         Of the intervals in the caption.
+    facet
+        A column, each of whose values gets a panel, such as ``"model"``.
+    order, labels
+        As in `ranking`, for models, panels and categories. The categories that `order` leaves out
+        count as "other".
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -62,39 +78,95 @@ def confusion(
     >>> ef.plot.confusion(trials.assign(response="ham")).get_xlabel()
     'Predicted category'
     """
+    by = by_with_facet(data, by, facet)
+    if "category" in listed(by):
+        by = [_OWN_CATEGORY if name == "category" else name for name in listed(by)]
+        facet = _OWN_CATEGORY if facet == "category" else facet
+        data = _with_own_category(data)
     options: Options = {"by": by, "case": case, "clustered_by": clustered_by}
     table = classification(
         data, predicted, actual, missing=missing, confidence_level=confidence_level, **options
     )
-    shares = confusion_shares(data, predicted, actual, **options)
-    is_overall = (table["metric"] == "accuracy").to_numpy()
-    overall, recalls = table[is_overall], table[table["metric"] == "recall"]
-    _groups.check_rows(len(recalls))
-    keys = _groups.by_columns(table)
-    models = _groups.labels_of(overall[keys])
-    categories = [_style.one_line(str(each)) for each in recalls["category"]]
-    rows = [f"{name} ({n:,})" for name, n in zip(categories, recalls["support"], strict=True)]
-    if len(models) > 1:
-        blocks = _groups.labels_of(recalls[keys])
-        rows = [f"{model} · {row}" for model, row in zip(blocks, rows, strict=True)]
-    columns = [*categories[: len(categories) // len(models)], "other"]
-    if not np.nansum(shares[:, -1]):
-        columns, shares = columns[:-1], shares[:, :-1]
+    columns = _groups.by_columns(table)
+    overall, recalls = (where(table, "metric", name) for name in ("accuracy", "recall"))
+    n_categories = len(recalls) // len(overall)
+    keys = recalls[columns].assign(**{_ACTUAL: recalls["category"]})
+    names = names_of(keys, (), facet, order, labels)
+    # A column that holds one name would only lengthen every label.
+    telling = [name for name in columns if name == facet or len(set(keys[name])) > 1]
+    keys = keys[[*telling, _ACTUAL]]
+    accuracies = overall["estimate"].to_numpy().repeat(n_categories)
+    layout = lay_out(keys, accuracies, np.ones(len(keys)), facet=facet, names=names)
 
-    caption = ["Each row is an actual category, with its number of cases, and adds up to 100."]
-    if len(models) <= _MOST_DESCRIBED:
-        figures = [formatting.estimate(row) for row in overall.to_dict("records")]
-        if len(models) > 1:
-            figures = [f"{model} {each}" for model, each in zip(models, figures, strict=True)]
-        level = formatting.percent(confidence_level, 0)
-        caption.append(f"Accuracy, with its {level} interval: {'; '.join(figures)}.")
-    notes = [each for each, kept in zip(notes_of(table), is_overall, strict=True) if kept]
-    caption += _captions.notes(notes, models)
-    return draw_chart(ax, partial(_draw, rows, columns, shares, caption))
+    # Each row's place among the shares, and among the categories.
+    numbers = np.arange(len(recalls))
+    rows = layout.place(keep_notes(recalls.assign(number=numbers), recalls), keys)
+    shown = list(dict.fromkeys(rows["number"] % n_categories))
+    shares = confusion_shares(data, predicted, actual, **options)[rows["number"]]
+    headers = list(map(names.text, recalls["category"].iloc[shown]))
+    others = np.delete(shares, shown, axis=1).sum(axis=1)
+    shares = shares[:, shown]
+    if np.nansum(others):
+        headers, shares = [*headers, "other"], np.c_[shares, others]
+    rates = np.full((layout.n_panels, len(layout.labels), len(headers)), np.nan)
+    rates[rows["panel"], rows["y"]] = shares
+
+    groups = list(dict.fromkeys(rows["number"] // n_categories))
+    overall = keep_notes(overall.iloc[groups], overall)
+    models = names.labels_of(overall[telling or columns])
+    caption = [
+        "Each row adds up to 100%, and n counts its cases."
+        if facet is None
+        else f"Each row adds up to 100%, and has {counted_range(rows['support'], 'case')}.",
+        "×: no case." if np.isnan(shares).any() else "",
+        _accuracies(overall, models, confidence_level),
+        _captions.missing_trials(
+            models, overall["n_missing"], overall["n_trials"], rows_are="groups"
+        ),
+        names.left_out,
+        *_captions.notes(notes_of(overall), models, rows_are="groups"),
+    ]
+    draw = partial(_draw, layout, rows[["y", "support"]], headers, rates, caption)
+    return draw_layout(ax, layout, draw, _matrix.panel_shape(len(headers)))
+
+
+def _with_own_category(data: Data) -> Data:
+    values = column(frame_of(data), "category", "by")
+    assignable: Any = as_pandas(data)  # a frame, or Results
+    return cast(Data, assignable.assign(**{_OWN_CATEGORY: values}))
+
+
+def _accuracies(overall: pd.DataFrame, models: list[str], confidence_level: float) -> str:
+    if len(models) > _MOST_DESCRIBED:
+        return ""
+    rows = overall.to_dict("records")
+    digits = formatting.digits_for(rows)
+    figures = [formatting.estimate(row, digits) for row in rows]
+    if len(models) > 1:
+        figures = [f"{model} {each}" for model, each in zip(models, figures, strict=True)]
+    level = formatting.level(confidence_level)
+    return f"Accuracy, with its {level} interval: {'; '.join(figures)}."
 
 
 def _draw(
-    rows: list[str], columns: list[str], shares: Floats, caption: list[str], page: Page
+    layout: Layout,
+    rows: pd.DataFrame,
+    headers: list[str],
+    rates: Floats,
+    caption: list[str],
+    page: Page,
 ) -> None:
-    page.xlabel, page.caption = "Predicted category", caption
-    _matrix.draw_rates(page, rows, columns, shares, higher_is_better=True)
+    page.xlabel, page.ylabel, page.caption = "Predicted category", "Actual category", caption
+    texts = []
+    if not page.is_panel:
+        sizes = {y: f"n = {formatting.count(n)}" for y, n in rows.itertuples(index=False)}
+        texts = [[sizes.get(y, "")] for y in range(len(layout.labels))]
+    _matrix.draw_rates(
+        page,
+        layout.labels,
+        headers,
+        rates,
+        higher_is_better=True,
+        texts=texts,
+        headings=layout.headings,
+    )

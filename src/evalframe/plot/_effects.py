@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 import pandas as pd
@@ -16,7 +17,8 @@ from evalframe._core import formatting
 from evalframe._core.formatting import counted
 from evalframe.plot import _captions, _groups, _style
 from evalframe.plot._differences import draw_differences
-from evalframe.plot._page import chart, draw_chart
+from evalframe.plot._names import Labels, Names, Order, read_names
+from evalframe.plot._page import Page, chart, draw_chart
 
 _MOST_ROWS_WITH_ALL_INTERACTIONS = 12
 
@@ -32,6 +34,8 @@ def effects(
     higher_is_better: bool | None = None,
     missing: Literal["bound", "ignore"] = "bound",
     confidence_level: float = 0.95,
+    order: Order = None,
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each level's effect with its interval, and the interactions that the data shows.
@@ -44,6 +48,8 @@ def effects(
         As in `evalframe.effects`.
     confidence_level
         With which all the intervals hold together.
+    order, labels
+        As in `ranking`, for the factors and their levels.
     ax
         Where to draw. The default is a new figure.
 
@@ -78,27 +84,42 @@ def effects(
         confidence_level=confidence_level,
     )
     notes = notes_of(table)[:1]  # every row has the same
+    keys = table[["factor", "level"]]
+    names = read_names(order, labels, keys, [value])
+    table = table.iloc[names.positions(keys)]
     is_interaction = table["factor"].str.contains(TIMES, regex=False)
     hidden = is_interaction & (table["verdict"] == "inconclusive")
     hidden &= len(table) > _MOST_ROWS_WITH_ALL_INTERACTIONS
     table = table[~hidden]
     _groups.check_rows(len(table))
-    labels = (table["factor"].map(_factor_name) + ": " + table["level"]).map(_style.one_line)
+    texts = [_label(row["factor"], row["level"], names) for row in table.to_dict("records")]
     looks = pd.Series(_style.looks(table["factor"]), index=table.index, dtype=object)
     cases = counted(table["n_cases"].iloc[0], "case")
-    level = formatting.percent(confidence_level, 0)
+    level = formatting.level(confidence_level)
     caption = [
         f"Each level against the mean of its factor, on {cases}. The {level} intervals hold "
         "together, for new cases like these. Filled marker: shown to be better or worse."
     ]
     if hidden.any():
         caption.append(f"Not drawn: {counted(hidden.sum(), 'inconclusive interaction')}.")
-    caption += _captions.notes(notes, ["all"])
-    rows = table.assign(label=labels, look=looks)
-    title = _captions.measure_title(value, opening="Effect on")
-    return draw_chart(ax, partial(draw_differences, rows, value, title, caption))
+    caption += [names.left_out, *_captions.notes(notes, ["all"])]
+    rows = table.assign(label=texts, look=looks)
+    title = names.measure_title(value, opening="Effect on")
+    return draw_chart(ax, partial(_draw, rows, value, title, caption))
 
 
-def _factor_name(factor: str) -> str:
-    """Of one factor, or of an interaction."""
-    return TIMES.join(_captions.measure_name(each, inline=True) for each in factor.split(TIMES))
+def _label(factor: str, level: str, names: Names) -> str:
+    """Such as "prompt: kind", or for an interaction "prompt: kind × temperature: 0"."""
+    factors, levels = factor.split(TIMES), level.split(TIMES)
+    if len(factors) != len(levels):  # a name has the sign in it
+        factors, levels = [factor], [level]
+    pairs = zip(map(names.measure_name, factors), map(names.text, levels), strict=True)
+    space = "\N{NO-BREAK SPACE}" if len(factors) > 1 else " "  # so that a line breaks at the sign
+    return TIMES.join(f"{name}:{space}{value}" for name, value in pairs)
+
+
+def _draw(table: pd.DataFrame, value: str, title: str, caption: list[str], page: Page) -> None:
+    draw_differences(table, value, title, caption, page)
+    for y, (above, factor) in enumerate(pairwise(table["factor"]), 1):
+        if factor != above:
+            page.ax.axhline(y - 0.5, color=_style.ink(0.3), linewidth=0.6)

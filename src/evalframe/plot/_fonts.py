@@ -165,6 +165,7 @@ def _plainest_first(font: FontEntry) -> tuple[Any, ...]:
         font.style != "normal",
         abs(_weight_of(font) - _REGULAR),
         font.name != "DejaVu Sans",  # matplotlib's own, which looks the same everywhere
+        font.fname.lower().endswith(".otf"),  # which matplotlib embeds in a PDF as the wrong type
         "Mono" in font.name,
         "Sans" not in font.name,
         font.name,

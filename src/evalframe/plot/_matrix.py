@@ -1,6 +1,6 @@
 """A table of coloured cells, each with as many of its figures as fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import matplotlib as mpl
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from evalframe._core import formatting
 from evalframe.plot import _axis, _rows, _style
 from evalframe.plot._page import Page
+from evalframe.plot._panels import Shape
 from evalframe.plot._style import INERT, LINE_HEIGHT
 
 # Blue against orange, which colour-blind readers tell apart.
@@ -48,20 +49,28 @@ def stacked(cells: Cells) -> Cells:
 
 
 def lines_that_fit(
-    page: Page, cells: Cells, labels: Sequence[str], n_columns: int, beside: float = 0
+    page: Page,
+    cells: Cells | Sequence[Cell],
+    labels: Sequence[str],
+    n_columns: int,
+    beside: float = 0,
 ) -> int:
     """How many lines of figures a cell can hold, where text takes so many points `beside` them."""
     if n_columns > _MOST_COLUMNS_WITH_FIGURES:
         return 0
-    # The zeros keep room for a row's number.
-    label_width = max(_style.text_width(f"00  {label}", page.font_size) for label in labels)
-    width = (page.width - min(label_width, 0.36 * page.width) - beside - 14) / n_columns - 2
-    most = max((len(cell.lines) for cell in cells.values()), default=0)
+    every = list(cells.values()) if isinstance(cells, Mapping) else cells
+    room = page.width
+    if not page.is_panel:  # whose width is that of the cells alone
+        # The zeros keep room for a row's number.
+        label_width = max(_style.text_width(f"00  {label}", page.font_size) for label in labels)
+        room -= min(label_width, 0.36 * page.width) + beside + 14
+    width = room / n_columns - 2
+    most = max((len(cell.lines) for cell in every), default=0)
     if not page.sets_height:
         height = (page.spare_height - 40) / len(labels) - 2  # the caption is yet to be finished
         most = min(most, int(height / (LINE_HEIGHT * page.small_size)))
     for index in range(most):
-        texts = {cell.lines[index] for cell in cells.values() if index < len(cell.lines)}
+        texts = {cell.lines[index] for cell in every if index < len(cell.lines)}
         if max(_style.text_width(text, page.small_size) for text in texts) > width:
             return index
     return max(most, 0)
@@ -75,8 +84,10 @@ def draw_rates(
     *,
     higher_is_better: bool,
     unclear: ArrayLike = False,
+    texts: _rows.RowTexts = (),
+    headings: Collection[int] = (),
 ) -> None:
-    """Rates as rows × columns. A missing one is "×", or "?" where it is `unclear`."""
+    """Rates as panels × rows × columns. A missing one is "×", or "?" where it is `unclear`."""
     rates = np.asarray(rates, dtype=float)
     unclear = np.broadcast_to(unclear, rates.shape)
 
@@ -84,20 +95,39 @@ def draw_rates(
         strength = 0.08 + 0.92 * rate  # a rate of 0 has a tint, so that it stands apart from a gap
         return strength if higher_is_better else -strength
 
-    cells = {}
-    for (row, column), rate in np.ndenumerate(rates):
+    def cell(rate: float, is_unclear: bool) -> Cell:
         if not np.isnan(rate):
-            cells[row, column] = Cell(shade(rate), [BARE_PERCENT(rate)], strong=True)
-        elif unclear[row, column]:
-            cells[row, column] = Cell(0, ["?"], marker="$?$")
-        else:
-            cells[row, column] = Cell(0, ["×"], marker="x")
-    if n_lines := lines_that_fit(page, cells, labels, len(columns)):
+            return Cell(shade(rate), [BARE_PERCENT(rate)], strong=True)
+        return Cell(0, ["?"], marker="$?$") if is_unclear else Cell(0, ["×"], marker="x")
+
+    panels = [
+        {at: cell(rate, flags[at]) for at, rate in np.ndenumerate(own) if at[0] not in headings}
+        for own, flags in zip(rates, unclear, strict=True)
+    ]
+    every = [each for cells in panels for each in cells.values()]
+    if n_lines := lines_that_fit(page, every, labels, len(columns), width_beside(page, texts)):
         page.caption = ["Figures are percentages.", *page.caption]
     else:
         samples = (0, 0.25, 0.5, 0.75, 1)
         page.legend = [(swatch(shade(rate)), formatting.percent(rate, 0)) for rate in samples]
-    draw(page, labels, len(columns), cells, n_lines, columns=columns)
+    cells = panels[page.panel]
+    draw(
+        page, labels, len(columns), cells, n_lines, texts=texts, columns=columns, headings=headings
+    )
+
+
+def width_beside(page: Page, texts: _rows.RowTexts) -> float:
+    """The room that these texts take to the right of the cells."""
+    size = _rows.FIGURE_SIZE * page.font_size
+    widths = [_style.text_width(part, size) for parts in texts for part in parts]
+    return _rows.FIGURE_GAP_PT + max(widths) if widths else 0
+
+
+def panel_shape(n_columns: int, cell_width: float = 14) -> Shape:
+    """Panels that are wide enough for figures, where so few columns can have any."""
+    if n_columns > _MOST_COLUMNS_WITH_FIGURES:
+        cell_width = 7
+    return Shape(least_width=max(60, n_columns * cell_width), row_height=13)
 
 
 def draw(
@@ -109,6 +139,7 @@ def draw(
     *,
     texts: _rows.RowTexts = (),
     columns: Sequence[str] = (),
+    headings: Collection[int] = (),
 ) -> None:
     """Draw the cells, with `n_lines` of their figures.
 
@@ -119,17 +150,22 @@ def draw(
     ax.spines["bottom"].set_visible(False)
     ax.tick_params(axis="x", length=0)
     _axis.set_whole_x(page, (0.5, n_columns + 0.5))
-    room = (0.45 if texts else 0.56) * page.width / n_columns
+    share = 0.92 if page.is_panel else 0.45 if texts else 0.56  # of the width, for the cells
+    room = share * page.width / n_columns
     numbered = False
     if columns:
         size = min(page.tick_size, 0.85 * room)
-        name_columns(page, columns, size, room, upright_room=0.34 * page.width)
+        name_columns(page, columns, size, room, upright_room=0.34 * page.full_width)
     elif all(_style.text_width(label, page.tick_size) <= room for label in labels[:n_columns]):
         ax.set_xticks(range(1, n_columns + 1), labels[:n_columns], **INERT)
     else:
         numbered = True
-    text_height = 8 + LINE_HEIGHT * page.small_size * n_lines if n_lines else 0
-    row_height = _rows.arrange(page, labels, texts, least_height=text_height, numbered=numbered)
+    text_height = (
+        (4 if page.is_panel else 8) + LINE_HEIGHT * page.small_size * n_lines if n_lines else 0
+    )
+    row_height = _rows.arrange(
+        page, labels, texts, least_height=text_height, numbered=numbered, headings=headings
+    )
     if numbered:
         _axis.fit_whole_ticks(page, 1, n_columns)
 

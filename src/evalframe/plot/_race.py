@@ -4,24 +4,28 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from evalframe._analysis.arguments import Scale
 from evalframe._core import Measure, formatting
 from evalframe._results import Results
 from evalframe._results.race import Standing
-from evalframe.plot import _axis, _captions, _style
+from evalframe.plot import _axis, _style
 from evalframe.plot._groups import Options
+from evalframe.plot._names import Labels, Order, read_names
 from evalframe.plot._page import Page, chart, draw_chart
 from evalframe.plot._style import GREY, Look
 
-_MOST_NAMED = 7  # as many as there are colours
+_MOST_NAMED = 7  # no more than there are colours
 _MARKERS = {"best": "*", "undecided": "o", "dropped": "x"}
 _FIRST_SHOWN = 5  # the means of fewer observations leap across the whole scale
 
 
 @chart
-def race(results: Results, *, ax: Axes | None = None) -> Axes:
+def race(
+    results: Results, *, order: Order = None, labels: Labels = None, ax: Axes | None = None
+) -> Axes:
     """Draw each model's mean as the race went on, up to where it was dropped.
 
     The seven that lasted longest are named. There are no intervals, since a model that is dropped
@@ -31,6 +35,8 @@ def race(results: Results, *, ax: Axes | None = None) -> Axes:
     ----------
     results
         Of a run with ``stop=ef.until(best=True)``.
+    order, labels
+        As in `ranking`. The first seven of `order` are the ones that are named.
     ax
         Where to draw. The default is a new figure.
 
@@ -50,7 +56,7 @@ def race(results: Results, *, ax: Axes | None = None) -> Axes:
     >>> targets, metrics = [str.upper, str.lower], [ef.metrics.exact_match(ignore_case=False)]
     >>> results = ef.run(targets, cases, metrics, stop=ef.until(best=True), progress=False)
     >>> ef.plot.race(results).get_xlabel()
-    'Trials of each model'
+    'Trials of each model (log scale)'
     """
     found = results._race if isinstance(results, Results) else None
     if found is None:
@@ -62,29 +68,45 @@ def race(results: Results, *, ax: Axes | None = None) -> Axes:
     if not standings:
         raise ValueError(f"The race has no value of {found.value!r} yet, so nothing can be drawn.")
     measure = results._measures().get(found.value, Measure())
-    in_words = replace(found, value=_captions.measure_name(found.value, inline=True))
+    keys = pd.DataFrame({"model": [each.model for each in standings]})
+    names = read_names(order, labels, keys, [found.value])
+    standings = [standings[position] for position in names.positions(keys)]
+    looks = _style.looks(each.model for each in standings[:_MOST_NAMED])
+
+    def renamed(standings: list[Standing]) -> list[Standing]:
+        return [replace(each, model=names.text(each.model)) for each in standings]
+
+    first = min(_FIRST_SHOWN, *(each.means[-1][0] for each in standings))
+    means = [mean for each in standings for n, mean in each.means if n >= first]
+    scale = measure.scale or (0, 1)
+    low, high = _axis.limits(means)
+    ends = max(low, scale[0]), min(high, scale[1])
+    in_words = replace(
+        found, value=names.measure_name(found.value), standings=renamed(found.standings)
+    )
     caption = [
         *map(_style.one_line, in_words.sentences()),
         "The mean at which a model was dropped tends to understate it.",
+        _axis.part_of_scale(ends, scale),
+        names.left_out,
     ]
-    looks = _style.looks(each.model for each in standings[:_MOST_NAMED])
-    title = _captions.measure_title(found.value, measure.higher_is_better, opening="Running")
+    title = names.measure_title(found.value, measure.higher_is_better, opening="Running")
     unit = "Trials" if measure.unit is None else "Observations"
-    draw = partial(_draw, standings, looks, measure.scale or (0, 1), unit, title, caption)
+    draw = partial(_draw, renamed(standings), looks, first, ends, unit, title, caption)
     return draw_chart(ax, draw)
 
 
 def _draw(
     standings: list[Standing],
     looks: list[Look],
-    scale: Scale,
+    first: float,
+    ends: Scale,
     unit: str,
     title: str,
     caption: list[str],
     page: Page,
 ) -> None:
     lengths = [each.means[-1][0] for each in standings]
-    first = min(_FIRST_SHOWN, *lengths)
     for place, standing in enumerate(standings):
         named = place < len(looks)
         look = looks[place] if named else GREY
@@ -99,10 +121,10 @@ def _draw(
             page.legend.append((GREY.handle(linestyle="", marker=marker, markersize=6), verdict))
 
     _axis.set_x(page, (first, 1.1 * max(*lengths, first + 1)), log=True)
-    _axis.set_y(page, scale)
-    page.xlabel, page.caption = f"{unit} of each model", caption
+    _axis.set_y(page, ends)
+    page.xlabel, page.caption = f"{unit} of each model (log scale)", caption
     page.ylabel = title
-    page.arrange(min(0.5 * page.width, 190))
+    page.arrange(page.curve_height)
     _axis.fit_ticks(page)
 
 

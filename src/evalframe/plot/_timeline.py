@@ -1,5 +1,6 @@
 """What happened in a trial, and when."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from evalframe._core import Span, Trial, formatting
 from evalframe._core.formatting import counted
 from evalframe._results import Results
 from evalframe.plot import _axis, _groups, _rows, _style
+from evalframe.plot._names import Labels, Names, read_names
 from evalframe.plot._page import Page, chart, draw_chart
 
 _NOUNS = {"model": "model call", "tool": "tool call", "step": "workflow step"}
@@ -44,6 +46,7 @@ def timeline(
     case: str | None = None,
     repetition: int | None = 0,
     *,
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw one trial's model calls, tool calls and steps against the clock.
@@ -56,6 +59,8 @@ def timeline(
         Which trial to draw. Each may be left out where there is only one.
     repetition
         None gives each repetition a row, with its tool calls in order and how it ended.
+    labels
+        The text to show for a model, a tool or a step, by its name.
     ax
         Where to draw. The default is a new figure.
 
@@ -79,7 +84,7 @@ def timeline(
     ['whole trial', 'find_city', 'get_weather']
     """
     if isinstance(results, Trial):
-        return draw_chart(ax, partial(_draw_timeline, _timeline(results)))
+        return draw_chart(ax, partial(_draw_timeline, _timeline(results, labels)))
     if not isinstance(results, Results):
         raise TypeError(
             f"`results` must be Results or one of its trials, got {type(results).__name__}. "
@@ -89,18 +94,19 @@ def timeline(
     model, case = _chosen(table["model"], model), _chosen(table["case"], case)
     if repetition is not None:
         trial = results.trial(model, case, repetition)
-        return draw_chart(ax, partial(_draw_timeline, _timeline(trial)))
+        return draw_chart(ax, partial(_draw_timeline, _timeline(trial, labels)))
 
     numbers = table["repetition"][(table["model"] == model) & (table["case"] == str(case))]
     _groups.check_rows(len(numbers))
     # Where none matches, asking for the first raises the error that names what there is.
     trials = [results.trial(model, case, number) for number in numbers.tolist() or [0]]
+    names = _names(trials, labels)
     lanes = [
-        _Lane(f"repetition {trial.repetition}", list(map(_without_payloads, trial.tool_calls)))
+        _Lane(f"repetition {trial.repetition}", _without_payloads(trial.tool_calls, names))
         for trial in trials
     ]
     caption = [
-        _style.one_line(f"{model}, case {case}: {counted(len(trials), 'repetition')}."),
+        _style.one_line(f"{names.text(model)}, case {case}: {counted(len(trials), 'repetition')}."),
         f"{formatting.counted_range((len(lane.spans) for lane in lanes), 'tool call')} each.",
     ]
     return draw_chart(ax, partial(_draw_repetitions, lanes, list(map(_ending, trials)), caption))
@@ -115,18 +121,32 @@ def _chosen(column: "pd.Series[str]", given: str | None) -> str:
     return column.iloc[0]
 
 
-def _without_payloads(span: Span) -> Span:
+def _names(trials: list[Trial], labels: Labels) -> Names:
+    called = {span.name for trial in trials for span in trial.work if span.name}
+    return read_names(None, labels, pd.DataFrame({"name": [trials[0].model, *sorted(called)]}))
+
+
+def _without_payloads(spans: Iterable[Span], names: Names) -> list[Span]:
     """A figure should not carry a call's arguments and results about."""
-    name = _style.one_line(span.name or _NOUNS[span.kind])
-    return Span(span.kind, name, start_s=span.start_s, end_s=span.end_s, error=span.error)
+    return [
+        Span(
+            span.kind,
+            names.text(span.name or _NOUNS[span.kind]),
+            start_s=span.start_s,
+            end_s=span.end_s,
+            error=span.error,
+        )
+        for span in spans
+    ]
 
 
 def _ending(trial: Trial) -> str:
     return "token limit" if trial.status == "ok" and trial.cut_off else trial.status
 
 
-def _timeline(trial: Trial) -> _Timeline:
-    spans = list(map(_without_payloads, trial.work))
+def _timeline(trial: Trial, labels: Labels) -> _Timeline:
+    names = _names([trial], labels)
+    spans = _without_payloads(trial.work, names)
     lanes: dict[object, _Lane] = {}
     for index, span in enumerate(spans):
         label, parent = str(span.name), trial.work[index].parent
@@ -139,8 +159,8 @@ def _timeline(trial: Trial) -> _Timeline:
     kinds: list[str] = [span.kind for span in spans]
     counts = [counted(kinds.count(kind), noun) for kind, noun in _NOUNS.items() if kind in kinds]
     caption = [
-        f"One trial, so no interval: {trial.model}, case {trial.case}, repetition "
-        f"{trial.repetition}, with {', '.join(counts) or 'no recorded calls'}."
+        f"One trial, so no interval: {names.text(trial.model)}, case {trial.case}, "
+        f"repetition {trial.repetition}, with {formatting.listing(counts) or 'no recorded calls'}."
     ]
     if trial.error:
         caption.append(f"It ended in: {formatting.excerpt(trial.error, 160)}")

@@ -1,21 +1,26 @@
 """Each run's estimate in order, with the edits and the alarms."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from evalframe._analysis import trend as analysis
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale
 from evalframe._analysis.reading import Data, read_sample
-from evalframe._analysis.tables import notes_of
+from evalframe._analysis.tables import keep_notes
 from evalframe._core import formatting, wording
 from evalframe._core.frames import as_pandas
 from evalframe._stats.cases import Floats, Mask
 from evalframe.plot import _axis, _captions, _groups, _rows, _style
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot._layout import Layout, by_with_facet, lay_out, merit_of, names_of
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import CURVES, Drawn, Panels, draw_layout
 from evalframe.plot._style import GREY, INERT
 
 _MOST_CURVES = 12
@@ -40,8 +45,11 @@ def trend(
     clustered_by: str | None = None,
     missing: Missing = "bound",
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw each run's estimate in order, with the edits between runs and any alarm on drift.
 
     Parameters
@@ -51,20 +59,24 @@ def trend(
     value
         The measure: a metric, or another column of numbers, or of passes and fails.
     by
-        Each group gets a curve, up to twelve.
+        Each group gets a curve, up to twelve in a panel. For more, pass ``facet="model"``.
     run, case, over, scale, kind, higher_is_better, tolerance
         As in `evalframe.trend`.
     clustered_by, missing
         As in `evalframe.trend`.
     confidence_level
         Of the intervals, and of the alarm.
+    facet
+        A column, each of whose values gets a panel. All have the same runs and the same scale.
+    order, labels
+        As in `ranking`, for the groups and panels. `labels` also renames runs.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -84,7 +96,7 @@ def trend(
     table = analysis.trend(
         history,
         value,
-        by=by,
+        by=by_with_facet(history, by, facet),
         run=run,
         case=case,
         over=over,
@@ -95,40 +107,49 @@ def trend(
         **reading,
     )
     *by_columns, run_column = _groups.by_columns(table)
-    keys = table[by_columns]
-    labels = _groups.labels_of(keys)
-    if len(set(labels)) > _MOST_CURVES:
-        raise ValueError(
-            f"This chart shows up to {_MOST_CURVES} curves, and there are {len(set(labels)):,}. "
-            "Filter the data or coarsen `by`; ef.trend has no such limit."
-        )
+    keys, runs = table[by_columns], _runs_in_order(history, table, run_column)
+    names = names_of(keys, [value, *runs], facet, order, labels)
     sample = read_sample(history, value, by=[*by_columns, run_column], case=None, **reading)
+    merit = merit_of(table["estimate"], sample.higher_is_better)
+    layout = lay_out(
+        keys, merit, table["n_cases"], facet=facet, names=names, most_curves=_MOST_CURVES
+    )
+    if not layout.as_curves:
+        raise ValueError(
+            f"This chart shows up to {_MOST_CURVES} curves in a panel, and there are "
+            f"{len(layout.labels) - len(layout.headings):,}. Choose some with `order=`, or give "
+            "them panels with `facet=`; ef.trend has no such limit."
+        )
+    xs = runs.get_indexer(pd.Index(table[run_column]))
+    points = layout.place(keep_notes(table.drop(columns=run_column).assign(x=xs), table))
+    run_names = list(map(names.text, runs))
+
+    about = [run_names[x] for x in points["x"]]
+    if len(layout.places) > 1:
+        about = [f"{label} in {run}" for label, run in zip(points["label"], about, strict=True)]
+    ends = _axis.fitted_limits(points, sample.scale)
+    shown = (wording.SEEN_TRIALS, wording.NEW_LEVEL)
+    totals = points.groupby("label", sort=False)[["n_missing", "n_trials"]].sum()
+    caption = [
+        _edits(points, run_names),
+        _captions.basis(points, confidence_level, per="point"),
+        _axis.part_of_scale(ends, sample.scale),
+        _captions.missing_trials(
+            totals.index, totals["n_missing"], totals["n_trials"], rows_are="curves"
+        ),
+        *layout.caption(),
+        *_captions.notes(points["notes"], about, skip=shown, rows_are="points"),
+    ]
+    title = names.measure_title(sample.name, sample.higher_is_better)
+    draw = partial(_draw, layout, points, run_names, ends, title, caption)
+    return draw_layout(ax, layout, draw, CURVES)
+
+
+def _runs_in_order(history: Data, table: pd.DataFrame, column: Any) -> "pd.Index[Any]":
     if isinstance(history, pd.DataFrame):
         history = history.dropna(how="all")
-    order = analysis.order_of_runs(history, run_column)
-    order = order[order.isin(table[run_column])]
-    names = [_style.one_line(name) for name in order.astype(str)]
-    points = table.drop(columns=[*by_columns, run_column]).assign(
-        label=labels, x=order.get_indexer(pd.Index(table[run_column]))
-    )
-    firsts = points.drop_duplicates("label")
-    looks = _groups.looks_of(keys.loc[firsts.index], distinct=True)
-
-    about = [names[x] for x in points["x"]]
-    if len(firsts) > 1:
-        about = [f"{label} in {name}" for label, name in zip(labels, about, strict=True)]
-    caption = [
-        _edits(points, names),
-        _captions.basis(points, confidence_level, per="run"),
-        _captions.missing_trials(about, points["n_missing"], points["n_trials"]),
-        *_captions.notes(
-            notes_of(table), about, skip=(wording.SEEN_TRIALS, wording.NEW_LEVEL), rows_are="points"
-        ),
-    ]
-    ends = _axis.limits(points[["estimate", "ci_low", "ci_high"]], sample.scale)
-    title = _captions.measure_title(sample.name, sample.higher_is_better)
-    curves = dict(zip(firsts["label"], looks, strict=True))
-    return draw_chart(ax, partial(_draw, points, curves, names, ends, title, caption))
+    runs = analysis.order_of_runs(history, column)
+    return runs[runs.isin(table[column])]
 
 
 def _edits(points: pd.DataFrame, names: list[str]) -> str:
@@ -146,55 +167,63 @@ def _edits(points: pd.DataFrame, names: list[str]) -> str:
 
 
 def _draw(
+    layout: Layout,
     points: pd.DataFrame,
-    curves: dict[str, _style.Look],
-    names: list[str],
+    runs: list[str],
     ends: Scale,
     title: str,
     caption: list[str],
     page: Page,
 ) -> None:
-    ax = page.ax
+    ax, own, n_curves = page.ax, points[points["panel"] == page.panel], len(layout.labels)
     ax.grid(axis="x", visible=False)
-    gap = min(0.08, 0.5 / len(curves))  # between the curves' bars
-    as_band = len(names) > _MOST_BARS and len(curves) <= _rows.MOST_BANDS
-    size = (0.4 if len(names) > _MOST_BARS else 0.6) * page.font_size
-    for position, (label, look) in enumerate(curves.items()):
-        rows = points[points["label"] == label]
-        xs = rows["x"].to_numpy() + gap * (position - (len(curves) - 1) / 2)
+    gap = min(0.08, 0.5 / n_curves)  # between the curves' bars
+    as_band = len(runs) > _MOST_BARS and n_curves <= _rows.MOST_BANDS
+    is_crowded = len(runs) > _MOST_BARS or page.is_panel
+    size = (0.4 if is_crowded else 0.6) * page.font_size
+    for y in own["y"].unique():
+        rows = own[own["y"] == y]
+        xs, look = rows["x"].to_numpy() + gap * (y - (n_curves - 1) / 2), rows["look"].iloc[0]
         within = rows[["ci_low", "ci_high"]].clip(*ends)
         _rows.draw_curve_intervals(ax, xs, within, look, as_band=as_band)
         _draw_curve(ax, xs, rows, look, size)
-        if len(curves) > 1 or label != _groups.label_of(()):
-            page.legend.append((look.handle(), label))
-
-    edited = np.unique(points.loc[points["changes"] != "", "x"])
-    for x in edited:
+    for x in _edited(own):
         ax.axvline(x - 0.5, color=_style.ink(0.5), linewidth=0.8, linestyle=":", gid="edit")
-    if len(edited):
-        page.legend.append((GREY.handle(marker="", linestyle=":"), "an edit"))
-    if _is_reused(points).any():
-        page.legend.append((GREY.handle(linestyle="", alpha=_FADED), "no new trials"))
-    if points["alarm"].any():
-        ring = GREY.handle(linestyle="", color=_style.ink(), markersize=8, markerfacecolor="none")
-        page.legend.append((ring, "alarm: worse than its past"))
 
-    _axis.set_whole_x(page, (-0.5, len(names) - 0.5), 0)
-    _axis.set_y(page, ends)
+    page.legend = _legend(layout, points)
     page.xlabel, page.ylabel, page.caption = "Run", title, caption
-    height = min(0.5 * page.width, 190)
-    room = max(0.75 * page.width / len(names), 9 * page.tick_size)
-    labels = _style.fit_names(names, room, page.tick_size, max_lines=1)
-    # Where not every run can be named, those with an alarm or an edit come first.
-    wanted = [0, *points.loc[points["alarm"], "x"], *edited, *range(len(names))]
-    ticks = [(x, labels[x]) for x in wanted]
+    _axis.set_y(page, ends)
+    _axis.set_whole_x(page, (-0.5, len(runs) - 0.5), 0)
+    room = max(0.75 * page.width / len(runs), min(9 * page.tick_size, 0.45 * page.width))
+    labels = _style.fit_names(runs, room, page.tick_size, max_lines=1)
     # The outer names may reach past the axis and take room from it, so they are placed first.
-    outer = sorted({0, len(names) - 1})
+    outer = sorted({0, len(runs) - 1})
     ax.set_xticks(outer, [labels[x] for x in outer], **INERT)
-    page.arrange(height)
-    _axis.fit_named_ticks(page, ticks)
+    page.arrange(page.curve_height)
+    # Where not every run can be named, those with an alarm or an edit come first.
+    wanted = [0, *points.loc[points["alarm"], "x"], *_edited(points), *range(len(runs))]
+    _axis.fit_named_ticks(page, [(x, labels[x]) for x in wanted])
     for text in ax.get_xticklabels():
         text.set(**INERT)
+
+
+def _edited(points: pd.DataFrame) -> list[int]:
+    """The runs that follow an edit."""
+    return sorted(set(points.loc[points["changes"] != "", "x"]))
+
+
+def _legend(layout: Layout, points: pd.DataFrame) -> list[tuple[Artist, str]]:
+    legend: list[tuple[Artist, str]] = []
+    if layout.labels != [_groups.label_of(())]:
+        legend += [(look.handle(), label) for _, look, label in _rows.curve_legend(layout, points)]
+    if _edited(points):
+        legend.append((GREY.handle(marker="", linestyle=":"), "an edit"))
+    if _is_reused(points).any():
+        legend.append((GREY.handle(linestyle="", alpha=_FADED), "no new trials"))
+    if points["alarm"].any():
+        ring = GREY.handle(linestyle="", color=_style.ink(), markersize=8, markerfacecolor="none")
+        legend.append((ring, "alarm: worse than its past"))
+    return legend
 
 
 def _draw_curve(ax: Axes, xs: Floats, rows: pd.DataFrame, look: _style.Look, size: float) -> None:

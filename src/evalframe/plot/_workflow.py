@@ -1,7 +1,7 @@
 """A workflow's graph, with each edge as heavy as it is common."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -13,13 +13,16 @@ from matplotlib.path import Path
 
 from evalframe._analysis import workflows
 from evalframe._analysis.arguments import By, Over
-from evalframe._analysis.tables import keep_notes
+from evalframe._analysis.tables import where
 from evalframe._core import formatting, near_matches
 from evalframe._core.formatting import Row
 from evalframe._results import Results
-from evalframe.plot import _captions, _groups, _matrix, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _matrix, _rows, _style
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot._layout import Layout, by_with_facet, lay_out, names_of
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import Drawn, Panels, draw_layout
 from evalframe.plot._style import INERT, LINE_HEIGHT
 
 Edge = tuple[str, str]
@@ -27,6 +30,7 @@ Point = tuple[float, float]
 # In a layer: an executor's name, or ``(edge, layer)`` where an edge passes through it.
 Slot = Hashable
 
+_PARTS = ["source", "target", "executor"]  # the columns that name an edge or an executor
 _NODE_PT, _LABEL_PT, _BEND_PT = 50, 33, 9  # the least width of each kind of slot
 
 
@@ -51,8 +55,11 @@ def workflow(
     case: str | None = "case",
     over: Over = None,
     confidence_level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw a workflow's executors, and the share of trials that take each edge.
 
     Several groups, or a graph too wide for the page, get a row for each edge instead.
@@ -67,13 +74,17 @@ def workflow(
         As in `evalframe.edges`.
     confidence_level
         Of the intervals.
+    facet
+        A column, each of whose values gets a panel with a row for each edge.
+    order, labels
+        As in `ranking`, for the groups and panels. `labels` also renames executors.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -97,6 +108,7 @@ def workflow(
     >>> len(ef.plot.workflow(results).patches)  # one arrow
     1
     """
+    by = by_with_facet(results, by, facet)
     options: Options = {"by": by, "case": case, "over": over, "confidence_level": confidence_level}
     edges, steps = workflows.edges(results, **options), workflows.steps(results, **options)
     if model is not None:
@@ -106,27 +118,38 @@ def workflow(
                 f"`model` is {model!r}, and must name a workflow, with 'model' in `by`. "
                 + near_matches(model, known)
             )
-        edges, steps = _where(edges, "model", model), _where(steps, "model", model)
-    columns, reached = _groups.by_columns(edges, "source"), _where(steps, "metric", "reached")
+        edges, steps = where(edges, "model", model), where(steps, "model", model)
+    columns, reached = _groups.by_columns(edges, "source"), where(steps, "metric", "reached")
+    names = names_of(reached[columns], steps["executor"], facet, order, labels)
     if len(edges):
-        rows, what = _groups.labelled(edges, columns), "Share of trials that take an edge"
-        parts = rows["source"] + " → " + rows["target"]
+        table, what = edges, "Share of trials that take an edge"
+        parts = edges["source"].map(names.text) + " → " + edges["target"].map(names.text)
     else:
-        rows, what = _groups.labelled(reached, columns), "Share of trials"
-        parts = rows["executor"]
+        table, what = reached, "Share of trials"
+        parts = reached["executor"].map(names.text)
 
-    one_group = len(set(_groups.keys_of(reached[columns]))) == 1
-    caption = [f"{rows['label'].iloc[0]}:"] if one_group and columns else []
+    one_group = len(set(_groups.keys_of(reached[columns]))) == 1 and facet is None
+    telling = [name for name in columns if name == facet or len(set(reached[name])) > 1]
+    # Numbered, since two edges may be given the same text.
+    numbers = table.groupby(list(table.columns.intersection(_PARTS)), sort=False).ngroup()
+    keys = table[telling].assign(edge=[f"edge {number}" for number in numbers])
+    shown_as = dict(zip(keys["edge"], parts, strict=True))
+    names, equal = replace(names, texts={**names.texts, **shown_as}), np.zeros(len(keys))
+    layout = lay_out(keys, equal, equal, facet=facet, names=names, blocks=False)
+    rows = layout.place(table, keys)
+    rows["look"] = pd.Series(_groups.looks_of(rows[columns]), index=rows.index, dtype=object)
+
+    caption = [f"{names.labels_of(rows[columns])[0]}:"] if one_group and columns else []
     per = "" if one_group else _groups.group_noun(columns)
-    caption.append(_captions.basis(rows, confidence_level, per=per, what=what))
-    caption += _captions.notes(rows["notes"], rows["label"])
-    rows["label"] = (parts if one_group else rows["label"] + " · " + parts).map(_style.one_line)
+    caption += [
+        _captions.basis(rows, confidence_level, per=per, what=what),
+        *layout.caption(rows),
+        *_captions.notes(rows["notes"], names.labels_of(rows[columns]), rows_are="groups"),
+    ]
     nodes = _nodes(steps, edges) if one_group else None
-    return draw_chart(ax, partial(_draw, rows, nodes, caption))
-
-
-def _where(table: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
-    return keep_notes(table[table[column] == value], table)
+    if nodes is not None:
+        nodes["label"] = nodes.index.map(names.text)
+    return draw_layout(ax, layout, partial(_draw, layout, rows, nodes, caption))
 
 
 def _nodes(steps: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
@@ -146,14 +169,21 @@ def _nodes(steps: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
     return nodes.assign(lines=pd.Series(lines, index=nodes.index))
 
 
-def _draw(table: pd.DataFrame, nodes: pd.DataFrame | None, caption: list[str], page: Page) -> None:
+def _draw(
+    layout: Layout, table: pd.DataFrame, nodes: pd.DataFrame | None, caption: list[str], page: Page
+) -> None:
     rows = table.to_dict("records")
     page.caption = list(caption)
     graph = None if nodes is None else _lay_out(rows, nodes, page)
     page.ax.spines["bottom"].set_visible(graph is None)
     if graph is None:
         page.xlabel = "Share of trials"
-        _rows.draw_estimates(page, table, (0, 1), _captions.row_texts(rows, limits=not page.narrow))
+        _axis.set_x(page, (0, 1))
+        texts = _captions.row_texts(rows, limits=page.shows_limits)
+        size = _rows.marker_size(page, _rows.arrange_layout(page, layout, table, texts), table)
+        for row in _rows.in_panel(page, table):
+            _rows.draw_interval(page.ax, row["y"], row, row["look"], size)
+        _axis.fit_ticks(page)
         return
     if missing := _captions.missing(rows[0]["n_missing"], rows[0]["n_trials"]):
         page.caption.append(f"Trials: {missing}.")
@@ -188,7 +218,7 @@ def _lay_out(rows: Sequence[Row], nodes: pd.DataFrame, page: Page) -> _Graph | N
         xs |= zip(layer, widths.cumsum() - widths / 2 - widths.sum() / 2, strict=True)
         if executors := [slot for slot in layer if isinstance(slot, str)]:
             width = widths[layer.index(executors[0])] - 10
-            labels = list(map(_style.one_line, executors))
+            labels = list(nodes["label"][executors])
             labels = _style.fit_names(labels, width, size, max_lines=2)
             for name, label in zip(executors, labels, strict=True):
                 texts[name] = "\n".join([label, *nodes["lines"][name]])

@@ -1,5 +1,6 @@
 """What the charts of judges show besides the tables of `agreement` and `calibrate`."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,17 @@ import pandas as pd
 
 from evalframe._analysis.arguments import Scale, alpha_of
 from evalframe._analysis.judges.agreement import Level, agreement_of
+from evalframe._analysis.judges.debias import judged_value, read_labelled
+from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.judges.ratings import ItemScores, Ratings, read_ratings
 from evalframe._analysis.keys import spelled
-from evalframe._analysis.reading import Data
+from evalframe._analysis.reading import Data, read_sample
+from evalframe._analysis.sample import Sample
 from evalframe._analysis.values import categories_of
 from evalframe._core import Measure
+from evalframe._core.errors import EvalframeWarning
 from evalframe._core.evaluated import LABEL
-from evalframe._core.formatting import percent
+from evalframe._core.formatting import number, percent, short_names
 from evalframe._stats.calibration import CurveMethod, cross_fitted, fit_curve, follow
 from evalframe._stats.cases import Codes, Floats, ratio
 
@@ -39,9 +44,19 @@ def labels_agreement(
     ratings: Ratings, verdicts: pd.DataFrame, confidence_level: float
 ) -> pd.DataFrame:
     """The pairwise table of `agreement`, for the `verdicts` that `against_labels` gives."""
-    found = read_ratings(verdicts, "score", item="item", judge="judge", case="case")
+    found = read_ratings(verdicts, "score", item="item", judge="judge", case="case", by="group")
     found = replace(found, caveats=ratings.caveats)
     return agreement_of(found, None, True, alpha_of(confidence_level))
+
+
+def labelled_trials(
+    data: Data, value: str, *, label: str, scale: Scale | None, **reading: Any
+) -> tuple[Sample, Labelled]:
+    """The judge's scores and the labels as `debias` reads them, for the scale of each."""
+    sample = read_sample(data, judged_value(data, value), **reading)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EvalframeWarning)  # `debias` has given them
+        return sample, read_labelled(data, sample, label, scale=scale)
 
 
 def held_out(
@@ -95,7 +110,8 @@ def consistency_band(chance: Floats, unit: Codes, alpha: float, rng: Any) -> pd.
 def against_labels(ratings: Ratings, label: Any) -> pd.DataFrame | None:
     """Passes and fails on the labelled items, for `agreement`. The last ``judge`` is the labels.
 
-    None if the default column has no labels, or the ratings have no pass mark.
+    ``group`` numbers the rows of ``ratings.keys.groups``. None if the default column has no labels,
+    or the ratings have no pass mark.
     """
     frame, scores = ratings.frame, ItemScores(ratings)
     if label == "label":
@@ -114,9 +130,10 @@ def against_labels(ratings: Ratings, label: Any) -> pd.DataFrame | None:
     said = np.vstack([passes, labels])[:, used]
     judge, item = np.nonzero(~np.isnan(said))
     case = scores.units(used)[0][item]
-    return pd.DataFrame(
-        {"judge": judge, "item": item, "case": case, "score": said[judge, item] > 0.5}
-    )
+    groups = np.empty(len(scores.items), dtype=np.intp)
+    groups[scores.item] = ratings.keys.group[ratings.item]
+    columns = {"group": groups[used][item], "judge": judge, "item": item, "case": case}
+    return pd.DataFrame(columns | {"score": said[judge, item] > 0.5})
 
 
 def prevalence(ratings: Ratings) -> list[tuple[str, int, int]]:
@@ -129,12 +146,11 @@ def prevalence(ratings: Ratings) -> list[tuple[str, int, int]]:
             usual = "no rating"
         elif found.kind in ("text", "ordered"):
             counts = np.bincount(rated)
-            usual = (
-                f"{percent(counts.max() / len(rated), 0)} {str(found.names[counts.argmax()])[:12]}"
-            )
+            commonest = short_names(found.names, 16)[counts.argmax()]
+            usual = f"{percent(counts.max() / len(rated), 0)} {commonest}"
         elif set(found.values) <= {0, 1}:
             usual = f"{percent(found.values[rated].mean(), 0)} pass"
         else:
-            usual = f"mean {found.values[rated].mean():.3g}"
+            usual = f"mean {number(found.values[rated].mean())}"
         each.append((usual, len(codes) - len(rated), len(rated)))
     return each

@@ -19,11 +19,12 @@ _MOST_DEPTHS = 16
 
 
 def by_depth(
-    data: Data, value: str, category: Any, options: Mapping[str, Any]
+    data: Data, value: str, category: Any, options: Mapping[str, Any], *, each: bool = False
 ) -> tuple[pd.DataFrame, list[Any], list[Any]]:
     """`summary` with ``depth`` and its name ``depths``, the other `by` columns, and the categories.
 
-    `options` are `summary`'s. A range of depths stands at its least.
+    `options` are `summary`'s. A range of depths stands at its least. With `each`, the default is
+    every category.
     """
     rows, kind = rows_of(data, value), options.get("kind")
     if measure := measures_of(data).get(value):
@@ -32,7 +33,7 @@ def by_depth(
     if "depth" not in rows:
         raise ValueError("`data` has no column 'depth', which the cases of ef.suites.memory have.")
     known = list(rows["category"].dropna().unique()) if "category" in rows else []
-    chosen = [_CURVE] if category is None and _CURVE in known else listed(category)
+    chosen = [_CURVE] if category is None and _CURVE in known and not each else listed(category)
     for name in chosen:
         if name not in known:
             raise ValueError(

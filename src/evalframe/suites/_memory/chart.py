@@ -1,19 +1,21 @@
 """How far back a model remembers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Rng, Scale
 from evalframe._analysis.estimates import MeanMethod
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import notes_of
-from evalframe.plot import _axis, _captions, _groups, _matrix, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _matrix, _rows
 from evalframe.plot._groups import Options
-from evalframe.plot._page import Page, chart, draw_chart
+from evalframe.plot._layout import Layout, by_with_facet, lay_out, names_of
+from evalframe.plot._names import Labels, Order
+from evalframe.plot._page import Page, chart
+from evalframe.plot._panels import CURVES, Drawn, Panels, draw_layout
 from evalframe.suites._memory.analysis import by_depth
 
 _MOST_CURVES = 6
@@ -38,8 +40,11 @@ def recall(
     confidence_level: float = 0.95,
     n_resamples: int = 9999,
     rng: Rng = 0,
-    ax: Axes | None = None,
-) -> Axes:
+    facet: str | None = None,
+    order: Order = None,
+    labels: Labels = None,
+    ax: Panels = None,
+) -> Drawn:
     """Draw recall against the column ``depth``, with a line for each model.
 
     More than 16 depths are pooled into ranges that double.
@@ -61,13 +66,17 @@ def recall(
         As in `evalframe.summary`.
     confidence_level
         Of the intervals.
+    facet
+        A column, each of whose values gets a panel. ``"category"`` draws every one with a depth.
+    order, labels
+        As in `evalframe.plot.ranking`.
     ax
-        Where to draw. The default is a new figure.
+        Where to draw: with `facet`, one Axes for each panel. The default is a new figure.
 
     Returns
     -------
     Axes
-        The chart, which `save` writes to a file.
+        The chart, which `save` writes to a file. With `facet`, an array with one for each panel.
 
     See Also
     --------
@@ -84,7 +93,7 @@ def recall(
     ['1', '2', '4', '8']
     """
     options: Options = {
-        "by": by,
+        "by": by_with_facet(data, by, facet),
         "case": case,
         "over": over,
         "scale": scale,
@@ -97,51 +106,79 @@ def recall(
         "n_resamples": n_resamples,
         "rng": rng,
     }
-    table, columns, categories = by_depth(data, value, category, options)
-    keys = table[columns].drop_duplicates() if columns else pd.DataFrame(index=table.index[:1])
-    _groups.check_rows(len(keys))
-    table["label"] = _groups.labels_of(table[columns])
-    labels, as_matrix = _groups.labels_of(keys), len(keys) > _MOST_CURVES
+    if facet == "depth":
+        raise ValueError("`facet` is 'depth', which each panel has along its axis. Name another.")
+    table, columns, categories = by_depth(data, value, category, options, each=facet == "category")
+    keys = table[columns]
+    names = names_of(keys, [value], facet, order, labels)
+    if "category" in columns:
+        plain = {str(each): _category_name(each) for each in keys["category"].dropna()}
+        names = replace(names, texts={**plain, **names.texts})
+    # A matrix has the best on top, while curves keep the order of the table.
+    n_groups = len(set(_groups.keys_of(keys[[name for name in columns if name != facet]])))
+    layout = lay_out(
+        keys,
+        table["estimate"] if n_groups > _MOST_CURVES else np.zeros(len(table)),
+        np.ones(len(table)),
+        facet=facet,
+        names=names,
+        most_curves=_MOST_CURVES,
+        blocks=False,
+    )
+    points = layout.place(table)
 
-    if as_matrix:
-        caption = [f"Estimates alone, from {_captions.sample_size(table, per='cell')}"]
+    if layout.as_curves:
+        ends = _axis.fitted_limits(points, (0, 1))
+        caption = [
+            _captions.basis(points, confidence_level, per="point"),
+            _axis.part_of_scale(ends, (0, 1)),
+        ]
     else:
-        caption = [_captions.basis(table, confidence_level, per="point")]
-    if categories:
-        names = [_captions.measure_name(each, inline=True) for each in categories]
-        caption.append(f"Category: {', '.join(names)}.")
-    totals = table.groupby("label", sort=False)[["n_missing", "n_trials"]].sum()
-    caption.append(_captions.missing_trials(totals.index, totals["n_missing"], totals["n_trials"]))
-    caption += _captions.notes(notes_of(table), table["label"], rows_are="models")
+        caption = [f"Estimates alone, from {_captions.sample_size(points, per='cell')}"]
+    if categories and facet != "category":
+        caption.append(f"Category: {', '.join(map(_category_name, categories))}.")
+    totals = points.groupby("label", sort=False)[["n_missing", "n_trials"]].sum()
+    caption += [
+        _captions.missing_trials(totals.index, totals["n_missing"], totals["n_trials"]),
+        *layout.caption(),
+        *_captions.notes(points["notes"], points["label"], rows_are="models"),
+    ]
+    name = names.measure_title(value)
+    if value == "recalled" and value not in names.texts:
+        name = "Recall"
+    if layout.as_curves:
+        draw = partial(_draw_curves, layout, points, ends, name, caption)
+        return draw_layout(ax, layout, draw, CURVES)
+    shape = _matrix.panel_shape(points["depth"].nunique(), cell_width=17)
+    return draw_layout(ax, layout, partial(_draw_matrix, layout, points, name, caption), shape)
 
-    name = "Recall" if value == "recalled" else _captions.measure_name(value)
-    if as_matrix:
-        return draw_chart(ax, partial(_draw_matrix, table, labels, name, caption))
-    looks = dict(zip(labels, _groups.looks_of(keys, distinct=True), strict=True))
-    return draw_chart(ax, partial(_draw_curves, table, looks, name, caption))
+
+def _category_name(category: object) -> str:
+    return _captions.measure_name(category, inline=True)
 
 
-def _depth_names(table: pd.DataFrame) -> "pd.Series[str]":
+def _depth_names(points: pd.DataFrame) -> "pd.Series[str]":
     """The name of each depth or range of depths, by its least."""
-    return table.drop_duplicates("depth").set_index("depth")["depths"].sort_index()
+    return points.drop_duplicates("depth").set_index("depth")["depths"].sort_index()
 
 
 def _draw_curves(
-    table: pd.DataFrame, looks: dict[str, _style.Look], name: str, caption: list[str], page: Page
+    layout: Layout, points: pd.DataFrame, ends: Scale, name: str, caption: list[str], page: Page
 ) -> None:
-    ax, names = page.ax, _depth_names(table)
+    ax, depths, n_curves = page.ax, _depth_names(points), len(layout.labels)
     page.xlabel, page.ylabel, page.caption = _DEPTH, name, caption
-    places = names.index.to_numpy(float)
+    places = depths.index.to_numpy(float)
     if len(set(np.diff(places))) > 1:  # as depths that double are, which may begin at 0
         places = np.log2(1 + places)
         page.xlabel += " (log scale)"
     width = np.ptp(places) or 1
-    gap = min(0.012 * width, np.diff(places).min(initial=np.inf) / (2 * len(looks)))
-    as_band = len(looks) <= _rows.MOST_BANDS and len(names) > 1
-    for position, (label, look) in enumerate(looks.items()):
-        rows = table[table["label"] == label].sort_values("depth")
-        shift = gap * (position - (len(looks) - 1) / 2)
-        xs = places[names.index.get_indexer(pd.Index(rows["depth"]))] + shift
+    gap = min(0.012 * width, np.diff(places).min(initial=np.inf) / (2 * n_curves))
+    own = points[points["panel"] == page.panel]
+    for y in own["y"].unique():
+        rows = own[own["y"] == y].sort_values("depth")
+        look, shift = rows["look"].iloc[0], gap * (y - (n_curves - 1) / 2)
+        xs = places[depths.index.get_indexer(pd.Index(rows["depth"]))] + shift
+        as_band = n_curves <= _rows.MOST_BANDS and len(rows) > 1
         _rows.draw_curve_intervals(ax, xs, rows, look, as_band=as_band)
         ax.plot(
             xs,
@@ -153,21 +190,24 @@ def _draw_curves(
             zorder=3,
             gid="recall",
         )
-        if label != _groups.label_of(()):
-            page.legend.append((look.handle(), label))
+    if layout.labels != [_groups.label_of(())]:
+        curves = _rows.curve_legend(layout, points)
+        page.legend = [(look.handle(), label) for _, look, label in curves]
     ax.set_xlim(places[0] - 0.06 * width, places[-1] + 0.06 * width)
-    ax.set_xticks(places[:1], names[:1])  # keeps a line free for the ticks
-    _axis.set_y(page, (-0.03, 1.03), percent=True)
-    page.arrange(min(0.55 * page.width, 200))
-    _axis.fit_named_ticks(page, list(zip(places, names, strict=True)))
+    ax.set_xticks(places[:1], depths[:1])  # keeps a line free for the ticks
+    margin = 0.03 * (ends[1] - ends[0])
+    _axis.set_y(page, (ends[0] - margin, ends[1] + margin), percent=True)
+    page.arrange(page.curve_height)
+    _axis.fit_named_ticks(page, list(zip(places, depths, strict=True)))
 
 
 def _draw_matrix(
-    table: pd.DataFrame, labels: list[str], name: str, caption: list[str], page: Page
+    layout: Layout, points: pd.DataFrame, name: str, caption: list[str], page: Page
 ) -> None:
-    names = _depth_names(table)
-    rates = table.pivot_table("estimate", "label", "depth").reindex(labels, columns=names.index)
-    rates = rates.loc[rates.mean(axis=1).sort_values(ascending=False, kind="stable").index]
+    depths = _depth_names(points)
+    rates = np.full((layout.n_panels, len(layout.labels), len(depths)), np.nan)
+    columns = depths.index.get_indexer(pd.Index(points["depth"]))
+    rates[points["panel"], points["y"], columns] = points["estimate"]
     page.xlabel = f"{name}, by {_DEPTH.lower()}"
-    page.caption = [*caption, "×: no value."] if rates.isna().any(axis=None) else caption
-    _matrix.draw_rates(page, list(rates.index), list(names), rates, higher_is_better=True)
+    page.caption = [*caption, "×: no value."] if np.isnan(rates).any() else caption
+    _matrix.draw_rates(page, layout.labels, list(depths), rates, higher_is_better=True)
