@@ -59,6 +59,17 @@ def test_names_in_other_scripts_are_drawn_and_saved(chinese_font, complaints, tm
     assert dict(mpl.rcParams) == settings
 
 
+@pytest.mark.parametrize("dpi", [72, 90, 110])
+def test_small_print_keeps_its_width_at_any_resolution(dpi):
+    ax = ef.plot.pass_k(simulated(3))
+    small_print = [*drawn(ax, "caption"), ax.get_legend()]
+    before = [each.get_window_extent().width / ax.figure.dpi for each in small_print]
+    ax.figure.set_dpi(dpi)
+    assert_legible(ax.figure)
+    after = [each.get_window_extent().width / dpi for each in small_print]
+    assert after == pytest.approx(before, rel=0.02)
+
+
 def test_legends_captions_and_the_users_own_title(chinese_font, complaints, printed):
     ax = ef.plot.pass_k(simulated(2, "通义{}"))
     assert "通义0" in drawn(ax, "caption")[0].get_text()

@@ -16,7 +16,8 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, FontProperties, fontManager
 from matplotlib.ft2font import FT2Font
-from matplotlib.text import Text
+from matplotlib.legend import Legend
+from matplotlib.text import Annotation, Text
 
 from evalframe._core import warn
 from evalframe._core.formatting import line
@@ -34,6 +35,33 @@ _UNUSABLE = (OSError, RuntimeError, ValueError)
 _found: list[str] = []
 _in_no_font: set[str] = set()
 _warned_of: set[str] = set()
+
+
+class _Unhinted:
+    """Hinting rounds every letter to whole pixels, which makes a line up to a tenth wider."""
+
+    def draw(self, renderer: Any) -> None:
+        with mpl.rc_context({"text.hinting": "none"}):
+            super().draw(renderer)  # type: ignore[misc]
+
+    def get_window_extent(self, renderer: Any = None) -> Any:
+        with mpl.rc_context({"text.hinting": "none"}):
+            return super().get_window_extent(renderer)  # type: ignore[misc]
+
+
+class _Caption(_Unhinted, Annotation):  # type: ignore[misc]
+    pass
+
+
+class _Legend(_Unhinted, Legend):
+    def get_tightbbox(self, renderer: Any = None) -> Any:
+        return self.get_window_extent(renderer)
+
+
+def keep_width(artist: Annotation | Legend) -> None:
+    """Let text that was wrapped to the figure's width have that width at every resolution."""
+    # The class is changed afterwards, since only the Axes' own methods attach these to it.
+    artist.__class__ = _Legend if isinstance(artist, Legend) else _Caption
 
 
 def settings() -> dict[Any, Any]:

@@ -325,6 +325,7 @@ class Page:
         ax, pixels = self.ax, self._pixels_per_pt
         if self.legend:
             legend = self._add_legend(left, top - _GAP_PT, room)
+            _fonts.keep_width(legend)
             top -= legend.get_window_extent().height / pixels + _GAP_PT
             self._footer.append(legend)
         if lines := self._caption_lines(room):
@@ -340,6 +341,7 @@ class Page:
                 gid="caption",
                 **INERT,
             )
+            _fonts.keep_width(caption)
             top -= caption.get_window_extent().height / pixels + _GAP_PT
             self._footer.append(caption)
         return -top
