@@ -335,8 +335,4 @@ def _draw_rows(
     texts = [
         [_captions.estimate(row, _CELL_DIGITS, limits=limits)] for row in table.to_dict("records")
     ]
-    _axis.set_x(page, ends)
-    size = _rows.marker_size(page, _rows.arrange_layout(page, layout, table, texts), table)
-    for row in _rows.in_panel(page, table):
-        _rows.draw_interval(page.ax, row["y"], row, row["look"], size)
-    _axis.fit_ticks(page)
+    _rows.draw_estimates(page, layout, table, ends, texts)

@@ -8,7 +8,6 @@ import pandas as pd
 from evalframe._analysis.judges.comparisons import read_models_and_labels
 from evalframe._analysis.reading import Data, read_samples
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import notes_of
 from evalframe._core import limits
 from evalframe.plot import _captions, _style
 
@@ -115,18 +114,3 @@ def looks_of(columns: pd.DataFrame, *, distinct: bool = False) -> list[_style.Lo
     if distinct and len(set(names)) < len(keys):
         names = list(map(label_of, keys))
     return _style.looks(names)
-
-
-def labelled(table: pd.DataFrame, by: Iterable[Hashable]) -> pd.DataFrame:
-    """An analysis whose `by` columns give way to each row's ``label``, ``look`` and ``notes``."""
-    check_rows(len(table))
-    keys = table[list(by)]
-    return table.drop(columns=keys.columns).assign(
-        label=labels_of(keys),
-        look=pd.Series(looks_of(keys), index=table.index, dtype=object),
-        notes=pd.Series(notes_of(table), index=table.index, dtype=object),
-    )
-
-
-def best_first(table: pd.DataFrame, higher_is_better: bool = True) -> pd.DataFrame:
-    return table.sort_values("estimate", ascending=not higher_is_better, kind="stable")

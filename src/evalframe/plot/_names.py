@@ -22,6 +22,7 @@ Order = Sequence[Hashable] | None
 Labels = Mapping[Any, str] | None
 
 _Listed = list[str | EllipsisType]  # names as text, where `...` stands for all the others
+_PLURALS = {name: f"{name}s" for name in ("model", "judge", "case", "attack", "factor", "level")}
 _NOTES_ON_A_MODEL = {
     template.code: template
     for template in (
@@ -213,7 +214,8 @@ def _left_out(order: Mapping[Hashable, _Listed], columns: Mapping[Any, Mapping[A
     for column, listed in order.items():
         total = len(set(columns[column].values()))
         if ... not in listed and len(listed) < total:
-            noun = "models" if str(column).casefold() == "model" else f"values of {column}"
+            name = _captions.measure_name(column, inline=True)
+            noun = _PLURALS.get(name.casefold(), f"values of {name}")
             counts.append(f"{len(listed):,} of {total:,} {_style.one_line(noun)}")
     if not counts:
         return ""

@@ -31,12 +31,14 @@ _SMALLEST_MARKER_PT = 2.2
 _FOOTNOTE_SIGNS = "*†‡§"
 
 
-def draw_estimates(page: Page, table: pd.DataFrame, ends: Scale, texts: RowTexts) -> None:
-    """The plainest chart: a row with its interval for each row of a `_groups.labelled` table."""
+def draw_estimates(
+    page: Page, layout: Layout, table: pd.DataFrame, ends: Scale, texts: RowTexts
+) -> None:
+    """The plainest chart: a row with its interval for each row of a `Layout.place` table."""
     _axis.set_x(page, ends)
-    size = marker_size(page, arrange(page, list(table["label"]), texts), table)
-    for y, row in enumerate(table.to_dict("records")):
-        draw_interval(page.ax, y, row, row["look"], size)
+    size = marker_size(page, arrange_layout(page, layout, table, texts), table)
+    for row in in_panel(page, table):
+        draw_interval(page.ax, row["y"], row, row["look"], size)
     _axis.fit_ticks(page)
 
 

@@ -17,7 +17,7 @@ from evalframe._analysis.tables import where
 from evalframe._core import formatting, near_matches
 from evalframe._core.formatting import Row
 from evalframe._results import Results
-from evalframe.plot import _axis, _captions, _groups, _matrix, _rows, _style
+from evalframe.plot import _captions, _groups, _matrix, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout, by_with_facet, lay_out, names_of
 from evalframe.plot._names import Labels, Order
@@ -178,12 +178,8 @@ def _draw(
     page.ax.spines["bottom"].set_visible(graph is None)
     if graph is None:
         page.xlabel = "Share of trials"
-        _axis.set_x(page, (0, 1))
         texts = _captions.row_texts(rows, limits=page.shows_limits)
-        size = _rows.marker_size(page, _rows.arrange_layout(page, layout, table, texts), table)
-        for row in _rows.in_panel(page, table):
-            _rows.draw_interval(page.ax, row["y"], row, row["look"], size)
-        _axis.fit_ticks(page)
+        _rows.draw_estimates(page, layout, table, (0, 1), texts)
         return
     if missing := _captions.missing(rows[0]["n_missing"], rows[0]["n_trials"]):
         page.caption.append(f"Trials: {missing}.")
