@@ -48,8 +48,9 @@ _WITHOUT_CODE: dict[str, Callable[..., str]] = {
     ),
     wording.FIRST_RATING.code: lambda: "Each judge's first rating counts.",
     wording.KAPPA_NEEDS_TWO.code: lambda: "Cohen's κ is for two judges.",
-    wording.DRAW_LACKS_LABELS.code: lambda n: (
-        f"The draw lacks {counted(n, 'label')}, and the interval allows for any answer to those."
+    wording.DRAW_LACKS_LABELS.code: lambda n, is_ignored: (
+        f"The draw lacks {counted(n, 'label')}, and the interval "
+        f"{'ignores' if is_ignored else 'allows for any answer to'} those."
     ),
     wording.APPLIES_TO_SOME.code: lambda metric, counts: wording.APPLIES_TO_SOME.write(
         measure_name(metric), counts
