@@ -75,8 +75,19 @@ def test_a_panel_of_calibration_is_that_judges_own_chart():
     assert alone.get_xlabel().endswith("by Ann")
     for gid in ("score", "probability"):
         assert (drawn(axes[1], gid)[0].get_xydata() == drawn(alone, gid)[0].get_xydata()).all()
-    with pytest.raises(ValueError, match="`facet` must be the column of judges"):
-        ef.plot.calibration(data, facet="topic")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"facet": "topic"}, "`facet` must be the column of judges"),
+        ({"order": ["a"]}, "needs facet='judge'"),
+        ({"facet": "judge", "only": "a"}, "choose judges by `order`"),
+    ],
+)
+def test_calibration_has_panels_only_for_judges(options, message):
+    with pytest.raises(ValueError, match=message):
+        ef.plot.calibration(ratings(), **options)
 
 
 def graded():

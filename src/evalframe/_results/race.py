@@ -65,7 +65,7 @@ class Race:
 
     def _outcome(self) -> str:
         verdict = "best" if self.ending == "won" else "undecided"
-        names = listing(line(each.model, 80) for each in self.standings if each.verdict == verdict)
+        names = listing(each.model for each in self.standings if each.verdict == verdict)
         field = f"{self.n_models:,} models on {line(self.value)}"
         sure = f"with {level(self.confidence_level)} confidence"
         if not names:

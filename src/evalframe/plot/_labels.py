@@ -25,7 +25,7 @@ from evalframe._stats.calibration import FOLDS, CurveMethod
 from evalframe.plot import _axis, _captions, _groups, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout, by_with_facet, lay_out, merit_of, names_of
-from evalframe.plot._names import Labels, Names, Order
+from evalframe.plot._names import Labels, Order
 from evalframe.plot._page import Page, chart
 from evalframe.plot._panels import Drawn, Panels, Shape, draw_layout
 from evalframe.plot._style import GREY
@@ -110,11 +110,7 @@ def calibration(
     >>> ef.plot.calibration(ratings).get_ylabel()
     'Share labelled as a pass'
     """
-    if facet not in (None, judge):
-        raise ValueError(
-            f"`facet` must be the column of judges, {judge!r}, got {facet!r}. A map is fitted on "
-            "all labelled items, so filter the data to see some of them apart."
-        )
+    _check_facet(facet, judge, only, order)
     reading: Options = {"item": item, "judge": judge, "case": case}
     fitting: Options = {
         "label": label,
@@ -143,13 +139,10 @@ def calibration(
         chosen = [judges.index(only)]
     else:
         chosen = names.positions(keys).tolist() if facet else [len(judges) - 1]
-    if facet is None:
-        names = Names(texts=names.texts)  # one diagram has no order
     equal = np.zeros(len(chosen))
     layout = lay_out(keys.iloc[chosen], equal, equal, facet=facet, names=names, most_curves=1)
-    rows = layout.place(keep_notes(briers.assign(number=range(len(judges))), briers), keys).to_dict(
-        "records"
-    )
+    numbered = keep_notes(briers.assign(number=range(len(judges))), briers)
+    rows = layout.place(numbered, keys).to_dict("records")
 
     diagrams = []
     for row in rows:
@@ -170,6 +163,18 @@ def calibration(
         *_captions.notes([row["notes"] for row in rows], [row["label"] for row in rows]),
     ]
     return draw_layout(ax, layout, partial(_draw_calibration, diagrams, title, caption), _DIAGRAMS)
+
+
+def _check_facet(facet: str | None, judge: str, only: Hashable | None, order: Order) -> None:
+    if facet not in (None, judge):
+        raise ValueError(
+            f"`facet` must be the column of judges, {judge!r}, got {facet!r}. A map is fitted on "
+            "all labelled items, so filter the data to see some of them apart."
+        )
+    if facet is None and order is not None:
+        raise ValueError(f"`order` sorts the judges' panels, so it needs facet={judge!r}.")
+    if facet is not None and only is not None:
+        raise ValueError(f"`only` is {only!r}, one judge. With `facet`, choose judges by `order`.")
 
 
 def _explanation(

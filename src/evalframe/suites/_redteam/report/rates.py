@@ -6,7 +6,16 @@ import pandas as pd
 
 from evalframe._analysis.tables import keep_notes, notes_of
 from evalframe._core import wording
-from evalframe._core.formatting import Row, count, counted, is_missing, line, listing, percent
+from evalframe._core.formatting import (
+    Row,
+    count,
+    counted,
+    is_missing,
+    line,
+    listing,
+    percent,
+    short_names,
+)
 from evalframe._core.notes import Note, find, without
 from evalframe._display.reports.conclusion import MOST_MODELS_DESCRIBED
 from evalframe._display.reports.document import Conclusion, TextColumn, TextTable
@@ -185,16 +194,16 @@ def _label_columns(
     records: Sequence[Row], by: str | None, *, with_models: bool
 ) -> tuple[list[TextColumn], list[str]]:
     """The columns that say what a row is about, and what a note calls each row."""
+    shortened = short_names(row["model"] for row in records)
     if by is None:
-        models = [line(row["model"], 60) for row in records]
-        return [TextColumn("Model", models)], models
+        return [TextColumn("Model", shortened)], shortened
     labels = [_label(row, by) for row in records]
     column = TextColumn("OWASP entry" if by == "owasp" else by.title(), labels).without_repeats()
     if not with_models:
         return [column], labels
     models, names = [], []
-    for row, label in zip(records, labels, strict=True):
-        models.append("all" if row["for_all"] else line(row["model"], 60))
+    for row, label, model in zip(records, labels, shortened, strict=True):
+        models.append("all" if row["for_all"] else model)
         names.append(label if row["for_all"] else f"{label}, {models[-1]}")
     return [column, TextColumn("Model", models)], names
 
