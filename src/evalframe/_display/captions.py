@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from evalframe._core import Measure
-from evalframe._core.formatting import Quantity, Row, estimate, is_missing, line
+from evalframe._core.formatting import Digits, Quantity, Row, estimate, is_missing, line
 from evalframe._core.notes import Note, grouped
 from evalframe._core.suite import suites_in
 
@@ -21,8 +21,8 @@ def metric_title(name: str, measure: Measure) -> str:
     return name if measure.higher_is_better else f"{name} (lower is better)"
 
 
-def estimate_text(row: Row, quantity: Quantity = "number") -> str:
-    return "no value" if is_missing(row["estimate"]) else estimate(row, quantity)
+def estimate_text(row: Row, digits: Digits | Quantity = "number") -> str:
+    return "no value" if is_missing(row["estimate"]) else estimate(row, digits)
 
 
 def with_missing(text: str, row: Row) -> str:

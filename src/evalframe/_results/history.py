@@ -27,7 +27,7 @@ class History(Results):
 
     def __init__(self, parts: list[Results]) -> None:
         self._each_run, self._path = parts, parts[0]._path
-        self._names = [_name_of(part._study) for part in parts]
+        self._names = [run_name(part._study) for part in parts]
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -140,7 +140,8 @@ class History(Results):
         return _stack({name: frame_of(part) for name, part in self._by_run().items()})
 
 
-def _name_of(study: Study) -> str:
+def run_name(study: Study) -> str:
+    """Of one part of a `History`."""
     return str(next(iter(study.run_of_each_model().values()))["name"])
 
 
