@@ -52,6 +52,17 @@ def length(response):
     return len(response)
 
 
+def mostly_right(response):
+    return int(response) % 5 > 0
+
+
+def half_read(response):
+    """Like a judge that passes all that it can read, and fails on half."""
+    if int(response) % 2:
+        raise RuntimeError("unreadable")
+    return True
+
+
 def study(**options):
     panel = ef.panel({name: _judge(name) for name in ("first", "second", "third")})
     metrics = [ef.metrics.rubric(panel, "The reply is correct.", name="correct"), length]

@@ -8,7 +8,8 @@ import pytest
 
 import evalframe as ef
 from evalframe._core.formatting import estimate
-from evalframe._display.widgets import live
+from evalframe._display.widgets import live, tally
+from tests.display.widgets.studies import half_read, mostly_right
 from tests.support.quick import run
 
 CASES = [str(number) for number in range(20)]
@@ -42,6 +43,10 @@ def pausing(shown, words):
     return target
 
 
+def cell(row):
+    return f"{estimate(row)}, {row['n_missing']} missing" if row["n_missing"] else estimate(row)
+
+
 def small(response):
     return int(response) < 15
 
@@ -51,7 +56,7 @@ def size(response):
 
 
 def test_the_estimates_are_those_of_the_trials_so_far(shown, monkeypatch):
-    monkeypatch.setattr(live, "_STEP", 10)  # a step for each model
+    monkeypatch.setattr(tally, "_STEP", 10)  # a step for each model
     waiting = pausing(shown, "after 40 of 80")
 
     async def shaky(query, repetition):
@@ -73,12 +78,68 @@ def test_the_estimates_are_those_of_the_trials_so_far(shown, monkeypatch):
     table = ef.summary(first_round, ["passed", "small", "size", "partial"])
     for model, rows in table.groupby("model"):
         line = next(line for line in state.splitlines() if line.startswith(model))
-        expected = [
-            estimate(row) + f", {row['n_missing']} missing" * bool(row["n_missing"])
-            for row in rows.to_dict("records")
-        ]
+        expected = list(map(cell, rows.to_dict("records")))
+        expected[-1] += ", applied to 19"
         assert " ".join([model, "20", *expected]) in " ".join(line.split())
     assert shown[-1] is None
+
+
+def keyed(response):
+    return {"small": int(response) < 15, "size": int(response) + 0.5}
+
+
+@pytest.mark.filterwarnings("ignore:The metric")
+@pytest.mark.parametrize("crashes", [(), ("3", "4", "7", "12", "18")])
+@pytest.mark.parametrize(
+    "other", [half_read, keyed, ef.metric(lambda response: "odd", name="kind", categorical=True)]
+)
+def test_the_pass_rate_is_the_one_that_summary_gives_afterwards(shown, crashes, other):
+    waiting = pausing(shown, "after 20 of 40")
+
+    async def bot(query, repetition):
+        if await waiting(query, repetition) in crashes:
+            raise RuntimeError("crash")
+        return query
+
+    metrics = [mostly_right, other]
+    results = run(bot, CASES, metrics, repetitions=2, progress=True, timeout=30)
+    (row,) = ef.summary(results.filter("repetition == 0"), "passed").to_dict("records")
+    line = next(state for state in shown if "after 20 of 40" in state).splitlines()[2]
+    assert " ".join(line.split()).startswith(f"bot 20 {cell(row)} ")
+    if other is half_read and not crashes:
+        assert row["estimate"] == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("first_result_s", [0, 0.1, 2.01, 600])
+def test_the_first_estimate_comes_within_five_seconds_of_the_first_results(
+    monkeypatch, first_result_s
+):
+    """On a simulated clock, by which each step is as slow as in a run of a million trials."""
+    study = run({f"m{n}": str.strip for n in range(5)}, CASES, [small])._study
+    display, clock, shown_at = live.Live(study, 1000, ()), SimpleNamespace(now=0.0), []
+    waiting = list(study.trials.values())
+
+    def slow_summary(*arguments):
+        clock.now += 0.15
+        return ef.summary(*arguments)
+
+    async def sleep(seconds):
+        if shown_at:
+            raise asyncio.CancelledError
+        clock.now += seconds
+        while waiting and clock.now >= first_result_s:
+            display.add(waiting.pop())
+
+    monkeypatch.setattr(tally, "_STEP", 10)
+    monkeypatch.setattr(live, "summary", slow_summary)
+    monkeypatch.setattr(live, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(live, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(display, "_show", lambda text, _: shown_at.append((clock.now, text)))
+    with pytest.raises(asyncio.CancelledError):
+        display.watch().send(None)
+    ((now, text),) = shown_at
+    assert "0.75 [" in text
+    assert now - first_result_s < 5
 
 
 def test_a_failure_that_was_seen_before_a_crash_counts(shown):
@@ -114,7 +175,8 @@ def test_no_pass_rate_is_shown_before_a_batched_metric_has_spoken(shown):
 
 
 def test_it_says_when_it_counts_only_the_first_trials(shown, monkeypatch):
-    monkeypatch.setattr(live, "_MOST_TRIALS", 10)
+    for module in (live, tally):
+        monkeypatch.setattr(module, "MOST_TRIALS", 10)
     run(pausing(shown, "after 20"), CASES, [small], repetitions=2, progress=True)
     assert "first 10 trials" in shown[-2]
 
@@ -156,5 +218,5 @@ def test_each_step_is_followed_by_a_rest_that_keeps_it_to_its_share(monkeypatch)
     monkeypatch.setattr(live, "perf_counter", lambda: clock["now"])
     monkeypatch.setattr(live, "asyncio", SimpleNamespace(sleep=sleep))
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        runner.run(live._paced(steps()))
+        runner.run(live._paced(steps(), live._SHARE))
     assert clock["busy"] / clock["now"] == pytest.approx(0.02)
