@@ -83,6 +83,9 @@ def explore(results):
     timed(
         "open a case", lambda _: click(panel, links(panel)[-1]), lambda: click(panel, "← All cases")
     )
+    if len(results._study.models) > 1:
+        timed("compare two models", lambda n: choose(panel, "Compare with", f"model-{n + 1}"))
+        choose(panel, "Model", "all")
     choose(panel, "Filter", "topic")
     timed("filter by a column", lambda n: choose(panel, "is", f"topic-{n}"))
     click(panel, "Clear filters")
@@ -118,6 +121,10 @@ def live(results):
     }
 
 
+def milliseconds(value):
+    return "–" if pd.isna(value) else f"{1000 * value:,.0f} ms"
+
+
 def main():
     columns = {}
     for shape in SHAPES:
@@ -130,7 +137,7 @@ def main():
     print(f"Python {platform.python_version()}, pandas {pd.__version__}, {platform.machine()}\n")
     print(f"| Action | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
     for action, row in pd.DataFrame(columns).iterrows():
-        print(f"| {action} | {' | '.join(f'{1000 * value:,.0f} ms' for value in row)} |")
+        print(f"| {action} | {' | '.join(map(milliseconds, row))} |")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ def html_environment() -> Environment:
         auto_reload=False,
     )
     environment.filters.update(
+        amount=formatting.amount,
         as_text=formatting.as_text,
         fold=_fold,
         number=formatting.number,

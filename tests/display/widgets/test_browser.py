@@ -11,6 +11,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from nbconvert import HTMLExporter, MarkdownExporter
 from playwright.sync_api import expect, sync_playwright
 
 import evalframe as ef
@@ -31,6 +32,7 @@ CELLS = {
     "setup": "import pathlib, evalframe as ef\nresults = ef.load('study.db')",
     "explore": "ef.explore(results)",
     "label": "ef.label(results, 'correct', n=6)",
+    "history": "ef.explore(ef.datasets.load('week-run'))",
     "run": "from tests.display.widgets.studies import held_run\n"
     "len(held_run(pathlib.Path('release')))",
 }
@@ -38,6 +40,19 @@ SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+HAS_VISIBLE_FOCUS = """() => {
+    if (!document.activeElement.closest('.evalframe')) return true;
+    const style = getComputedStyle(document.activeElement);
+    return style.outlineStyle !== 'none' && parseFloat(style.outlineWidth) >= 2;
+}"""
+# What sticks out of the widget, or is cut off within it. Only a query may be.
+CROPPED = """root => [...root.querySelectorAll('div, button, select')].filter(node => {
+    const box = node.getBoundingClientRect(), room = root.getBoundingClientRect();
+    const isCut = node.scrollWidth > node.clientWidth + 1
+        && getComputedStyle(node).overflowX !== 'visible' && node.tagName !== 'SELECT';
+    return box.width && (box.right > Math.min(room.right + 3, innerWidth)
+        || (isCut && !node.matches('.evalframe-cropped')));
+}).map(node => node.outerHTML.slice(0, 200))"""
 
 
 def until(found):
@@ -125,6 +140,19 @@ class Lab:
         self.on_notebook("context.save()")
         notebook = nbformat.read(self.folder / "widgets.ipynb", as_version=4)
         return notebook.cells[list(CELLS).index(name)].outputs
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def tab_to(self, control):
+        """Every stop in the widget shows that it has the focus."""
+        for _ in range(30):
+            if control.evaluate("node => node === document.activeElement"):
+                return
+            self.press("Tab")
+            assert self.page.evaluate(HAS_VISIBLE_FOCUS)
+        pytest.fail("The Tab key does not reach it.")
 
     def is_inert(self, area):
         elements = area.locator("img, mjx-container, .MathJax")
@@ -216,9 +244,71 @@ def test_from_the_ranking_to_a_case_and_its_repetitions(lab):
     area.get_by_label("Metric").select_option(label="length")
     expect(area).to_contain_text("Ranking by length")
 
-    (output,) = lab.saved_outputs("explore")
-    assert "careful" in output.data["text/plain"]
-    assert "<table" in output.data["text/html"]
+
+@pytest.mark.parametrize(
+    ("width", "file_browser"), [(500, False), (760, False), (1100, True), (1400, True)]
+)
+def test_the_explorer_is_right_at_every_width(lab, width, file_browser):
+    def centre(part):
+        box = part.bounding_box()
+        return box["x"] + box["width"] / 2
+
+    def assert_nothing_is_cropped(name):
+        assert area.locator(".evalframe").evaluate(CROPPED) == []
+        lab.photograph(area, f"{name}-{width}")
+
+    area = lab.run("explore")
+    lab.page.evaluate(f"jupyterapp.shell.{'expand' if file_browser else 'collapse'}Left()")
+    lab.page.set_viewport_size({"width": width, "height": 1300})
+    try:
+        expect(area.get_by_text("Ranking by passed").first).to_be_visible()
+        lab.page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        header, _, hasty = area.locator(".evalframe-ranking .evalframe-row:visible").all()
+        zero, one = (centre(header.get_by_text(end, exact=True)) for end in "01")
+        dot = centre(hasty.locator("[style*='border-radius:5px']"))
+        assert (dot - zero) / (one - zero) == pytest.approx(47 / 96, abs=0.02)
+        assert_nothing_is_cropped("ranking")
+        area.get_by_label("Compare with").select_option(label="hasty")
+        expect(area).to_contain_text("careful against hasty")
+        assert_nothing_is_cropped("differences")
+        click(area, "c01")
+        expect(area).to_contain_text("Timeline")
+        assert_nothing_is_cropped("conversations")
+    finally:
+        lab.page.set_viewport_size({"width": 1400, "height": 1300})
+
+
+def test_the_explorer_works_by_keyboard_alone(lab):
+    def button(name):
+        return area.get_by_role("button", name=name, exact=True)
+
+    area = lab.run("explore")
+    expect(button("c03").first).to_be_visible()
+    lab.tab_to(area.get_by_label("Compare with"))
+    lab.press("ArrowDown")  # which the notebook would take for "next cell"
+    expect(area).to_contain_text("hasty against careful")
+    lab.tab_to(area.get_by_label("Filter"))
+    lab.press("t")
+    lab.tab_to(area.get_by_label("is", exact=True))
+    lab.press("m")  # and this for "make it Markdown"
+    expect(area).to_contain_text("where topic is maths")
+    lab.tab_to(button("Clear filters"))
+    lab.press("d", "d", "Enter")
+    expect(area.get_by_label("Filter")).to_be_focused()
+    lab.tab_to(button("c01"))
+    lab.press("Enter")
+    expect(button("← All cases")).to_be_focused()
+    lab.tab_to(area.get_by_title("Next case", exact=True))
+    lab.press("Space")
+    expect(area.get_by_text("Case c07")).to_be_visible()
+    lab.tab_to(area.get_by_title("Next repetitions"))
+    for number in (2, 3, 4):
+        lab.press("Enter")
+        expect(area).to_contain_text(f"repetitions {number} of 4")
+    expect(area.get_by_title("Previous repetitions")).to_be_focused()
+    lab.press("Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter")
+    expect(button("c07")).to_be_focused()
+    expect(lab.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(CELLS))
 
 
 def test_labels_are_saved_at_each_click_and_outlive_the_kernel(lab):
@@ -232,8 +322,9 @@ def test_labels_are_saved_at_each_click_and_outlive_the_kernel(lab):
         assert not any(word in text for word in ("careful", "hasty", "thinks"))
         time.sleep(0.65)  # sooner would be a double click
         verdict = "Pass" if "right\nabout" in text else "Fail"
-        if count in (2, 3):
-            area.get_by_placeholder("Click here for keys").press(verdict[0].lower())
+        if count in (2, 3):  # the keys work from the first click on
+            expect(area.get_by_placeholder("Click here for keys")).to_be_focused()
+            lab.press(verdict[0].lower())
         else:
             click(area, verdict)
         expect(area).to_contain_text(f"{count} of 12 labelled")
@@ -288,7 +379,11 @@ def test_text_stands_out_in_the_dark_theme(lab):
     area = lab.run("explore")
 
     def brightness(text):
-        colour = area.get_by_text(text).first.evaluate("node => getComputedStyle(node).color")
+        colour = (
+            area.get_by_text(text)
+            .filter(visible=True)
+            .first.evaluate("node => getComputedStyle(node).color")
+        )
         return max(map(float, colour.partition("(")[2].rstrip(")").split(",")[:3]))
 
     assert min(map(brightness, ("Ranking by passed", "careful", "what does a ticket"))) > 180
@@ -297,3 +392,22 @@ def test_text_stands_out_in_the_dark_theme(lab):
     assert brightness("first thinks it False") > 180
     lab.photograph(area, "case-dark")
     lab.photograph(lab.run("label"), "labelled-dark")
+
+
+def test_the_tables_take_the_place_of_a_widget_that_has_no_kernel(lab):
+    """It comes last, since it ends the kernel."""
+    area = lab.run("history")
+    expect(area.get_by_role("button", name="geography-2")).to_be_visible()
+    expect(area.locator("table").first).to_be_hidden()
+    lab.on_notebook("context.save()")
+    notebook = nbformat.read(lab.folder / "widgets.ipynb", as_version=4)
+    notebook.cells = [notebook.cells[list(CELLS).index("history")]]
+    for exporter in (HTMLExporter(template_name="basic"), MarkdownExporter()):
+        assert exporter.from_notebook_node(notebook)[0].count("0.13 [0.03, 0.39]") == 1
+
+    lab.on_notebook("sessionContext.shutdown()")
+    lab.page.reload()
+    expect(area.get_by_role("row").filter(has_text="0.13 [0.03, 0.39]")).to_be_visible()
+    expect(area.get_by_role("row").filter(has_text="geography-2")).to_be_visible()
+    assert "widget" not in area.inner_text()  # JupyterLab's "Error displaying widget"
+    lab.photograph(area, "without-kernel")

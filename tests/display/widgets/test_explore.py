@@ -2,12 +2,13 @@ import re
 
 import ipywidgets as w
 import pandas as pd
+import polars as pl
 import pytest
 
 import evalframe as ef
-from evalframe._core.formatting import estimate
+from evalframe._core.formatting import column_digits, estimate
 from tests.display.widgets.clicking import choose, click, control, links, markup, text, visible
-from tests.display.widgets.studies import HOSTILE, study
+from tests.display.widgets.studies import HOSTILE, half_read, mostly_right, study
 from tests.support.quick import chat, run
 
 
@@ -17,7 +18,8 @@ def results():
 
 
 def figures(table):
-    return [estimate(row) for row in table.to_dict("records")]
+    rows = table.to_dict("records")
+    return list(map(estimate, rows, column_digits(rows)))
 
 
 def repetitions(panel):
@@ -30,10 +32,10 @@ def test_the_ranking_is_that_of_the_filtered_trials(results):
     choose(panel, "Filter", "level")
     control(panel, "from").value = 4
     choose(panel, "Filter", "tags")
-    choose(panel, "is", '["even"]')
+    choose(panel, "has", "even")
     choose(panel, "Metric", "length")
     kept = trials[(trials["level"] >= 4) & (trials["level"] % 2 == 0)]
-    assert 'where level from 4 to 23 and tags is ["even"]' in text(panel)
+    assert "where level from 4 to 23 and tags has even" in text(panel)
     assert all(figure in text(panel) for figure in figures(ef.rank(kept, "length")))
     assert set(links(panel)[2:]) <= set(kept["case"])
     click(panel, "Clear filters")
@@ -71,6 +73,46 @@ def test_filters_for_text_gaps_and_booleans():
     assert links(panel)[1:] == ["c5", *(f"c{n}" for n in range(50, 59))]
 
 
+@pytest.mark.parametrize("kind", [list, pd.DataFrame, pl.DataFrame])
+def test_a_column_of_lists_is_filtered_by_tag(kind):
+    tags = [["a", "ab"], ["ab"], [], None, ["b", "a"]]
+    cases = kind([{"case": f"c{n}", "query": "q", "tags": own} for n, own in enumerate(tags)])
+    panel = ef.explore(ef.run(str.upper, cases, [ef.metrics.contains("Q")], progress=False))
+    choose(panel, "Filter", "tags")
+    assert list(dict(control(panel, "has").options)) == ["anything", "(no tag)", "a", "ab", "b"]
+    for tag, expected in (("a", ["c0", "c4"]), ("ab", ["c0", "c1"]), ("(no tag)", ["c2", "c3"])):
+        choose(panel, "has", tag)
+        assert links(panel)[1:] == expected
+
+
+def test_results_of_a_polars_frame_open_in_both_widgets():
+    frame = pl.DataFrame({"model": ["a", "b"], "case": ["c", "c"], "query": ["q", "q"]})
+    frame = frame.with_columns(response=pl.Series(["yes", "no"]))
+    results = ef.score(frame, [ef.metrics.contains("yes")], progress=False)
+    assert links(ef.explore(results, compare=("a", "b"))) == ["a", "b", "c"]
+    assert "0 of 2 labelled" in text(ef.label(results, "contains"))
+    with pytest.raises(TypeError, match=r"ef\.score"):
+        ef.explore(frame)
+
+
+@pytest.mark.filterwarnings("ignore:The metric")
+def test_the_ranking_allows_for_trials_whose_other_metric_went_missing():
+    results = run(str.strip, map(str, range(40)), [mostly_right, half_read])
+    assert figures(ef.summary(results, "passed"))[0].startswith("0.80 [")
+    assert figures(ef.summary(results, "passed"))[0] in text(ef.explore(results))
+
+
+def test_long_names_are_told_apart():
+    names = [f"{'vendor/' * 9}Meta-Llama-3.1-{n}B-Instruct{'-turbo' * 9}" for n in (70, 8)]
+    targets = dict(zip(names, (str.upper, str.lower), strict=True))
+    panel = ef.explore(run(targets, metrics=[ef.metrics.regex("Q")]), compare=names)
+    for shown in (links(panel)[:2], list(dict(control(panel, "Model").options))[1:]):
+        assert "70B" in shown[0] and "8B" in shown[1]
+    lines = repr(panel).splitlines()
+    assert "70B" in lines[2] and "8B" in lines[3]
+    assert max(map(len, lines)) <= 100
+
+
 def test_the_worst_flakiest_and_missing_come_first(results):
     panel = ef.explore(results)
     click(panel, "careful")
@@ -97,8 +139,8 @@ def test_the_worst_latency_is_the_longest_and_a_timeout_is_a_lower_limit():
     panel = ef.explore(ef.score(frame, [ef.metrics.contains("a")], progress=False), "latency_s")
     assert links(panel)[1:] == ["stuck", "slow", "quick"]
     assert "lower is better" in text(panel)
-    assert "≥ 4.00" in text(panel)
-    assert "≥ 9.00" in text(panel)
+    assert "≥ 4.00 s" in text(panel)
+    assert "≥ 9.00 s" in text(panel)
 
 
 def test_a_case_opens_with_its_worst_and_best_repetition(results):
@@ -182,7 +224,7 @@ def test_the_output_has_tables_for_where_no_widget_runs(results):
 def test_an_error_is_shown_in_place_of_stale_numbers(results, monkeypatch):
     panel = ef.explore(results)
     with monkeypatch.context() as patch:
-        patch.setattr("evalframe._display.widgets.explore.rank", lambda *_: 1 / 0)
+        patch.setattr("evalframe._display.widgets.sides.rank", lambda *_: 1 / 0)
         choose(panel, "Metric", "length")
     assert "ZeroDivisionError" in text(panel)
     assert "0.94" not in text(panel)

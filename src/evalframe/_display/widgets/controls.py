@@ -2,20 +2,24 @@
 
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import ipywidgets as w
 import pandas as pd
+from IPython.display import display
+from markupsafe import Markup
 
 from evalframe._analysis.tables import notes_of
 from evalframe._core.errors import describe
-from evalframe._core.formatting import line
+from evalframe._core.formatting import line, short_names
 from evalframe._display.captions import note_lines
 from evalframe._display.rendering import macros
 from evalframe._results import Results
 
 ANY = object()  # a dropdown's "all" or "none"; with None it would show no choice at all
 _MOST_NOTES = 4
+_LONGEST_OPTION = 60  # characters
 
 
 def check_results(results: object) -> None:
@@ -38,7 +42,8 @@ class RootWidget(w.VBox):  # type: ignore[misc]
 
     def _fill(self, controls: Sequence[Any], content: Sequence[Any]) -> None:
         """Messages come below the controls, which then never move from under the pointer."""
-        style = w.HTML(macros("controls.html").stylesheet(), layout={"display": "none"})
+        style = w.HTML(macros("controls.html").stylesheet(self.model_id))
+        set_visible(style, False)
         self.children = [style, *controls, self._message, *content]
 
     def _warn(self, text: str) -> None:
@@ -73,11 +78,23 @@ class RootWidget(w.VBox):  # type: ignore[misc]
         text, html = self._static()
         return {**super()._repr_mimebundle_(**options), "text/plain": text, "text/html": html}
 
+    def _ipython_display_(self) -> None:
+        """Two outputs, of which the widget's stylesheet hides the second.
+
+        Without a kernel JupyterLab shows an error for a widget, and no other form of that output.
+        """
+        text, html = self._static()
+        fallback = macros("controls.html").fallback(self.model_id, Markup(html))
+        widget = {**super()._repr_mimebundle_(), "text/plain": ""}
+        for bundle in (widget, {"text/plain": text, "text/html": str(fallback)}):
+            display(bundle, raw=True)  # type: ignore[no-untyped-call]
+
 
 def dropdown(title: str, options: Sequence[tuple[str, Any]], **traits: Any) -> Any:
     """`title` is typeset, so it must be our own words. Options are shown as plain text."""
-    listed = [(line(text, 80), value) for text, value in options]
-    layout = {"width": "auto", "max_width": "22em", "margin": "2px 12px 2px 2px"}
+    texts = short_names((text for text, _ in options), _LONGEST_OPTION)
+    listed = [(text, value) for text, (_, value) in zip(texts, options, strict=True)]
+    layout = {"width": "auto", "margin": "2px 12px 2px 2px"}
     return w.Dropdown(description=title, options=listed, layout=layout, **traits)
 
 
@@ -118,6 +135,9 @@ class Pager:
 
     def _turn(self, pages: int) -> None:
         self.go(self._start + pages * self.size, self._total)
+        pressed, other = (self._on, self._back) if pages > 0 else (self._back, self._on)
+        if pressed.disabled:  # it can't keep the keyboard's focus
+            other.focus()
 
 
 class LinkRow(NamedTuple):
@@ -129,41 +149,40 @@ class LinkRow(NamedTuple):
 class Links:
     """One page of a table whose first column is clicked. Its few rows are reused."""
 
-    def __init__(
-        self, root: RootWidget, size: int, widths: str, pick: Callable[[int], None]
-    ) -> None:
-        """`widths` are those of the other columns, as a value of grid-template-columns."""
-        self._widths = widths
-        name, rest = {"flex": "0 0 20%", "margin": "0"}, {"flex": "1 1 0", "margin": "0"}
-        self._header = w.HBox([w.HTML(layout=name), w.HTML(layout=rest)])
+    def __init__(self, root: RootWidget, size: int, pick: Callable[[int], None]) -> None:
+        self._header = w.HBox([w.HTML()]).add_class("evalframe-row")
         self._rows = []
         for at in range(size):
-            link = root._button("", lambda at=at: pick(at), **name)  # type: ignore[misc]
-            row = w.HBox([link.add_class("evalframe-link"), w.HTML(layout=rest)])
-            self._rows.append(row.add_class("evalframe-row"))
-        self.box = w.VBox([self._header, *self._rows], layout={"min_width": "44em"})
+            link = root._button("", partial(pick, at)).add_class("evalframe-link")
+            self._rows.append(w.HBox([link, w.HTML()]).add_class("evalframe-row"))
+        self.box = w.VBox([self._header, *self._rows])
 
-    def fill(self, header: LinkRow, items: Sequence[LinkRow]) -> None:
-        set_visible(self.box, bool(items))
-        name, rest = self._header.children
-        html = macros("controls.html")
-        name.value = html.link_heading(header.name)
-        rest.value = html.link_cells(header.cells, self._widths, faint=True)
+    def fill(self, layout: str, rows: Sequence[LinkRow]) -> None:
+        """The first of `rows` is the header. `layout` names their grid in the stylesheet."""
+        set_visible(self.box, len(rows) > 1)
+        if len(rows) < 2:
+            return
+        (header, *items), html = rows, macros("controls.html")
+        self.box._dom_classes = (f"evalframe-{layout}",)
+        self._header.children[0].value = html.link_header(header.name, header.cells)
         for at, row in enumerate(self._rows):
             set_visible(row, at < len(items))
             if at < len(items):
                 link, rest = row.children
                 with link.hold_sync():
                     link.description = link.tooltip = line(items[at].name, 200)
-                rest.value = html.link_cells(items[at].cells, self._widths)
+                rest.value = html.link_cells(items[at].cells)
                 if items[at].chosen:
                     row.add_class("evalframe-chosen")
                 else:
                     row.remove_class("evalframe-chosen")
 
+    def focus(self, row: int) -> None:
+        self._rows[row].children[0].focus()
 
-def brief_notes(table: pd.DataFrame) -> list[str]:
-    """The most widespread notes of a table that has a row for each model."""
-    lines = note_lines(notes_of(table), list(table["model"]))
+
+def brief_notes(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """The most widespread notes of a table whose rows have these names."""
+    lines = note_lines(notes_of(table), names)
     n_more = len(lines) - _MOST_NOTES
     return lines if n_more < 2 else [*lines[:_MOST_NOTES], f"There are {n_more} more notes."]

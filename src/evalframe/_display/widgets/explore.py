@@ -1,24 +1,28 @@
-"""From the ranking to a case, and on to its repetitions."""
+"""From the ranking to a case, and on to its repetitions or to two sides' conversations."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from math import isnan
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import ipywidgets as w
-import numpy as np
 import pandas as pd
 
-from evalframe._analysis.rank import rank
-from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import keep_notes, notes_of
+from evalframe._analysis.tables import notes_of
 from evalframe._core import near_matches, wording
-from evalframe._core.formatting import UNKNOWN, Row, counted, digits_for, estimate, excerpt, line
+from evalframe._core.formatting import (
+    UNKNOWN,
+    Row,
+    column_digits,
+    counted,
+    quantity_of,
+    short_names,
+)
 from evalframe._core.notes import find
 from evalframe._core.suite import suites_in
-from evalframe._display import captions
+from evalframe._core.text import printable
+from evalframe._display import captions, fitting
 from evalframe._display.rendering import macros, text_table
-from evalframe._display.trial import ShownTrial
+from evalframe._display.reports.document import TextColumn
+from evalframe._display.widgets.case_lists import AllCases, CaseList, DifferingCases
+from evalframe._display.widgets.case_view import CaseView, legend
 from evalframe._display.widgets.controls import (
     ANY,
     LinkRow,
@@ -32,59 +36,68 @@ from evalframe._display.widgets.controls import (
     toolbar,
 )
 from evalframe._display.widgets.filters import Filters
-from evalframe._display.widgets.selection import ORDERS, Selection, axis_of
+from evalframe._display.widgets.selection import ORDERS, PAIR_ORDERS, axis_of
+from evalframe._display.widgets.sides import Analyses, find_pair, latest_change, sides_of
 from evalframe._results import Results
 
 _PAGE = 10  # models or cases
-_SIDE_BY_SIDE = 3  # repetitions
-_MOST_MARKS = 10  # in a row of the list of cases
-_CRASH_GLYPHS = {"error": "!", "timeout": "T"}
 
 
-def explore(results: Results, value: str | None = None) -> w.Widget:
-    """Browse results in a notebook: the ranking, the worst or flakiest cases, and their trials.
+def explore(
+    results: Results, value: str | None = None, *, compare: tuple[str, str] | None = None
+) -> w.Widget:
+    """Browse results in a notebook: the ranking, the cases that fail or differ, and their trials.
 
     Parameters
     ----------
     results
-        From `run`, `score` or `load`. Any column of their cases can serve as a filter.
+        From `run`, `score` or `load`. Any column of their cases can serve as a filter. If they
+        hold several runs, each is ranked apart.
     value
         The metric to start with, or a measure such as ``"latency_s"``. The default is
         ``"passed"``. Without a pass rate, it is a suite's headline or else the first metric.
+    compare
+        Start with two models or two runs side by side, as in ``("new", "old")``. One model of a
+        run is ``"model (run)"``. Results of several runs start with the latest change.
 
     Returns
     -------
     ipywidgets.Widget
-        Leave it as the last line of a cell. Where no widget runs, as on GitHub or in a terminal,
-        it shows the ranking and the worst cases as tables.
+        Leave it as the last line of a cell. Where no widget runs, as on GitHub, in a terminal or
+        without a kernel, it shows its first page as tables.
 
     Examples
     --------
     >>> import evalframe as ef
-    >>> explorer = ef.explore(ef.datasets.load("basics-run"), "latency_s")
+    >>> explorer = ef.explore(ef.datasets.load("week-run"), compare=("fri", "thu"))
     >>> print(str(explorer).splitlines()[0])
-    Ranking by latency_s (lower is better)
+    Each run by passed (higher is better)
 
     See Also
     --------
     rank : The ranking as a DataFrame.
-    failures : The failed trials, by cause.
+    compare : The difference between two models.
+    changes : The cases that changed between two runs.
     Results.trial : One trial, without a widget.
     """
     check_results(results)
-    return _Explorer(results, value).root
+    return _Explorer(results, value, compare).root
 
 
 class _StaticTable(NamedTuple):
     title: str
+    answer: str
     header: list[str]
     rows: list[list[str]]
     sentences: list[str]
 
 
 class _Explorer:
-    def __init__(self, results: Results, value: str | None) -> None:
-        self._results, self._measures = results, results._measures()
+    _analyses: Analyses
+    _list: CaseList
+
+    def __init__(self, results: Results, value: str | None, compare: object) -> None:
+        self._measures, self._sides = results._measures(), sides_of(results)
         self._html = macros("explore.html")
         every = captions.in_display_order(self._measures)
         names = [name for name in every if results.trials[name].notna().any()]
@@ -92,250 +105,230 @@ class _Explorer:
             hint = near_matches(value, self._measures)
             raise ValueError(f"`value` must name one metric or measure, got {value!r}. {hint}")
         value = value or (names or every)[0]
-        self._rows: dict[str, pd.DataFrame] = {}
-        self._ranking = self._cases = pd.DataFrame()
+        pair = latest_change(self._sides) if compare is None else find_pair(self._sides, compare)
+        side, baseline = pair or (ANY, ANY)
 
         self.root = root = RootWidget(self._static)
         metrics = [(name, name) for name in every if name in (*names, value)]
-        models = [("all", ANY), *((name, name) for name in results._study.models)]
-        orders = [(order, order) for order in ORDERS]
+        sides = [(each.name, at) for at, each in enumerate(self._sides)]
         self._value = root._watched(dropdown("Metric", metrics, value=value), self._select)
-        self._model = root._watched(dropdown("Model", models), self._show_model)
-        self._order = root._watched(dropdown("Order", orders), self._sort)
+        self._side = dropdown("Model", [("all", ANY), *sides], value=side)
+        self._baseline = dropdown("Compare with", [("none", ANY), *sides], value=baseline)
+        root._watched(self._side, self._side_changed)
+        root._watched(self._baseline, self._baseline_changed)
+        set_visible(self._baseline, len(sides) > 1)
         self._filters = Filters(root, results, self._select)
-
-        self._title, self._explanation, self._legend = w.HTML(), w.HTML(), w.HTML()
-        self._model_pages = Pager(root, "models", _PAGE, self._draw_ranking)
-        self._model_links = Links(root, _PAGE, "4.5em 1fr 13em 15em", self._pick_model)
-        self._case_pages = Pager(root, "cases", _PAGE, self._draw_cases)
-        self._case_links = Links(root, _PAGE, "2fr 5fr 4.5em 185px", self._pick_case)
-        cases = w.HTML(self._html.title("Cases"), layout={"margin": "2px 16px 2px 2px"})
-        self._list = w.VBox(
-            [toolbar(cases, self._order, self._case_pages.box), self._case_links.box, self._legend],
-            layout={"margin": "12px 0 0 0"},
+        self._order, self._pair_order = (
+            root._watched(dropdown("Order", [(each, each) for each in orders]), self._sort)
+            for orders in (ORDERS, PAIR_ORDERS)
         )
+        self._lay_out()
+        self._select()
+
+    def _lay_out(self) -> None:
+        root = self.root
+        self._title, self._explanation = w.HTML(), w.HTML()
+        self._model_pages = Pager(root, "models", _PAGE, self._draw_ranking)
+        self._model_links = Links(root, _PAGE, self._pick_model)
         ranking = [
             toolbar(self._title, self._model_pages.box),
             self._model_links.box,
             self._explanation,
         ]
-        self._overview = w.VBox([*ranking, self._list])
+        self._list_title, self._legend = w.HTML(), w.HTML()
+        self._case_pages = Pager(root, "cases", _PAGE, self._draw_cases)
+        self._case_links = Links(root, _PAGE, self._pick_case)
+        self._order_slot = w.HBox()
+        orders = toolbar(self._order_slot, self._case_pages.box)
+        self._cases = w.VBox(
+            [self._list_title, orders, self._case_links.box, self._legend],
+            layout={"margin": "12px 0 0 0"},
+        )
+        self._overview = w.VBox([*ranking, self._cases])
         self._steps = Pager(root, "case", 1, self._draw_case)
-        self._detail = _Repetitions(root, results, self._close_case, self._steps)
-        controls = toolbar(self._value, self._model, self._filters.box)
+        self._detail = CaseView(root, self._sides, self._close_case, self._steps)
+        controls = toolbar(self._value, self._side, self._baseline, self._filters.box)
         controls.layout.margin = "0 0 8px 0"
         root._fill([controls], [self._overview, self._detail.box])
-        self._select()
 
-    def _select(self) -> None:
-        # If this fails, no earlier number may stay on screen under the new choice.
+    @property
+    def _ranking(self) -> pd.DataFrame:
+        return self._analyses.ranking
+
+    @property
+    def _pair(self) -> tuple[int, int] | None:
+        side, baseline = self._side.value, self._baseline.value
+        return None if ANY in (side, baseline) or side == baseline else (side, baseline)
+
+    def _hide_numbers(self) -> None:
+        """If what follows fails, no earlier number may stay on screen under the new choice."""
         set_visible(self._overview, False)
         set_visible(self._detail.box, False)
-        value, results = self._value.value, self._results
-        if value not in self._rows:
-            self._rows[value] = results._rows(value)
-        rows = self._rows[value]
-        needed = ("model", "case", "repetition", "status", value, self._measures[value].unit)
-        trials = rows[[name for name in rows if name in needed]][self._filters.mask(rows)]
-        self._chosen = Selection(
-            trials,
-            value,
-            self._measures[value],
-            results.stopped,
-            results._decisions,
-            results._was_raced,
-        )
-        self._ranking = pd.DataFrame() if trials.empty else rank(self._chosen, value)
+
+    def _select(self) -> None:
+        self._hide_numbers()
+        value = self._value.value
+        self._analyses = Analyses(self._sides, value, self._measures[value], self._filters.mask)
         self._title.value = self._html.title(self._heading())
         self._explanation.value = self._html.explanation(self._caption())
-        self._show_model()
+        self._list_cases()
 
-    def _show_model(self) -> None:
-        models = list(self._ranking.get("model", ()))
-        at = models.index(self._model.value) if self._model.value in models else 0
-        self._model_pages.go(at, len(models))
+    def _side_changed(self) -> None:
+        if self._side.value is ANY and self._baseline.value is not ANY:
+            self._baseline.value = ANY  # which lists the cases
+        else:
+            self._list_cases()
+
+    def _baseline_changed(self) -> None:
+        others = [side for side in self._ranking["side"] if side != self._baseline.value]
+        if self._side.value is ANY and self._baseline.value is not ANY and others:
+            self._side.value = others[0]  # which lists the cases
+        else:
+            self._list_cases()
+
+    def _list_cases(self) -> None:
+        self._hide_numbers()
+        ranked, side = list(self._ranking["side"]), self._side.value
+        at = ranked.index(side) if side in ranked else self._model_pages.page.start
+        self._model_pages.go(at, len(ranked))
+        if self._pair:
+            self._list = DifferingCases(self._analyses, self._sides, *self._pair)
+        else:
+            only = None if side is ANY else side
+            self._list = AllCases(self._analyses.selection, self._sides, only)
         self._sort()
 
     def _sort(self) -> None:
-        self._cases = self._chosen.cases(self._order.value, self._model.value)
-        self._case_pages.go(0, len(self._cases))
+        shown = self._list
+        shown.sort(self._order_in_use.value)
+        self._order_slot.children = [self._order_in_use]
+        set_visible(self._order_slot, len(shown.cases) > 0)
+        self._list_title.value = self._html.list_title(shown.title, shown.answer, shown.sentences)
+        self._case_pages.go(0, len(shown.cases))
         self._view(detail=False)
+
+    @property
+    def _order_in_use(self) -> w.Dropdown:
+        return self._pair_order if self._pair else self._order
 
     def _view(self, *, detail: bool) -> None:
         set_visible(self._overview, not detail)
-        set_visible(self._list, not self._ranking.empty)
+        set_visible(self._cases, not self._ranking.empty)
         set_visible(self._detail.box, detail)
 
     def _heading(self) -> str:
-        better = "higher" if self._chosen.measure.higher_is_better else "lower"
-        heading = f"Ranking by {self._chosen.value} ({better} is better)"
-        filters = self._filters.words()
+        value = self._value.value
+        better = "higher" if self._measures[value].higher_is_better else "lower"
+        start = "Ranking" if self._sides[0].run is None else "Each run"
+        heading, filters = f"{start} by {value} ({better} is better)", self._filters.words()
         return f"{heading}, where {' and '.join(filters)}" if filters else heading
+
+    def _has_ranks(self) -> bool:
+        """Whether any run has two models to rank."""
+        return len(self._sides) > len({side.run for side in self._sides})
 
     def _caption(self) -> list[str]:
         if self._ranking.empty:
             return ["No trial that this metric applies to meets these filters."]
-        measure = self._chosen.measure
-        sentences = [
-            captions.means_caption(self._ranking["over"].iloc[0], measure.unit),
-            "The rank ranges hold for all models at once.",
-        ]
+        measure = self._measures[self._value.value]
+        sentences = [captions.means_caption(self._ranking["over"].iloc[0], measure.unit)]
+        if self._has_ranks():
+            models = "models" if self._sides[0].run is None else "models of a run"
+            sentences.append(f"The rank ranges hold for all {models} at once.")
         for suite in suites_in(self._measures):
             if suite.name == measure.suite and suite.guidance:
                 sentences.append(suite.guidance)
-        return [*sentences, *brief_notes(self._ranking)]
+        names = [self._sides[side].name for side in self._ranking["side"]]
+        return [*sentences, *brief_notes(self._ranking, names)]
 
     def _draw_ranking(self) -> None:
         if self._ranking.empty:
-            self._model_links.fill(LinkRow("", ()), [])
+            self._model_links.fill("ranking", [])
             return
-        common, axis = macros("common.html"), axis_of(self._ranking, self._chosen.measure)
-        page, links = keep_notes(self._ranking[self._model_pages.page], self._ranking), []
-        for row, texts in zip(page.to_dict("records"), self._ranking_texts(page), strict=True):
-            model, ranks, mean, size = texts
-            cells = [ranks, common.interval_bar(row, axis), mean, self._html.wrapped(size)]
-            links.append(LinkRow(model, cells, chosen=model == self._model.value))
-        header = LinkRow("model", ["rank", common.axis_ends(axis), "mean", "from"])
-        self._model_links.fill(header, links)
+        common, page = macros("common.html"), self._model_pages.page
+        axis = axis_of(self._ranking, self._measures[self._value.value])
+        ends = common.axis_ends(axis, quantity_of(self._value.value))
+        links = [LinkRow("model", ["rank" if self._has_ranks() else "", ends, "mean", "from"])]
+        rows = self._ranking[page].to_dict("records")
+        for row, (name, ranks, mean, size) in zip(rows, self._ranking_texts()[page], strict=True):
+            is_chosen = row["side"] in (self._side.value, self._baseline.value)
+            cells = [ranks, common.interval_bar(row, axis), mean, size]
+            links.append(LinkRow(name, cells, is_chosen))
+        self._model_links.fill("ranking" if self._has_ranks() else "unranked", links)
 
-    def _ranking_texts(self, ranking: pd.DataFrame) -> list[list[str]]:
-        """For each row: the model, its ranks, its mean, and what that rests on."""
-        if ranking.empty:
-            return []
-        texts = []
-        for row, notes in zip(ranking.to_dict("records"), notes_of(ranking), strict=True):
+    def _ranking_texts(self) -> list[list[str]]:
+        """For each row: the side, its ranks, its mean, and what that rests on."""
+        value, rows = self._value.value, self._ranking.to_dict("records")
+        names, texts = short_names(side.name for side in self._sides), []
+        digits = column_digits(rows, quantity_of(value))
+        for row, notes, own in zip(rows, notes_of(self._ranking), digits, strict=True):
             # The ranking has no column that says when timeouts make a mean a lower limit.
             censored = find(notes, wording.TIMED_OUT) is not None
-            mean = captions.estimate_text({**row, "censored": censored})
-            units = counted(row["n_cases"], self._chosen.measure.unit or "case")
+            mean = captions.estimate_text({**row, "censored": censored}, own)
+            units = counted(row["n_cases"], self._measures[value].unit or "case")
             size = captions.with_missing(f"{units}, {counted(row['n_trials'], 'trial')}", row)
-            texts.append([row["model"], _rank_range(row), mean, size])
+            ranks = _rank_range(row) if self._has_ranks() else ""
+            texts.append([names[row["side"]], ranks, mean, size])
         return texts
 
     def _pick_model(self, row: int) -> None:
-        model = self._ranking["model"].iloc[self._model_pages.page.start + row]
-        self._model.value = ANY if model == self._model.value else model
-
-    def _page(self, cases: pd.DataFrame) -> list[tuple[list[str], Selection]]:
-        """For each of a few cases: its name, model, query and mean as text, and its trials."""
-        if cases.empty:
-            return []
-        chosen, found = self._chosen, []
-        at = np.flatnonzero(np.isin(chosen.cell, cases.index))
-        trials, cell = chosen.only(at), chosen.cell[at]
-        table = summary(trials, chosen.value, by=["model", "case"]).set_index(["model", "case"])
-        means = table[["estimate", "censored"]].to_dict("index")
-        digits = digits_for(means.values())
-        for number, model, case in cases[["model", "case"]].itertuples():
-            query = excerpt(self._results._study.cases[case].query, 200)
-            mean = estimate(means[model, case], digits)
-            found.append(([case, model, query, mean], trials.only(cell == number)))
-        return found
+        side = int(self._ranking["side"].iloc[self._model_pages.page.start + row])
+        self._side.value = ANY if side == self._side.value else side
 
     def _draw_cases(self) -> None:
-        links = [
-            LinkRow(case, [*map(self._html.cropped, texts), _strip(trials, self._chosen)])
-            for (case, *texts), trials in self._page(self._cases[self._case_pages.page])
-        ]
-        self._case_links.fill(LinkRow("case", ["model", "query", "mean", "repetitions"]), links)
-        if links:
-            hints = ["Click a case to see its repetitions side by side.", _legend(self._chosen)]
-        else:
-            hints = ["This model has no trial here."]
+        shown, hints = self._list, []
+        self._case_links.fill(shown.layout, shown.links(self._case_pages.page))
+        if len(shown.cases):
+            what = "both conversations" if self._pair else "its repetitions"
+            hints += [f"Open a case to see {what} side by side.", legend(self._analyses.selection)]
+        if self._baseline.value is not ANY and not self._pair:
+            hints.append("To compare, choose two different models.")
         self._legend.value = self._html.explanation(hints)
 
     def _pick_case(self, row: int) -> None:
-        self._steps.go(self._case_pages.page.start + row, len(self._cases))
+        self._steps.go(self._case_pages.page.start + row, len(self._list.cases))
+        self._detail.back.focus()
 
     def _draw_case(self) -> None:
-        row = self._cases.iloc[self._steps.page.start]
-        self._detail.open(self._chosen, row["model"], row["case"])
+        row = self._list.cases.iloc[self._steps.page.start]
+        baseline = self._baseline.value if self._pair else None
+        self._detail.open(self._analyses.selection, row["case"], int(row["side"]), baseline)
         self._view(detail=True)
 
     def _close_case(self) -> None:
-        self._case_pages.go(self._steps.page.start, len(self._cases))
+        at = self._steps.page.start
+        self._case_pages.go(at, len(self._list.cases))
         self._view(detail=False)
+        self._case_links.focus(at % _PAGE)
 
     def _static(self) -> tuple[str, str]:
-        cases = [texts for texts, _ in self._page(self._cases[:_PAGE])]
+        header = ["model", "rank" if self._has_ranks() else "", "mean", "from"]
+        shown, cases = self._list, self._list.texts(slice(_PAGE))
+        sentences = [*shown.sentences, "Run this cell in Jupyter to filter, and to open a case."]
+        title = shown.title
+        if cases:
+            title += f", {self._order_in_use.value.lower()}: {len(cases)} of {len(shown.cases):,}"
         tables = [
-            _StaticTable(
-                self._heading(),
-                ["model", "rank", "mean", "from"],
-                self._ranking_texts(self._ranking),
-                self._caption(),
-            ),
-            _StaticTable(
-                f"Cases, {self._order.value.lower()}: {len(cases)} of {len(self._cases):,}",
-                ["case", "model", "query", "mean"],
-                cases,
-                ["Run this cell in Jupyter to filter, and to open a case."],
-            ),
+            _StaticTable(self._heading(), "", header, self._ranking_texts(), self._caption()),
+            _StaticTable(title, shown.answer, shown.header, cases, sentences),
         ]
-        texts = []
-        for each in tables:
-            table = text_table(each.header, ([line(cell, 60) for cell in row] for row in each.rows))
-            texts.append("\n".join([line(each.title, 200), table, *each.sentences]))
-        return "\n\n".join(texts), str(self._html.static(tables))
+        return "\n\n".join(map(_as_text, tables)), str(self._html.static(tables))
 
 
-class _Repetitions:
-    """One case on one model, a few repetitions at a time, on one time axis."""
+def _as_text(table: _StaticTable) -> str:
+    def wrapped(text: str) -> list[str]:
+        return fitting.wrapped(printable(text))
 
-    def __init__(
-        self, root: RootWidget, results: Results, back: Callable[[], None], steps: Pager
-    ) -> None:
-        self._results, self._numbers = results, list[Any]()
-        self._among: Selection | None = None
-        self._case = ""
-        models = [(name, name) for name in results._study.models]
-        self._model = root._watched(dropdown("On model", models), self._choose)
-        self._pager = Pager(root, "repetitions", _SIDE_BY_SIDE, self._draw)
-        self._title, self._trials = w.HTML(), w.HTML()
-        self.box = w.VBox(
-            [
-                toolbar(root._button("← All cases", back), steps.box),
-                self._title,
-                toolbar(self._model, self._pager.box),
-                self._trials,
-            ]
-        )
-
-    def open(self, among: Selection, model: str, case: str) -> None:
-        self._among = None  # so that setting the model draws nothing
-        self._model.value = model
-        self._among, self._case = among, case
-        self._choose()
-
-    def _choose(self) -> None:
-        if (among := self._among) is None:
-            return
-        study, model, case = self._results._study, self._model.value, self._case
-        own = among.only((among.trials["case"] == case).to_numpy())
-        own = own.only((own.trials["model"] == model).to_numpy())
-        ran = own.only(own.trials["status"].notna().to_numpy())
-        # What differs between a bad run and a good one is what one comes to see.
-        numbers = ran.trials["repetition"].tolist()
-        crashed = ran.trials["status"].isin(_CRASH_GLYPHS).to_numpy()
-        merit = ran.merit.mask(crashed, -np.inf).set_axis(numbers).dropna()
-        extremes = [merit.idxmin(), merit.idxmax()] if merit.nunique() > 1 else []
-        self._numbers = list(dict.fromkeys([*extremes, *sorted(numbers)]))
-        sentences = [_legend(among)] if numbers else []
-        if extremes:
-            sentences.append("Below, the worst and the best come first.")
-        query, marks = excerpt(study.cases[case].query, 400), _strip(own, among, 200)
-        self._title.value = macros("explore.html").case_header(case, query, marks, sentences)
-        self._pager.go(0, len(self._numbers))
-
-    def _draw(self) -> None:
-        outlines = []
-        for number in self._numbers[self._pager.page]:
-            trial = self._results.trial(self._model.value, self._case, int(number))
-            outlines.append(
-                replace(cast(ShownTrial, trial)._outline(), title=f"Repetition {number}")
-            )
-        n_columns = min(len(self._numbers), _SIDE_BY_SIDE)
-        self._trials.value = macros("explore.html").side_by_side(outlines, n_columns)
+    lines = [*wrapped(table.title), *wrapped(table.answer)]
+    if table.rows:
+        # The names and the queries give way, and never a number.
+        columns = [
+            TextColumn(name, cells, "text" if name in ("case", "model", "query") else "number")
+            for name, *cells in zip(table.header, *table.rows, strict=True)
+        ]
+        columns = fitting.shortened(columns, fitting.longest_that_fits(columns))
+        lines.append(text_table(table.header, zip(*(each.cells for each in columns), strict=True)))
+    return "\n".join([*lines, *wrapped(" ".join(table.sentences))])
 
 
 def _rank_range(row: Row) -> str:
@@ -343,34 +336,3 @@ def _rank_range(row: Row) -> str:
     if pd.isna(low):
         return UNKNOWN
     return f"{low}" if low == high else f"{low}–{high}"
-
-
-class _Mark(NamedTuple):
-    repetition: int
-    value: float
-    glyph: str = ""  # without one, a bar shows the value
-    tone: str = ""  # of the glyph: "good", "bad" or "unknown"
-
-
-def _strip(trials: Selection, among: Selection, most: int = _MOST_MARKS) -> Any:
-    """A mark for each of the first repetitions, on the scale of all the trials `among`."""
-    shown = trials.only(np.argsort(trials.trials["repetition"].to_numpy())[:most])
-    rows, marks = shown.trials, []
-    for number, status, value in zip(rows["repetition"], rows["status"], shown.values, strict=True):
-        if isnan(value):  # also after a crash, unless the metric counts that against the model
-            marks.append(_Mark(number, value, _CRASH_GLYPHS.get(status, "?"), "unknown"))
-        elif status in _CRASH_GLYPHS:
-            marks.append(_Mark(number, value, _CRASH_GLYPHS[status], "bad"))
-        elif not among.pass_fail:
-            marks.append(_Mark(number, value))
-        elif bool(value) == among.measure.higher_is_better:
-            marks.append(_Mark(number, value, "✓", "good"))
-        else:
-            marks.append(_Mark(number, value, "✗", "bad"))
-    return macros("explore.html").strip(marks, len(trials.trials) - len(marks), among.axis)
-
-
-def _legend(among: Selection) -> str:
-    """What the marks of a strip mean."""
-    values = "✓ pass, ✗ fail" if among.pass_fail else "bars show the value"
-    return f"One mark a repetition, for “{among.value}”: {values}, ! error, T timeout, ? no value."

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalframe._core.formatting import as_text, excerpt
+from evalframe._core.formatting import as_text, excerpt, is_missing
 from evalframe._core.trial import TRIAL_COLUMNS, YIELDING
 from evalframe._display.widgets.controls import ANY, RootWidget, dropdown, set_visible, toolbar
 from evalframe._results import Results
 
 _MOST_CHOICES = 50
+_MOST_TAGS = 500
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 class _Filter(NamedTuple):
@@ -28,11 +30,14 @@ class Filters:
     def __init__(self, root: RootWidget, results: Results, changed: Callable[[], None]) -> None:
         self._root, self._trials, self._changed = root, results.trials, changed
         self._made: dict[str, _Filter] = {}
-        ours = {*TRIAL_COLUMNS, *results._measures(), *YIELDING - results._tables.own_names}
-        names = [*(name for name in self._trials if name not in ours), "case", "query", "expected"]
+        parts = results._parts()
+        own = {name for part in parts for name in part._tables.own_names}
+        ours = {*TRIAL_COLUMNS, *results._measures(), *YIELDING - own}
+        columns = dict.fromkeys(name for part in parts for name in part.trials if name not in ours)
+        names = [*columns, "case", "query", "expected"]
         options = [(str(name), name) for name in names if self._trials[name].notna().any()]
         self._column = root._watched(dropdown("Filter", [("none", ANY), *options]), self._open)
-        self._slot, self._clear = w.HBox(), root._button("Clear filters", self._reset)
+        self._slot, self._clear = toolbar(), root._button("Clear filters", self._reset)
         self.box = toolbar(self._column, self._slot, self._clear)
         set_visible(self._clear, False)
 
@@ -43,7 +48,9 @@ class Filters:
         kept = np.ones(len(trials), dtype=bool)
         for name, each in self._made.items():
             if each.words():
-                kept &= each.keeps(trials[name]).to_numpy(dtype=bool, na_value=False)
+                # One run may lack a column that another has.
+                values = trials[name] if name in trials else pd.Series(np.nan, trials.index)
+                kept &= each.keeps(values).to_numpy(dtype=bool, na_value=False)
         return kept
 
     def _open(self) -> None:
@@ -57,6 +64,7 @@ class Filters:
 
     def _reset(self) -> None:
         self._column.value = ANY
+        self._column.focus()  # the button that had it is gone
 
     def _apply(self) -> None:
         set_visible(self._clear, bool(self.words()))
@@ -65,6 +73,8 @@ class Filters:
     def _filter(self, values: "pd.Series[Any]") -> _Filter:
         if values.dtype.kind in "iuf" and values.nunique() > _MOST_CHOICES // 4:
             return self._range(float(values.min()), float(values.max()))
+        if 0 < len(tags := _tags(values)) <= _MOST_TAGS:
+            return self._tag(sorted(tags, key=str.casefold))
         in_order = values.drop_duplicates().sort_values() if values.dtype.kind in "iuf" else None
         texts = _texts(values if in_order is None else in_order).unique()
         if len(texts) > _MOST_CHOICES:
@@ -78,6 +88,15 @@ class Filters:
             box,
             lambda: "" if box.value is ANY else f"is {box.label}",
             lambda values: _texts(values) == box.value,
+        )
+
+    def _tag(self, tags: list[str]) -> _Filter:
+        options = [("anything", ANY), *((tag or "(no tag)", tag) for tag in tags)]
+        box = self._root._watched(dropdown("has", options), self._apply)
+        return _Filter(
+            box,
+            lambda: "" if box.value is ANY else f"has {box.label}",
+            lambda values: _each(values, lambda cell: box.value in _tags_of(cell)),
         )
 
     def _search(self) -> _Filter:
@@ -97,7 +116,7 @@ class Filters:
         )
         low.layout.width = high.layout.width = "11em"
         return _Filter(
-            w.HBox([low, high]),
+            toolbar(low, high),
             lambda: (
                 f"from {low.value:.10g} to {high.value:.10g}"
                 if (low.value, high.value) != (least, most)
@@ -115,7 +134,27 @@ def _texts(values: "pd.Series[Any]") -> "pd.Series[str]":
     if values.dtype != object:  # few distinct values, each written once
         codes, distinct = pd.factorize(values)
         return pd.Series(np.array([*map(str, distinct), ""], dtype=object)[codes])
-    # The trials of a case share one object.
-    texts = {id(value): value for value in values}
-    texts = {key: as_text(value) for key, value in texts.items()}
-    return pd.Series([texts[id(value)] for value in values], dtype=object).mask(gaps, "")
+    return _each(values, as_text).mask(gaps, "")
+
+
+def _each(values: "pd.Series[Any]", function: Callable[[Any], Any]) -> "pd.Series[Any]":
+    """A function of each cell. The trials of a case share one object, which is read once."""
+    cells = values.tolist()
+    found = {key: function(cell) for key, cell in {id(cell): cell for cell in cells}.items()}
+    return pd.Series([found[id(cell)] for cell in cells], dtype=object)
+
+
+def _tags(values: "pd.Series[Any]") -> set[str]:
+    """All the items of a column of lists, and nothing for any other column."""
+    if values.dtype != object:
+        return set()
+    cells = {id(cell): cell for cell in values.tolist()}.values()
+    if not any(isinstance(cell, _LISTS) for cell in cells):
+        return set()
+    return {tag for cell in cells for tag in _tags_of(cell)}
+
+
+def _tags_of(cell: Any) -> list[str]:
+    """A lone value is one tag, and a cell with none has empty text."""
+    items = cell if isinstance(cell, _LISTS) else [cell]
+    return [as_text(item) for item in items if not is_missing(item)] or [""]

@@ -232,26 +232,24 @@ class _Labeller:
         self.root = root = RootWidget(self._static)
         self._seen: Label | None = None  # the labeller's own label of the trial on screen
         self._choices = choices(queue.scale)
-        self._answers = w.HBox()
+        self._answers = toolbar()
+        self._answers.layout.margin = "0 24px 0 0"
         self._keys = _keys(self._choices)
         hint = f"Click here for keys: {' '.join(self._keys).upper()}, B back, S skip"
         box = w.Text(placeholder=hint, tooltip="Keys", layout={"width": "26em"})
         self._key_box = root._watched(box, self._typed)
         self._clear = root._button("Remove label", self._remove)
-        self._back = root._button(
-            "← Back", lambda: self._go(self._at - 1), margin="2px 2px 2px 24px"
-        )
+        self._back = root._button("← Back", lambda: self._go(self._at - 1))
         self._next = root._button("Skip →", lambda: self._go(self._at + 1))
         self._resume = root._button("First unlabelled", self._go_to_gap)
         self._status, self._card, self._estimates = w.HTML(), w.HTML(), w.HTML()
         # The buttons stand above the trial, so that its length never moves them.
-        buttons = toolbar(
-            self._answers, self._back, self._next, self._key_box, self._resume, self._clear
-        )
+        steps = w.HBox([self._back, self._next])
+        buttons = toolbar(self._answers, steps, self._key_box, self._resume, self._clear)
         warning = w.HTML("" if store else macros("controls.html").warning(_NO_STORE))
         self._card.layout.margin = "8px 2px 14px"
         root._fill([warning, self._status, buttons], [self._card, self._estimates])
-        self._go(self._at)
+        self._show(self._at)
 
     def _note_click(self, *_: Any) -> None:
         """Runs after a click from the browser has been handled."""
@@ -306,6 +304,11 @@ class _Labeller:
         self._go(next(iter(self._queue.unlabelled()), self._end))
 
     def _go(self, at: int) -> None:
+        self._show(at)
+        # The button that had the focus may be gone, and the notebook would take the next key.
+        self._key_box.focus()
+
+    def _show(self, at: int) -> None:
         self._at = at = min(max(at, 0), self._end)
         queue, left = self._queue, self._queue.unlabelled()
         task = queue.tasks[at] if at < self._end else None
@@ -355,7 +358,8 @@ class _Labeller:
             return f"{title}\n{wait}", macros("label.html").rates(title, [], [], [wait])
         if not blind:
             header = ["model", "rate", "labels", "judge alone"]
-            return table(rates, header, ["With 95% intervals.", *brief_notes(rates)])
+            notes = brief_notes(rates, list(rates["model"]))
+            return table(rates, header, ["With 95% intervals.", *notes])
         # Notes and counts are left out too: a crash or a skipped trial would tell models apart.
         models = self._queue.models
         rates = rates.set_index("model").loc[models].reset_index()
