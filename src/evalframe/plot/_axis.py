@@ -145,10 +145,10 @@ def fit_whole_ticks(page: Page, first: int, last: int) -> None:
         half_step = (places[1] - places[0]) / 2
         kept = [first, *places[(places >= first + half_step) & (places <= last)]]
         ticks = [(place, formatting.count(place)) for place in kept]
-        if _stay_apart(page, ticks):
+        if len(ticks) > 1 and _stay_apart(page, ticks):
             _set_ticks(page, ticks)
             return
-    _set_ticks(page, ticks[:1])
+    fit_named_ticks(page, [(place, formatting.count(place)) for place in (first, last)])
 
 
 def fit_named_ticks(page: Page, ticks: Sequence[Tick]) -> None:
@@ -165,7 +165,7 @@ def _densest(
 ) -> tuple[Locator, Formatter, list[Tick]]:
     """The first locator whose labels stay apart, and those of its ticks that leave `words` free."""
     (low, high), log = ends, page.ax.get_xscale() == "log"
-    locators: list[Any] = [MaxNLocator(n, steps=_ROUND_STEPS) for n in (6, 5, 4, 3, 2)]
+    locators: list[Any] = [MaxNLocator(n, steps=_ROUND_STEPS) for n in (8, 6, 5, 4, 3, 2)]
     locators.append(MaxNLocator(1, steps=_ROUND_STEPS, min_n_ticks=1))
     if log and high / low > 6:
         locators = [LogLocator(subs=subs, numticks=99) for subs in ((1, 2, 5), (1, 3), (1,))]

@@ -17,6 +17,7 @@ from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Digits, Row
+from evalframe._core.notes import NoteKind
 from evalframe.plot import _axis, _captions, _groups, _layout, _matrix, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout
@@ -40,6 +41,8 @@ class _PairMatrix:
     title: str
     test: str  # such as "95% test for new cases like these"
     caption: list[str]
+    notes: list[str]
+    notes_without_intervals: list[str]  # for cells that have no room for them
 
 
 @chart
@@ -144,14 +147,10 @@ def differences(
     caption = [_method_and_size(table, sample)]
     if sample.missing.any() and missing == "bound":
         caption.append("A verdict holds if every missing trial had gone against the leader.")
+    if facet is not None:
+        caption.append("Each panel is a separate comparison.")
     groups = models.place(_layout.sizes_of(sample), sample.keys)
     caption += models.caption(groups)
-    caption += _captions.notes(
-        table["notes"],
-        [names.label_of(pair) for pair in zip(table["a"], table["b"], strict=True)],
-        skip=(wording.MODEL_MISSING_TRIALS, wording.VERDICT_HOLDS),
-        rows_are="pairs",
-    )
     level, n_models = formatting.level(confidence_level), len(models.labels)
     if n_models > 2 and baseline is None and by_columns in ([], [facet]):
         if facet is None:  # the caption of panels has them already
@@ -171,6 +170,7 @@ def differences(
         "alone. Filled marker: shown to be better or worse, after Holm's adjustment.",
         _captions.arrows(rows),
         *caption,
+        *_notes(table, names),
     ]
     return draw_layout(ax, layout, partial(_draw_rows, layout, rows, sample.name, title, caption))
 
@@ -202,6 +202,15 @@ def _drawn_pairs(
             "`order` leaves no pair of models to draw. Name another, or add `...` for all the rest."
         )
     return pairs[is_drawn]
+
+
+def _notes(table: pd.DataFrame, names: Names, *, shows_intervals: bool = True) -> list[str]:
+    pairs = zip(table["group"], table["a"], table["b"], strict=True)
+    labels = [names.label_of((*group, a, b)) for group, a, b in pairs]
+    skip: list[NoteKind] = [wording.MODEL_MISSING_TRIALS, wording.VERDICT_HOLDS]
+    if not shows_intervals:
+        skip.append(wording.CHANCE_COULD_EXPLAIN)
+    return _captions.notes(table["notes"], labels, skip=skip, rows_are="pairs")
 
 
 def _method_and_size(table: pd.DataFrame, sample: Sample) -> str:
@@ -282,7 +291,7 @@ def _draw_rows(
         for row in rows
     ]
     row_height = _rows.arrange_layout(page, layout, table, texts)
-    size = _rows.marker_size(page, row_height, table)
+    size = _rows.marker_size(page, row_height, table, least=3.2)  # a smaller one can't look hollow
     ax.axvline(0, color=_style.ink(0.6), linewidth=0.8)
     for row in _rows.in_panel(page, table):
         hollow = row["verdict"] == "inconclusive"
@@ -333,6 +342,8 @@ def _pair_matrix(
         title=models.names.measure_title(sample.name, sample.higher_is_better, opening=opening),
         test=f"{level} test for {estimand}",
         caption=caption,
+        notes=_notes(table, models.names),
+        notes_without_intervals=_notes(table, models.names, shows_intervals=False),
     )
 
 
@@ -389,7 +400,7 @@ def _lines_that_fit(page: Page, panels: list[_matrix.Cells], labels: list[str]) 
 
 def _draw_matrix(matrix: _PairMatrix, page: Page) -> None:
     panels, labels = matrix.panels, matrix.labels
-    page.xlabel, page.caption = matrix.title, matrix.caption
+    page.xlabel, page.caption = matrix.title, [*matrix.caption, *matrix.notes]
     n_lines = _lines_that_fit(page, panels, labels)
     meanings = matrix.line_meanings[:n_lines]
     if not n_lines:  # try the verdict's sign under the figure
@@ -410,5 +421,6 @@ def _draw_matrix(matrix: _PairMatrix, page: Page) -> None:
         page.legend = [(_matrix.swatch(shade), text) for shade, text in matrix.shades]
         if any(cell.marker == "x" for cells in panels for cell in cells.values()):
             explanation.append("×: no case in common.")
-    page.caption = [*explanation, *matrix.caption]
+    notes = matrix.notes if len(meanings) > 1 else matrix.notes_without_intervals
+    page.caption = [*explanation, *matrix.caption, *notes]
     _matrix.draw(page, labels, len(labels), panels[page.panel], n_lines)

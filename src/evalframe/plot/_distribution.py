@@ -1,6 +1,7 @@
 """How each model's values are spread: as a histogram, and as the share at or below each value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -31,6 +32,7 @@ _MOST_LEVELS = 12  # distinct values that each get a bar of their own
 _N_BINS = 30
 _FLOOR, _TALLEST = 0.2, 0.64  # where in its row a histogram stands, and how far it reaches
 _MOST_CURVES = 8
+_LANE_PT, _PANEL_LANE_PT = 4.5, 3.2  # the height of an interval's lane beneath the curves
 _CURVE_HEIGHT = 0.84  # of a curve that has a row to itself
 _ROW_HEIGHT_PT = 12  # the least for such a row
 _N_STEPS = 1000  # of a curve, along each axis; finer ones can't be seen, and bloat a PDF
@@ -41,6 +43,7 @@ class _Bins(NamedTuple):
     lefts: Floats  # of the bars, which may be narrower than their bins
     rights: Floats
     log: bool
+    has_zeros: bool = False  # in a first bar of their own, since a log scale has no place for them
 
 
 class _ValueAxis(NamedTuple):
@@ -143,6 +146,8 @@ def distribution(
             "Bars: the share of trials, with cases weighing equally; the tallest is "
             f"{formatting.percent(heights.max(), 0)}."
         )
+    if bins.has_zeros:
+        caption.append("The bar that stands apart at the left holds the values of 0.")
     per = _groups.group_noun(sample.keys.columns)
     caption.append(_captions.basis(table, confidence_level, per=per))
     if table["censored"].any():
@@ -180,6 +185,12 @@ def _bins(sample: Sample) -> _Bins:
     if len(levels) <= _MOST_LEVELS and half >= (high - low) / 100:
         lefts, rights = levels - half, levels + half
         return _Bins(np.append(lefts, rights[-1]), lefts, rights, log=False)
+    positive = sample.runs.value[sample.runs.value > 0]
+    if not sample.bounded and low == 0 and high > 20 * np.median(positive):
+        edges = np.geomspace(positive.min(), high, _N_BINS + 1)
+        step = edges[1] / edges[0]
+        lefts, rights = np.r_[edges[0] / step**3, edges[:-1]], np.r_[edges[0] / step**2, edges[1:]]
+        return _Bins(np.r_[0, edges], lefts, rights, log=True, has_zeros=True)
     log = bool(not sample.bounded and low > 0 and high > 50 * low)
     if log:
         edges = np.geomspace(low, high, _N_BINS + 1)
@@ -335,7 +346,8 @@ def latency(
     ends = _axis.log_limits(seen) if log else _axis.limits(seen, sample.scale)
     axis = _ValueAxis(sample.name, names.measure_title(sample.name, log=log), ends, log)
     if layout.as_curves:
-        return draw_layout(ax, layout, partial(_draw_curves, layout, groups, axis, caption), CURVES)
+        shape = replace(CURVES, extra_height=_PANEL_LANE_PT * n_marks * len(layout.labels))
+        return draw_layout(ax, layout, partial(_draw_curves, layout, groups, axis, caption), shape)
     draw = partial(_draw_curve_rows, layout, groups, axis, caption)
     return draw_layout(ax, layout, draw, Shape(least_width=60, row_height=_ROW_HEIGHT_PT))
 
@@ -375,14 +387,15 @@ def _draw_curves(
     page.xlabel, page.ylabel, page.caption = axis.title, "Share of trials at or below", caption
     # At one height the intervals of several curves would cross them all, and cover each other. So
     # each gets a lane beneath the curves, in a band for its quantile.
-    lane_pt = 3.2 if page.is_panel else 4.5
-    n_lanes = len(marked) * (n + 1.5) if n > 1 else 0
+    lane_pt = _PANEL_LANE_PT if page.is_panel else _LANE_PT
+    per_band = max(n + 1.5, 2.4 * page.tick_size / lane_pt)  # lanes, with room for its name
+    n_lanes = len(marked) * per_band if n > 1 else 0
     lane = lane_pt / page.curve_height  # as a share
     _axis.set_y(page, (-n_lanes * lane, 1.02))
     _tick_shares(ax, marked, least_gap=max(0.08, 1.1 * page.tick_size / page.curve_height))
-    bands = -lane * (n + 1.5) * np.arange(len(marked), dtype=float)  # their upper edges
+    bands = -lane * per_band * np.arange(len(marked), dtype=float)  # their upper edges
     if n_lanes:
-        _name_bands(page, marked, bands, lane * (n + 1.5))
+        _name_bands(page, marked, bands, lane * per_band)
         page.caption = [*caption[:1], "The intervals stand beneath the curves.", *caption[1:]]
 
     dashes = _add_legend(page, layout, groups)
@@ -400,9 +413,8 @@ def _draw_curves(
         for mark, band in zip(group["marks"], bands, strict=True):
             if n_lanes:
                 _rows.draw_marker(ax, mark["q"], mark, look, size)
-                _rows.draw_interval(
-                    ax, band - lane * (y + 1.25), mark, look, 0.7 * lane_pt, gid="lane"
-                )
+                height = band - lane * (y + (per_band - n + 1) / 2)
+                _rows.draw_interval(ax, height, mark, look, 0.7 * lane_pt, gid="lane")
             else:
                 _rows.draw_interval(ax, mark["q"], mark, look, size)
     _axis.fit_ticks(page)

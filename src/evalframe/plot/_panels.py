@@ -27,7 +27,7 @@ Panels = Axes | Sequence[Axes] | AxesArray | None  # what a chart with `facet` t
 Drawn = Axes | Any  # and what it returns: an array of Axes only if `facet` is given
 
 _WIDTH_IN = 6.75  # two columns of a journal
-_PAGE_HEIGHT = 600  # what a page leaves for a figure, above the paper's own caption
+_PAGE_HEIGHT = 540  # what a page leaves for the panels, above the captions
 _GOOD_WIDTH = 100  # of a panel. It gets narrower only so that the figure fits a page
 _MARGIN, _GAP = 3, 6  # round all panels, and between them
 _TITLE_PAD, _LABEL_PAD = 3, 4
@@ -40,8 +40,9 @@ class Shape:
     """What a chart's panels need, so that their number in a row can be chosen before drawing."""
 
     has_rows: bool = True  # and else a vertical axis of numbers
-    least_width: float = 46
+    least_width: float = 40
     row_height: float = 0  # where that is more than a name's
+    extra_height: float = 0  # beneath curves
     shares_x: bool = True
 
 
@@ -64,7 +65,7 @@ def draw_layout(ax: Panels, layout: Layout, draw: Draw, shape: Shape = ROWS) -> 
 
 
 def _check_axes(given: Any, n: int) -> list[Axes]:
-    """The first `n`, since a grid often has some to spare."""
+    """The first `n`. A grid often has some to spare, and those that are empty are hidden."""
     axes = list(np.array(given, dtype=object).ravel())
     if len(axes) < n or not all(isinstance(each, Axes) for each in axes):
         got = f"{len(axes)}" if axes and isinstance(axes[-1], Axes) else repr(given)
@@ -74,6 +75,9 @@ def _check_axes(given: Any, n: int) -> list[Axes]:
         )
     if len({id(each) for each in axes[:n]}) < n or len({each.figure for each in axes[:n]}) > 1:
         raise ValueError("`ax` must be different Axes of one figure, as plt.subplots returns them.")
+    for spare in axes[n:]:
+        if not spare.has_data():
+            spare.set_visible(False)
     return axes[:n]
 
 
@@ -149,14 +153,17 @@ class Grid:
             panel.erase()
         self.width, height = np.divide(self._region().size, self._pixels_per_pt)
         first = self.panels[0]
-        is_crowded = len(self.panels) > 6 or len(self.labels) > 20
+        full_width = min(self.width, 4 / 3 * NARROW_PT)
+        widest = max(_style.text_width(label, 10) / 10 for label in self.labels)  # in font sizes
+        is_crowded = len(self.panels) > 6 or len(self.labels) > 20 or widest > 16
         first._set_size(self.width, height, small_text=is_crowded)
-        font_size, full_width = first.font_size, min(self.width, 4 / 3 * NARROW_PT)
-        widest = max(_style.text_width(label, font_size) for label in self.labels)
-        names = min(widest, 0.36 * full_width) + (8 if self.shape.has_rows else 22)
+        font_size = first.font_size
+        names = min(widest * font_size, 0.36 * full_width) + (8 if self.shape.has_rows else 22)
         room = self.width - 2 * _MARGIN - names + _GAP
         if self.is_own:
-            self._wrap(self._n_columns(room, _PAGE_HEIGHT if first.sets_height else height))
+            n_lines = min(ceil(widest * font_size / names), 2 if len(self.labels) <= 20 else 1)
+            most_height = _PAGE_HEIGHT if first.sets_height else height
+            self._wrap(self._n_columns(room, most_height, n_lines * LINE_HEIGHT * font_size))
         for row in self.rows:
             for panel in row:
                 panel._set_size(max(room / self.n_columns - _GAP, 10), height / len(self.rows))
@@ -184,17 +191,16 @@ class Grid:
             return self.figure.bbox
         return Bbox.union([grid_cell(panel.ax) for panel in self.panels])
 
-    def _n_columns(self, room: float, most_height: float) -> int:
+    def _n_columns(self, room: float, most_height: float, name_height: float) -> int:
         """As many panels in a row as have a good width, and more if the figure is then too tall."""
         n, least = len(self.panels), self.shape.least_width
         most = int(np.clip(room // (least + _GAP), 1, n))
         n_columns = int(np.clip(room // (max(_GOOD_WIDTH, least) + _GAP), 1, n))
         while n_columns < most:
             if self.shape.has_rows:
-                line = LINE_HEIGHT * self.panels[0].font_size
-                height = len(self.labels) * max(self.shape.row_height, line)
+                height = len(self.labels) * max(self.shape.row_height, name_height)
             else:
-                height = _curve_height(room / n_columns)
+                height = _curve_height(room / n_columns) + self.shape.extra_height
             if ceil(n / n_columns) * (height + _TITLE_AND_TICKS) <= most_height:
                 break
             n_columns += 1
@@ -235,7 +241,8 @@ class Grid:
         if not self.is_own and (engine := self.figure.get_layout_engine()):
             engine.execute(self.figure)
         elif all(grid_cell(panel.ax) is not panel.ax.bbox for panel in self.panels):
-            self._place((left + _MARGIN, bottom), (right + _MARGIN, top), between)
+            # The names need some more room, since text is wider at another resolution.
+            self._place((1.05 * left + _MARGIN, bottom), (right + _MARGIN, top), between)
 
     def _label_panels(self) -> None:
         first = self.panels[0]
@@ -248,6 +255,9 @@ class Grid:
             panel._remove(panel._footer)
             panel._footer = []
             panel.ax.set(xlabel="", ylabel="")
+            # A panel that is yet to be drawn already has the names, through the axes it shares.
+            for name in (*panel.ax.get_xticklabels(), *panel.ax.get_yticklabels()):
+                name.set(**INERT)
             if "title" not in panel._edits:
                 panel.ax.set_title(title, fontsize=size, pad=_TITLE_PAD, **INERT)
         for panel, *_ in self.rows:
@@ -306,7 +316,7 @@ class Grid:
 
 
 def _curve_height(width: float) -> float:
-    return float(np.clip(0.8 * width, 70, 150))
+    return float(np.clip(0.8 * width, 70, 140))
 
 
 def _as_placed(panels: list[Panel]) -> list[list[Panel]]:

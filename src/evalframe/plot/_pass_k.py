@@ -206,6 +206,8 @@ def _draw_rows(chances: _Chances, page: Page) -> None:
         all_pass, any_passes = (_captions.estimate(row, digits, limits=False) for row in both)
         # In words, since two bare figures would read as the ends of an interval.
         figures = f"all {all_pass}, any {any_passes}"
+        if page.narrow and len(groups) <= 12:
+            figures = f"any {any_passes}\nall {all_pass}"
         if k == 1 or np.isnan(both[0]["estimate"]):
             figures = all_pass
         texts.append((figures, _captions.missing(each["n_missing"], each["n_trials"])))

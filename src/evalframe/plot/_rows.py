@@ -27,7 +27,6 @@ FIGURE_GAP_PT = 9  # between the data and these figures
 MOST_BANDS = 2  # round curves; more would hide each other
 
 _SMALLEST_FONT_PT = 4
-_SMALLEST_MARKER_PT = 2.2
 _FOOTNOTE_SIGNS = "*†‡§"
 
 
@@ -80,13 +79,13 @@ def arrange_layout(
         padding=padding,
         headings=layout.headings,
     )
-    if stripes and page.is_panel and len(layout.labels) > 3:
+    if stripes and not layout.headings and len(layout.labels) > (3 if page.is_panel else 12):
         _draw_stripes(page.ax, len(layout.labels))
     return height
 
 
 def _draw_stripes(ax: Axes, n: int) -> None:
-    """Behind every other row, to lead the eye from its name across the panels."""
+    """Behind every other row, to lead the eye from its name across the chart."""
     boxes = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in range(0, n, 2)]
     style: dict[str, Any] = {"facecolor": _style.ink(0.045), "linewidth": 0, "zorder": 0}
     stripes = PolyCollection(boxes, transform=ax.get_yaxis_transform(), gid="stripes", **style)
@@ -196,7 +195,9 @@ def _join(parts: Sequence[str], room: float, size: float, max_lines: int) -> str
     return f"{figure}\n{below}"
 
 
-def marker_size(page: Page, row_height: float, table: pd.DataFrame | None = None) -> float:
+def marker_size(
+    page: Page, row_height: float, table: pd.DataFrame | None = None, *, least: float = 2.2
+) -> float:
     """One size for all markers, at which they leave the narrowest interval of `table` in view."""
     size = min(0.76 * page.font_size, 0.6 * row_height)
     if table is None:
@@ -204,9 +205,10 @@ def marker_size(page: Page, row_height: float, table: pd.DataFrame | None = None
     ends = table[["ci_low", "ci_high"]].to_numpy(dtype=float)
     ends = np.clip(ends[np.isfinite(ends).all(axis=1)], *page.ax.get_xlim())
     along = page.ax.xaxis.get_transform()
-    share = np.diff(along.transform(ends)) / np.ptp(along.transform(page.ax.get_xlim()))
+    lows, highs = along.transform(ends[:, 0]), along.transform(ends[:, 1])
+    share = (highs - lows) / np.ptp(along.transform(page.ax.get_xlim()))
     narrowest = page.data_size[0] * share[share > 0].min(initial=1)
-    return min(size, max(0.5 * narrowest, _SMALLEST_MARKER_PT))
+    return min(size, max(0.5 * narrowest, least))
 
 
 def draw_bounds(ax: Axes, y: float, row: Row, look: Look, width: float) -> None:

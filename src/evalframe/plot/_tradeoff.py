@@ -276,9 +276,9 @@ def _draw(points: _Points, page: Page) -> None:
         ax.set_xticks([])
 
     fronts = points.front[points.front["comparison"].isin(quality["comparison"])]
-    fronts = fronts.assign(
-        x=xs.reindex(fronts.index).fillna(fronts["spent"].clip(ax.get_xlim()[0]))
-    )
+    # A model that is not drawn still belongs to the line, which may then leave the axis.
+    unseen = fronts["spent"].where(fronts["spent"] > 0, ax.get_xlim()[0])
+    fronts = fronts.assign(x=xs.reindex(fronts.index).fillna(unseen))
     for _, front in fronts.groupby("comparison"):
         front = front.sort_values("spent")
         style: dict[str, Any] = {"color": _style.ink(0.5), "linewidth": 0.8, "linestyle": "--"}
