@@ -11,7 +11,7 @@ from evalframe.metrics.code.marks import WINDOW, Mark, Reading, marks, on_one_li
 from evalframe.metrics.code.numbers import SCALE_WORDS, Number, as_number
 
 FUNCTIONS = "sqrt|cbrt|log|ln|exp|(?:arc)?(?:sin|cos|tan)|cot|pi|infinity"
-_SHORT_UNITS = "[kcmn]m|[km]g|m[lLs]|ft|in|lb|oz|hr|st|nd|rd|th|[ap]m|[kKMGT][BbWJ]|Hz|Pa"
+SHORT_UNITS = "[kcmn]m|[km]g|m[lLs]|ft|in|lb|oz|hr|st|nd|rd|th|[ap]m|[kKMGT][BbWJ]|Hz|Pa"
 _FORMULA = r"""
     \$\$ [^$]{1,500}+ \$\$ | \\\( (?:(?!\\\().){1,500}? \\\) | \\\[ (?:(?!\\\[).){1,500}? \\\]
     # Between two prices stands no formula.
@@ -24,7 +24,7 @@ _PIECE = rf"""
   | {_FORMULA}
   | \\[A-Za-z]++ | \\[ ,;!%$\\{{}}] | \{{ [A-Za-z .]{{1,40}}+ \}}
   | (?<![A-Za-z]) (?:{FUNCTIONS}) (?![A-Za-z])
-  | (?<=\d) (?!{_SHORT_UNITS}) [a-z]{{2}} (?![A-Za-z])
+  | (?<=\d) (?!{SHORT_UNITS}) [a-z]{{2}} (?![A-Za-z])
     # A letter alone is a variable, unless it is an English word or a unit.
   | (?<![A-Za-z'’]) (?! [aAI][ ](?:[A-Za-z]{{2}}|[$\d]) | I['’] )
     (?! [A-Za-z][-'’.&][A-Za-z]{{2}} | [ap]\.m | [A-Z]\d )
@@ -44,7 +44,7 @@ _SCAN = re.compile(
 )
 _HAS_VALUE = re.compile(r"(?<![A-Za-z]_)\d|[π∞¼-¾⅐-⅞]|\bpi\b|\\infty|\binfinity")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[A-Z][a-z])")
-_OUTER_COMMA = re.compile(r", (?![^()\[\]{}]*[)\]}])")
+OUTER_COMMA = re.compile(r", (?![^()\[\]{}]*[)\]}])")
 _HAS_SYMBOL = re.compile(r"[A-Za-z]")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*(?!:)")
 _POWER = re.compile(r"(?:(?<=[\d)])|(?<=\b[a-z]))\*\*(?=[\d(]|-\d)")
@@ -63,7 +63,7 @@ _LISTED = re.compile(r",? (?:and|or|to) |[,;] ?")
 _GOES_ON = re.compile(r" ?[^\W\d]")
 _QUALIFIES = re.compile(r"\b(?:in|for|per|of|over|after|from|on|at|each|every|with|than|by)\b")
 _LOOSE_ENDS = " -−–+*/^_=<>×÷·≈|([{,"
-_RELATION = re.compile(r"(?<![<>!])=|≈|\\approx")
+RELATION = re.compile(r"(?<![<>!])=|≈|\\approx")
 
 # What is written around a value, and what replaces it.
 _DECORATIONS = [
@@ -90,7 +90,7 @@ _DECORATIONS = [
 _UNITS = re.compile(
     rf"(?<=[\d}})%])(?P<scale> ?(?:{SCALE_WORDS}))?+(?:(?: ?(?!(?:{FUNCTIONS})\b)"
     # Letters right after a number are variables, as in 2abc, unless they are a known unit.
-    rf"(?:(?<= )[A-Za-z]{{3,}}+|(?:{_SHORT_UNITS}|mph|kWh|mins?|sec|hrs|lbs|mol|deg)\b"
+    rf"(?:(?<= )[A-Za-z]{{3,}}+|(?:{SHORT_UNITS}|mph|kWh|mins?|sec|hrs|lbs|mol|deg)\b"
     r"|[\u3040-\u9fff\uac00-\ud7af]++)| [mgshlL]\b)"
     r"(?:/[a-z]+|\^\{?[23]\}?|[²³])?){1,4}$"
 )
@@ -135,8 +135,8 @@ def number_of(expression: str) -> Number | None:
     if number := as_number(expression):
         return number
     text = bare(expression)
-    items = _OUTER_COMMA.split(text)
-    numbers = [as_number(_unbracketed(_RELATION.split(item)[-1].strip())) for item in items[:9]]
+    items = OUTER_COMMA.split(text)
+    numbers = [as_number(_unbracketed(RELATION.split(item)[-1].strip())) for item in items[:9]]
     if len({item.partition("=")[0].strip() for item in items if "=" in item}) > 1:
         return None  # "x = 3, y = 3" is a point
     # Several must be one number in several ways, as in "1/2 or 0.5".
@@ -175,11 +175,11 @@ def stated_expression(reply: str) -> Reading | None:
 
 def expressions_in(text: str) -> list[str]:
     """Every expression that holds a value, in order."""
-    found = (each for each, _, _ in _scan(_as_notation(text)))
+    found = (each for each, _, _ in scan(_as_notation(text)))
     return [each for each in found if _HAS_VALUE.search(each)]
 
 
-def _scan(text: str) -> Iterator[tuple[str, int, int]]:
+def scan(text: str) -> Iterator[tuple[str, int, int]]:
     """Each expression, with its start and end."""
     for match in _SCAN.finditer(text):
         if match["expression"] and (found := _trimmed(match["expression"])):
@@ -229,7 +229,7 @@ def _opening_expression(mark: Mark, reply: str) -> str | None:
     """The expression with which the text after a mark begins, if that is its answer."""
     line = _without_asides(_as_notation(mark.text))
     line = line[lead_in.end() :] if (lead_in := _LEAD_IN.match(line)) else line
-    found = _scan(line)
+    found = scan(line)
     text, start, end = next(found, ("", 1, 0))
     if start > 0:
         return None
@@ -244,7 +244,7 @@ def _opening_expression(mark: Mark, reply: str) -> str | None:
             return None  # a heading or a step, as in "#### 1. Add the eggs"
     elif mark.kind == "label" and later is not None and not _QUALIFIES.search(line, end, later):
         return None  # the start of a calculation
-    is_step = len(rest.split()) > 3 or _RELATION.search(text, 3)
+    is_step = len(rest.split()) > 3 or RELATION.search(text, 3)
     if mark.kind != "phrase" and is_step and _HAS_VALUE.search(reply, mark.end, mark.end + WINDOW):
         return text if mark.kind == "field" else None
     return text
@@ -273,7 +273,7 @@ def _unmarked(reply: str) -> Reading | None:
     found = (each for text in sentences for each in reversed(expressions_in(_without_asides(text))))
     if last := next(found, None):
         return Reading(last, "last number", _rival(last, found))
-    symbols = [each for each, _, _ in _scan(reply[-WINDOW:]) if len(each) > 1 or each == reply]
+    symbols = [each for each, _, _ in scan(reply[-WINDOW:]) if len(each) > 1 or each == reply]
     symbols = [each for each in symbols if _HAS_SYMBOL.search(each)]
     if not symbols:
         return None
@@ -286,7 +286,7 @@ def _in_bold(line: str) -> list[str]:
     if not texts:
         return []
     whole = set(expressions_in(_without_asides(line)))
-    whole |= {_RELATION.split(each)[-1].strip() for each in whole}
+    whole |= {RELATION.split(each)[-1].strip() for each in whole}
     bold = (each for text in texts for each in expressions_in(_without_asides(text)))
     return [each for each in bold if each in whole]
 

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
-from evalframe._core import Case, Metric, Score
+from evalframe._core import Case, Metric, Score, Verdict
 from evalframe._core.errors import check_choice
 from evalframe.metrics._define import builtin, factory
+from evalframe.metrics.code.equations import open_equation, score_answer
 from evalframe.metrics.code.expressions import (
     expressions_in,
     number_of,
@@ -31,6 +33,10 @@ def numeric_match(
 
     Signs, currency, thousands separators, fractions and exponents are understood, and ``50%``
     equals both 50 and 0.5. A piece of an expression is no number, so ``\sqrt{13}`` is not 13.
+    Nor is ``x^2 = 4`` 4, unless the query asks for ``x^2``.
+
+    It reads ``-$1,234.50``, ``1.234,5``, ``70 000``, ``1 1/2``, ``\frac{1}{4}``, ``1e-3`` and
+    ``1.2 million``, but not numbers in words. ``1,234`` is over a thousand, ``1.234`` under two.
 
     Parameters
     ----------
@@ -45,8 +51,8 @@ def numeric_match(
     Returns
     -------
     Metric
-        It reads `response` and `expected`, and refuses an `expected` that is no number. The number
-        that it read is in the trials' column ``numeric_match.answer``.
+        It reads `response`, `expected` and `query`, and refuses an `expected` that is no number.
+        The number that it read is in the trials' column ``numeric_match.answer``.
 
     See Also
     --------
@@ -63,7 +69,7 @@ def numeric_match(
     abs_tol, rel_tol = non_negative("abs_tol", abs_tol), non_negative("rel_tol", rel_tol)
     absolute, relative = exactly(abs_tol).value, exactly(rel_tol).value
 
-    def score(response: str, expected: object) -> Score | None:
+    def score(response: str, expected: object, query: str | None = None) -> Score | Verdict | None:
         wanted = _expected_numbers(expected)
         if not wanted:
             return None
@@ -71,6 +77,9 @@ def numeric_match(
         reading = _picked(response, pick)
         if reading is None:
             return Score(False, f"no answer: expected {aim}, but the reply has no number in digits")
+        return score_answer(reading, query, partial(compare, wanted, aim), aim)
+
+    def compare(wanted: list[Number], aim: str, reading: Reading) -> Score:
         said = f"expected {aim}; the reply's {reading.place} is"
         got = number_of(reading.text)
         if got is None:
@@ -111,9 +120,13 @@ def _expected_number(answer: object) -> Number | None:
         return None if answer in (math.inf, -math.inf) else exactly(answer)
     if not isinstance(answer, str):
         return None
-    if number := number_of(answer):
+    if number := _value_of(answer):
         return number
     if stated := stated_expression(answer):
-        return number_of(stated.text)
-    numbers = [number_of(each) for each in expressions_in(answer)]
+        return _value_of(stated.text)
+    numbers = [_value_of(each) for each in expressions_in(answer)]
     return numbers[0] if len({each.value if each else None for each in numbers}) == 1 else None
+
+
+def _value_of(expression: str) -> Number | None:
+    return None if open_equation(expression) else number_of(expression)

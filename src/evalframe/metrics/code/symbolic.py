@@ -9,14 +9,16 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
-from evalframe._core import Metric, Score
+from evalframe._core import Metric, Score, Verdict
 from evalframe._core.errors import require_extra
 from evalframe.metrics._define import builtin, factory
+from evalframe.metrics.code.equations import score_answer
 from evalframe.metrics.code.expressions import (
     FUNCTIONS,
+    RELATION,
     bare,
     number_of,
     read_expression,
@@ -39,7 +41,8 @@ def math_match(*, timeout: float = 5.0, name: str = "math_match", threshold: flo
 
     Both may be LaTeX or plain, as in ``2*sqrt(3)``: numbers, expressions, equations, tuples,
     sets, intervals and matrices. The answer is found as `numeric_match` finds it, and compared
-    by math-verify. A decimal is exact, so 0.5 is 1/2, but 0.333333 is not 1/3.
+    by math-verify. A decimal is exact, so 0.5 is 1/2, but 0.333333 is not 1/3. Units are dropped,
+    unless both sides state one and they differ, as cm and m do.
 
     Parameters
     ----------
@@ -51,8 +54,8 @@ def math_match(*, timeout: float = 5.0, name: str = "math_match", threshold: flo
     Returns
     -------
     Metric
-        It reads `response` and `expected`, which may be a list of accepted answers, or a worked
-        solution that marks its answer. What it read is in the column ``math_match.answer``.
+        It reads `response`, `query` and `expected`, which may be a list of accepted answers, or a
+        worked solution that marks its answer. What it read is in the column ``math_match.answer``.
 
     See Also
     --------
@@ -68,7 +71,7 @@ def math_match(*, timeout: float = 5.0, name: str = "math_match", threshold: flo
     if non_negative("timeout", timeout) == 0:
         raise ValueError("`timeout` must be a number of seconds above 0, got 0.")
 
-    def score(response: str, expected: object) -> Score | None:
+    def score(response: str, expected: object, query: str | None = None) -> Score | Verdict | None:
         as_written = [_expected(each) for each in accepted_answers(expected)]
         wanted = [bare(each) for each in as_written]
         if not wanted:
@@ -78,7 +81,12 @@ def math_match(*, timeout: float = 5.0, name: str = "math_match", threshold: flo
         reading = _read_words(response) if in_words else read_expression(response)
         if reading is None or len(reading.text) > WINDOW:
             return Score(False, f"no answer: expected {aim}, but the reply gives no expression")
-        outcomes = [_compared(reading.text, each, timeout) for each in wanted]
+        if any(RELATION.search(each) for each in wanted):  # an equation is what was asked for
+            return compare(as_written, aim, reading)
+        return score_answer(reading, query, partial(compare, as_written, aim), aim)
+
+    def compare(as_written: list[str], aim: str, reading: Reading) -> Score:
+        outcomes = [_compared(reading.text, bare(each), timeout) for each in as_written]
         right = any(
             equal and not _units_differ(reading.text, each)
             for (equal, _), each in zip(outcomes, as_written, strict=True)
