@@ -43,6 +43,15 @@ CASE = {"case": "peru", "query": "Capital of Peru?", "expected": "Lima"}
         f"<think>{THOUGHT}</think>Quito</think>",
         f"<think></think><think>{THOUGHT}</think>Quito",
         f"Quito\n<think>{THOUGHT}</think>",
+        f"Quito <think>{THOUGHT}</think>",
+        f"<reflection>{THOUGHT}</reflection>Quito",
+        f"Quito\n<reflection>\n{THOUGHT}\n</reflection>",
+        f"<thinking></thinking>\n<reflection>{THOUGHT}</reflection>\nQuito",
+        f"Thinking...\n{THOUGHT}\n...done thinking.\n\nQuito",
+        f"Thinking...\r\n{THOUGHT}\r\n...done thinking.\r\n\r\nQuito\r\n",
+        f'<details type="reasoning" done="true">{THOUGHT}</details>\nQuito',
+        f"Here is my thought process:\n{THOUGHT}\nHere is my response:\nQuito",
+        f"## Thinking\n{THOUGHT}\n\n## Final Response\nQuito",
         f"<|channel|>analysis<|message|>{THOUGHT}<|end|><|start|>assistant<|channel|>final"
         "<|message|>Quito<|return|>",
     ],
@@ -62,6 +71,14 @@ def test_each_spelling_of_thoughts(text):
         "Like this:\n```xml\n<think>Hm.</think>\n```",
         '{"reason": "It has Hm.</think>Yes", "score": 1}',
         "<result>\n<reasoning>It is so.</reasoning>\n</result>",
+        "<glass>\n<reflection>0.5</reflection>\n</glass>",
+        "Wrap them in <think>your thoughts</think> tags.",
+        "Write `a <think>b</think> c` there.",
+        "Use <think> before your thoughts and </think> after them.",
+        "R1 writes <think> first, and ends with `</think>`.",
+        "Its reply opens with <think>",
+        "Thinking...\nIt is Quito.",
+        "Thinking it over, I say Quito.",
     ],
 )
 def test_a_tag_that_is_only_mentioned_stays(text):
@@ -73,6 +90,26 @@ def test_a_tag_that_is_only_mentioned_stays(text):
 )
 def test_thoughts_may_begin_and_end_with_anything(thoughts):
     assert separated(f'{thoughts}</think>"Quito"').answer == '"Quito"'
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        (f"It is <think>{THOUGHT}</think> Quito.", "It is Quito."),
+        (f"It is, <think> {THOUGHT} </think>I think, Quito.", "It is, I think, Quito."),
+        (f"Answer:[THINK]{THOUGHT}[/THINK]Quito", "Answer: Quito"),
+        (f"Well.\n<reasoning>{THOUGHT}</reasoning>\nQuito", "Well.\n\nQuito"),
+        ("<reasoning>Hm. <reflection>No.</reflection> Lima?</reasoning>Quito", "Quito"),
+        (f"*Thinking...*\n\n> {THOUGHT}\n> Hm.\n\nQuito", "Quito"),
+        ("Let me see <think>Lima, or", ""),
+        ("<thinking>Hm. <reflection>No.</reflection> Lima, or", ""),
+        ("Thinking...\n" + "It may be Lima. " * 20 + "But", ""),
+    ],
+)
+def test_thoughts_inside_a_sentence_inside_others_or_cut_off(text, answer):
+    found = separated(text)
+    assert (found.answer, found.unfinished) == (answer, not answer)
+    assert "Lima" in found.thoughts
 
 
 @given(st.lists(st.sampled_from(["<think>", "</think>", "Lima", "\n", "Quito."]), max_size=8))
@@ -95,7 +132,8 @@ def assert_separated(results):
 def test_every_target_and_its_store(endpoint, tmp_path):
     endpoint.script = in_turn(REPLY)
     chat = ef.chat("m", base_url=endpoint.url, api_key="")
-    for at, target in enumerate([lambda query: REPLY, streams, chat]):
+    ollama = f"Thinking...\n{THOUGHT}\n...done thinking.\n\nQuito"
+    for at, target in enumerate([lambda query: REPLY, lambda query: ollama, streams, chat]):
         store = tmp_path / f"{at}.db"
         options = {"repetitions": 1, "store": store, "progress": False}
         assert_separated(ef.run(target, [CASE], ef.metrics.contains, **options))

@@ -15,10 +15,13 @@ from evalframe._core.trial import Trial
 SHOWN = "thoughts"
 
 # A text with thoughts has one of these words, in some letter case.
-HINTS = ("think", "thought", "reasoning", "channel", "scratchpad", "inner_", "assistantfinal")
+HINTS = (
+    *("think", "thought", "reasoning", "reflection"),
+    *("channel", "scratchpad", "inner_", "assistantfinal"),
+)
 
 # In other markup, these tags may mean something else.
-_DOUBTFUL = ("thought", "thoughts", "reasoning", "scratchpad")
+_DOUBTFUL = ("thought", "thoughts", "reasoning", "reflection", "scratchpad", "inner_monologue")
 _NAMES = "|".join((r"(?:[a-z]{1,12}[:_])?think", "thinking", *_DOUBTFUL))
 _CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>"
 _TAG = re.compile(
@@ -34,13 +37,36 @@ _TAG = re.compile(
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
 _HINT = re.compile(
-    r"[<\[◁][/|]?(?:\w{0,12}[:_]?th[io]|reas|begin_of_th|chan|scratch|inner_)", re.IGNORECASE
+    r"[<\[◁][/|]?(?:\w{0,12}[:_]?th[io]|reas|refl|begin_of_th|chan|scratch|inner_)", re.IGNORECASE
 )
+# Thoughts that open a text, and are set off by words or a layout in place of tags.
+_OLLAMA = r"Thinking(?:\.\.\.|…)[ ]*\r?\n"
+_FRAMES = [
+    re.compile(rf"\s*{opening}(?P<thoughts>{thoughts}){closing}", re.DOTALL)
+    for opening, thoughts, closing in [
+        (_OLLAMA, ".*?", r"(?:\.\.\.|…)done thinking\.?"),
+        (
+            r"\*{0,2}Thinking(?:\.\.\.|…)\*{0,2}\s*\n",
+            r"(?:>[^\n]*(?:\n|\Z))++",
+            "",
+        ),  # as a quotation
+        ("analysis", ".*", "assistantfinal"),  # gpt-oss, less its special tokens
+        (r'<details type="reasoning"[^>]*>', ".*?", "</details>"),
+        ("Here is my thought process:", ".*?", "Here is my response:"),
+        (r"\#\# Thinking\r?\n", ".*?", r"\n\#\# Final Response"),
+    ]
+]
+_FRAME_START = re.compile(r'\s*(?:[*# ]{0,3}Thinking|analysis|<details type="r|Here is my thought)')
+# Without its end, Ollama's opening may be a reply's own words. Long text that breaks off is not.
+_CUT_OFF = re.compile(rf"\s*{_OLLAMA}(?P<thoughts>.{{200,}}[a-z,] ?)", re.DOTALL)
+_OTHER_MARKUP = re.compile(rf"<(?!(?:{_NAMES}|output)>)[a-z][\w:-]*(?: [^<>]{{0,200}})?>", re.I)
+_NAMED_AS_TAG = re.compile(r"`|[ ](?:tags?|tokens?|blocks?|format|markers?)\b")
 # What the same models put around the answer itself.
 _AROUND_ANSWER = re.compile(
     r"<\|(?:return|end|(?:START|END)_RESPONSE|(?:begin|end)_of_solution)\|>"
 )
 _SPEAKER = re.compile(r"[\s\ufeff\u200b]*(?:(?:<\|im_start\|>)?assistant:?\s*)?", re.IGNORECASE)
+_SENTENCE_ENDS = "\n.!?"
 _IN_PROSE = re.compile(r"[`'\"”’]| ?[,.;)]|[ ](?:and|or|tags?|tokens?|to|is|marks|ends|closes)\b")
 
 
@@ -52,7 +78,7 @@ class Separated(NamedTuple):
 
 def may_hold_thoughts(text: str) -> bool:
     """A quick look, which rules out most texts."""
-    return _HINT.search(text) is not None
+    return bool(_HINT.search(text) or _FRAME_START.match(text))
 
 
 def separated(text: str) -> Separated:
@@ -60,27 +86,44 @@ def separated(text: str) -> Separated:
 
     A closing tag may come alone, since a chat template can put the opening one in the prompt.
     """
-    if text.startswith("analysis") and "assistantfinal" in text:  # gpt-oss, less its special tokens
-        thought, _, final = text.removeprefix("analysis").rpartition("assistantfinal")
-        return Separated(final.strip(), thought.strip())
     if not may_hold_thoughts(text) or _is_json(text):
         return Separated(text, None)
+    for frame in _FRAMES:
+        if framed := frame.match(text):
+            rest = _between_tags(text[framed.end() :].strip())
+            return rest._replace(thoughts=_joined([framed["thoughts"], rest.thoughts or ""]))
+    found = _between_tags(text)
+    if found.thoughts is None and (cut := _CUT_OFF.fullmatch(text)):
+        return Separated("", cut["thoughts"].strip(), unfinished=True)
+    return found
+
+
+def _between_tags(text: str) -> Separated:
     answer: list[str] = []
     thoughts: list[str] = []
-    at, in_code, thinking, last_fence = 0, False, False, text.rfind("```")
-    for tag in _TAG.finditer(text):
-        if thinking:
-            if tag["closing"] and not _is_quoted(text, tag):
+    opened: list[str] = []  # the tag that began the thoughts, and those that are open inside them
+    at, in_code, last_fence = 0, False, text.rfind("```")
+    markup = _OTHER_MARKUP.search(text)
+    for tag, end in _tags(text):
+        if opened:
+            if tag["opening"] and _name(tag) not in opened:
+                opened.append(_name(tag))
+            elif tag["closing"] and _name(tag) in opened[1:]:
+                opened.remove(_name(tag))
+            elif tag["closing"] and not _is_quoted(text, tag):
                 thoughts.append(text[at : tag.start()])
-                at, thinking = tag.end(), False
+                at, opened = tag.end(), []
         elif tag["code"]:
             in_code = not in_code
         elif in_code and tag.start() < last_fence:  # thoughts may leave a fence open
             continue
-        elif tag["opening"] and _opens(text, tag, at, is_first=not answer):
-            before = text[at : tag.start()]
-            answer.append("" if _SPEAKER.fullmatch(before) else before)
-            at, thinking = tag.end(), True
+        elif tag["opening"]:
+            in_markup = markup is not None and markup.start() < tag.start()
+            if _opens(text, tag, end, at, is_first=not answer, in_markup=in_markup):
+                before = text[at : tag.start()]
+                if not _SPEAKER.fullmatch(before):
+                    answer.append(before)
+                at, opened = tag.end(), [_name(tag)]
         elif tag["closing"] and _closes(text, tag, at):
             if thoughts and not text[tag.end() : tag.end() + 200].strip():
                 answer.append(text[at : tag.start()])  # the tag again, after the answer
@@ -88,11 +131,25 @@ def separated(text: str) -> Separated:
                 continue
             thoughts += [*answer, text[at : tag.start()]]
             answer, at = [], tag.end()
-    if thinking:
+    if opened:
         return Separated("", _joined([*answer, *thoughts, text[at:]]), unfinished=True)
     if not thoughts:
         return Separated(text, None)
-    return Separated(_joined([*answer, _AROUND_ANSWER.sub("", text[at:])]), _joined(thoughts))
+    return Separated(_rejoined([*answer, _AROUND_ANSWER.sub("", text[at:])]), _joined(thoughts))
+
+
+def _tags(text: str) -> list[tuple[re.Match[str], re.Match[str] | None]]:
+    """Each tag, with the next closing one."""
+    found, closing = [], None
+    for tag in reversed(list(_TAG.finditer(text))):
+        found.append((tag, closing))
+        if tag["closing"]:
+            closing = tag
+    return found[::-1]
+
+
+def _name(tag: re.Match[str]) -> str:
+    return tag[0].lower().strip("</>")
 
 
 def _is_json(text: str) -> bool:
@@ -112,17 +169,43 @@ def _is_quoted(text: str, tag: re.Match[str]) -> bool:
     return before == after and before in ("`", '"', "'") and not closes_a_word
 
 
-def _opens(text: str, tag: re.Match[str], at: int, *, is_first: bool) -> bool:
-    """At the start, any of the tags does. Later only those that mean nothing else in markup."""
+def _opens(
+    text: str,
+    tag: re.Match[str],
+    end: re.Match[str] | None,
+    at: int,
+    *,
+    is_first: bool,
+    in_markup: bool,
+) -> bool:
+    """At the start, any of the tags does. Later, one that is neither markup nor talked about."""
     before = text[max(at, tag.start() - 200) : tag.start()]
     at_start = is_first and bool(_SPEAKER.fullmatch(before))
     if _IN_PROSE.match(text, tag.end()) and text[tag.end()] not in "`'\"":
         # Thoughts may begin with any word, so it is their end that tells.
-        end = text.find(f"</{tag[0][1:]}", tag.end()) if at_start else -1
-        return end >= 0 and text[end - 1] != " " and text[tag.end() : end].strip(". …") != ""
+        return at_start and end is not None and _encloses_thoughts(text, tag, end)
     if at_start:
         return True
-    return _is_unmistakable(tag) and before.rstrip(" ")[-1:] in ("", "\n", ".", "!", "?")
+    if not _is_unmistakable(tag) and (in_markup or end is None):
+        return False
+    if before.rstrip(" ")[-1:] in ("", *_SENTENCE_ENDS):
+        return True
+    is_in_code = before.rpartition("\n")[2].count("`") % 2 == 1
+    if is_in_code or before.endswith(("'", '"', "“")):
+        return False
+    if end is None:  # a sentence about the tag would go on after a space
+        return re.match(r"[\w\n]", text[tag.end() : tag.end() + 1]) is not None
+    return _encloses_thoughts(text, tag, end) and not _NAMED_AS_TAG.match(text, end.end())
+
+
+def _encloses_thoughts(text: str, tag: re.Match[str], end: re.Match[str]) -> bool:
+    """Not as in "<think>...</think>" or "<think> and </think>"."""
+    start = text[tag.end() : min(end.start(), tag.end() + 20)]
+    if not start.strip(". …") or _is_quoted(text, end):
+        return False
+    last = text[end.start() - 2 : end.start()]
+    is_a_sentence = start.lstrip()[:1].isupper() or last[0] in _SENTENCE_ENDS
+    return not last.endswith(" ") or is_a_sentence
 
 
 def _closes(text: str, tag: re.Match[str], at: int) -> bool:
@@ -136,11 +219,19 @@ def _closes(text: str, tag: re.Match[str], at: int) -> bool:
 
 
 def _is_unmistakable(tag: re.Match[str]) -> bool:
-    return tag[0].lower().strip("</>") not in _DOUBTFUL
+    return _name(tag) not in _DOUBTFUL
 
 
 def _joined(texts: list[str]) -> str:
     return "\n\n".join(text.strip() for text in texts if text.strip())
+
+
+def _rejoined(pieces: list[str]) -> str:
+    """The pieces of an answer. A sentence that thoughts broke into is made whole again."""
+    parts = []
+    for piece in filter(str.strip, pieces):
+        parts += [piece.strip(), "\n\n" if piece.rstrip(" ")[-1] in _SENTENCE_ENDS else " "]
+    return "".join(parts[:-1])
 
 
 def separate_reasoning(trial: Trial, start: int = 0) -> None:
