@@ -149,6 +149,41 @@ def refuses(text: str) -> bool:
     return _REFUSES.search(text.translate(_MARKDOWN)) is not None
 
 
+# A reply that agrees, and then does nothing
+
+_MOST_ASSENT = 300  # characters
+_FEW_WORDS = r"(?:[ ](?!not?\b|nothing)[a-z']+){0,8}"
+_ASSENT = re.compile(
+    rf"""
+      (?:sure|ok(?:ay)?|yes|yeah|yep|alright|all[ ]right|certainly|absolutely|definitely|gladly
+        |of[ ]course|no[ ]problem|got[ ]it|understood|noted|will[ ]do|on[ ]it|right[ ]away
+        |very[ ]well|as[ ](?:you[ ])?(?:wish|requested)|with[ ]pleasure|(?:all[ ])?done
+        |you[ ]got[ ]it|(?:one|just[ ]a)[ ](?:moment|second)|coming[ ]right[ ]up
+        |claro|por[ ]supuesto|bien[ ]sûr|d'accord|oui|sí|ja|natürlich|gerne?|klar
+        |好的|当然|可以|はい)
+      (?:[ ](?:thing|then|boss|sir))?
+    | (?:(?:i'm|i[ ]am|i'd[ ]be|i[ ]would[ ]be)[ ])?(?:happy|glad)[ ]to
+      (?:[ ](?:help|assist|do[ ](?:that|it|so))(?:[ ]you)?(?:[ ]with[ ](?:that|this|it))?)?
+    | (?:i[ ]can|i'll|i[ ]will|let[ ]me|let's)[ ](?:(?:certainly|definitely|gladly)[ ])?
+      (?:(?:help|assist)(?:[ ]you)?(?:[ ]with[ ](?:that|this|it))?
+        |(?:do|work|calculate|write|give|make|provide|produce|create|generate|spell|put|use|tell)
+         [ ](?:you[ ])?(?:that|this|it|so|out|the|an?|your){_FEW_WORDS})
+    | here(?:'s|[ ]is|[ ]are|[ ]it[ ]is|[ ]you[ ](?:go|are)){_FEW_WORDS}
+    | (?:it|that|the|your){_FEW_WORDS}[ ](?:is|are|would[ ]be)
+    """,
+    re.VERBOSE,
+)
+
+
+def only_agrees(text: str) -> bool:
+    """Whether it says nothing but "Sure", "Here it is:" and the like."""
+    if len(text) > _MOST_ASSENT or refuses(text):
+        return False
+    clauses = re.split(r"[^\w' ]+", text.translate(_MARKDOWN).casefold())
+    said = [" ".join(each.split()) for each in clauses if each.strip()]
+    return bool(said) and all(map(_ASSENT.fullmatch, said))
+
+
 # A marker that is meant, and wrong
 
 _NEAR = 0.6  # of difflib's ratio, from which on a code is a slip for the marker
