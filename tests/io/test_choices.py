@@ -203,3 +203,36 @@ def test_accepted_answers_are_no_choices():
 def test_the_answers_letter_comes_before_its_text():
     row = {"query": "Blood group?", "options": ["B", "A"], "answer": "B", "answer_letter": "A"}
     assert as_cases([row])[0].expected == "A"
+
+
+PEOPLE = ["A. Lincoln", "B. Franklin", "C. Darwin"]
+
+
+@pytest.mark.parametrize(
+    ("options", "read"),
+    [
+        ([PEOPLE], [PEOPLE]),
+        ([PEOPLE, CITIES], [PEOPLE, CITIES]),
+        ([" | ".join(PEOPLE), CITIES], [PEOPLE, CITIES]),
+        ([["A. thaliana", "B. subtilis"], CITIES], [["A. thaliana", "B. subtilis"], CITIES]),
+        ([["A. A. Lincoln", "B. B. Franklin"]], [PEOPLE[:2]]),
+        ([["A. It rains", "B. It snows"]], [["It rains", "It snows"]]),
+        ([["A. Quito", "B. Lima"], ["A. Oslo", "B. Rome"]], [CITIES[:2], ["Oslo", "Rome"]]),
+    ],
+)
+def test_initials_stay_and_labels_go(options, read, tmp_path):
+    rows = [{"query": f"q{at}", "options": each, "answer": "B"} for at, each in enumerate(options)]
+    (path := tmp_path / "cases.json").write_text(json.dumps(rows))
+    frame = ef.read_cases(path)
+    frame.drop(columns="options").to_json(path, orient="records")
+    assert frame["choices"].tolist() == read
+    assert ef.read_cases(path)["choices"].tolist() == read
+
+
+@pytest.mark.parametrize("answer", ["B", "B. Franklin", "Franklin"])
+@pytest.mark.parametrize("reply", ["B", "B. Franklin", "Franklin", "A. Lincoln"])
+def test_letters_that_may_be_initials_are_shown_once_and_scored_alike(answer, reply):
+    results = run(lambda query: reply, [{"query": "Who?", "options": PEOPLE, "answer": answer}])
+    trial = results.trial(*results.trials.loc[0, ["model", "case"]])
+    assert trial.conversation[0]["content"] == "\n".join(["Who?", "", *PEOPLE])
+    assert results.trials["choice"].tolist() == [reply != "A. Lincoln"]

@@ -63,7 +63,14 @@ def positions_of(answer: object, choices: Sequence[str]) -> list[int]:
     return positions_by_text(answer, choices) if position is None else [position]
 
 
+def begin_with_their_letters(choices: Sequence[str]) -> bool:
+    """As "A. Lincoln" and "B. Franklin" do, where a letter may be a label or an initial."""
+    return all(text.startswith(f"{at}. ") for at, text in zip(LETTERS, choices, strict=False))
+
+
 def lettered(choices: Sequence[str]) -> str:
+    if begin_with_their_letters(choices):
+        return "\n".join(choices)
     return "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, choices, strict=False))
 
 
@@ -85,6 +92,8 @@ def choice_columns(case: Case, names: Collection[str]) -> list[str]:
 
 def lists_choices(query: str, choices: Sequence[str]) -> bool:
     """Whether a query already shows each choice after its letter."""
+    if begin_with_their_letters(choices):
+        return all(text in query for text in choices)
     return all(
         text in query and re.search(rf"\b(?i:{letter})[.):\]]\s*{re.escape(text)}", query)
         for letter, text in zip(LETTERS, choices, strict=False)
@@ -114,6 +123,8 @@ def shuffled_order(case: Case, repetition: int) -> str | None:
     """
     choices = choices_of(case)
     if not choices or any(_ABOUT_LETTERS.search(each) for each in choices):
+        return None
+    if begin_with_their_letters(choices):  # moved, each would seem to have two letters
         return None
     free = [at for at, text in enumerate(choices) if not _ABOUT_POSITION.search(text)]
     if len(free) < 2:

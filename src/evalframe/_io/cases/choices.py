@@ -15,6 +15,7 @@ from evalframe._core.choices import (
     LETTERS,
     LIST_NAMES,
     SINGLE_NAME,
+    begin_with_their_letters,
     position_by_letter,
     positions_by_text,
 )
@@ -35,6 +36,8 @@ _TEXT_KEYS = ("text", "content", "option", "choice", "choices", "value")
 _LABEL_KEYS = ("label", "key", "letter", "id")
 _FLAG_KEYS = ("is_correct", "isCorrect", "correct", "labels")
 _OWN_LABEL = re.compile(r"\s*\(?(?:([A-Za-z]) ?[.):]|(\d\d?)[.):]\s)\s*(.+)", re.DOTALL)
+# What may follow an initial, as in "A. Lincoln", "B. de Witt" and "C. elegans".
+_NAME = re.compile(r"[^\W\d_][\w'’.-]*(?:(?: [\w'’.-]+){0,2} [^\W\d_a-z][\w'’.-]*)?")
 _QUOTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _SEQUENCES = (list(LETTERS), *([str(n) for n in range(first, first + 26)] for first in (0, 1)))
 
@@ -43,6 +46,8 @@ class _Choices(NamedTuple):
     texts: list[str]
     labels: Sequence[str] = ()  # the file's own, by which its answer may go
     flagged: Sequence[int] = ()  # the positions that the cell itself says are right
+    had_letters: bool = False  # which were taken off the texts
+    with_initials: Sequence[str] = ()  # the texts as written, if those letters may be initials
 
 
 Reading = Callable[[Any, _Choices], int | None]  # an answer's position, if it can be read so
@@ -63,6 +68,7 @@ def add_choices(table: Table, *, replies: bool = False, first_index: int | None 
     if read is None:
         return False
     rows = [(row, each) for row, each in zip(table.rows, table.map(read), strict=True) if each]
+    rows = _keeping_initials(rows, columns)
     answer = _answer_column(rows, columns)
     answered = [(row[answer], each) for row, each in rows if not is_blank(row.get(answer))]
     # Columns called "options", or "A" and "B", may be anything. An answer among them settles it.
@@ -85,6 +91,26 @@ def add_choices(table: Table, *, replies: bool = False, first_index: int | None 
             letters = [LETTERS[at] for at in each.flagged]
             row["expected"] = letters if len(letters) > 1 else letters[0]
     return True
+
+
+def _keeping_initials(
+    rows: list[tuple[Row, _Choices]], answers: list[str]
+) -> list[tuple[Row, _Choices]]:
+    """One row can't tell "A. Lincoln" from "A. Quito". A table that letters all its choices can.
+
+    Otherwise the texts stay as written, unless the answer is one of them without its letter.
+    """
+    is_lettered = all(each.had_letters for _, each in rows)
+    if is_lettered and len({tuple(each.texts) for _, each in rows}) > 1:
+        return rows
+
+    def kept(row: Row, choices: _Choices) -> _Choices:
+        named = (_by_text(row[name], choices) for name in answers if not is_blank(row.get(name)))
+        if not choices.with_initials or any(each is not None for each in named):
+            return choices
+        return choices._replace(texts=list(choices.with_initials))
+
+    return [(row, kept(row, each)) for row, each in rows]
 
 
 def _answer_column(rows: list[tuple[Row, _Choices]], columns: list[str]) -> str:
@@ -125,7 +151,11 @@ def _with_flags(choices: _Choices | None, row: Row) -> _Choices | None:
     flags = unpacked(row.get("multiple_choice_scores"))
     if choices is None or not isinstance(flags, list):
         return choices
-    return _labelled(choices.texts, choices.labels, flags)
+    return choices._replace(flagged=_flagged(flags, choices.texts))
+
+
+def _flagged(flags: Sequence[Any], texts: list[str]) -> list[int]:
+    return [at for at, flag in enumerate(flags[: len(texts)]) if flag == 1]
 
 
 def _doubtful_source(table: Table, keys: list[str]) -> Callable[[Row], _Choices | None] | None:
@@ -181,6 +211,10 @@ def _among_distractors(row: Row, wrong: list[str]) -> _Choices | None:
 
 def _in_cell(cell: Any) -> _Choices | None:
     value = _items_of_text(cell) if isinstance(cell, str) else cell
+    if isinstance(cell, str) and cell.startswith("A. ") and not re.search("[|;]", cell):
+        # A list that is written out as a question shows it has labels, and no initials.
+        written_out = _in_cell(value)
+        return written_out._replace(with_initials=()) if written_out else None
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         merged = {key: text for item in value for key, text in item.items()}
         if len(merged) == len(value) == sum(map(len, value)):  # [{"A": ...}, {"B": ...}]
@@ -244,10 +278,14 @@ def _labelled(
     texts = [as_text(item) for item in items]
     matches = [match for text in texts if (match := _OWN_LABEL.fullmatch(text))]
     carried = [(match[1] or match[2]).upper() for match in matches]
-    if any(carried == sequence[: len(texts)] for sequence in _SEQUENCES):
+    had_letters = any(carried == sequence[: len(texts)] for sequence in _SEQUENCES)
+    with_initials = []
+    if had_letters:
+        if begin_with_their_letters(texts) and all(_NAME.fullmatch(each[3]) for each in matches):
+            with_initials = texts
         texts, labels = [match[3] for match in matches], labels or carried
-    flagged = [at for at, flag in enumerate(flags[: len(texts)]) if flag == 1]
-    return _Choices(texts, [as_text(label).upper() for label in labels[: len(texts)]], flagged)
+    own = [as_text(label).upper() for label in labels[: len(texts)]]
+    return _Choices(texts, own, _flagged(flags, texts), had_letters, with_initials)
 
 
 # Which of them is right

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evalframe._core import Case, Metric, Score
-from evalframe._core.choices import LETTERS, choices_of, positions_of
+from evalframe._core.choices import LETTERS, begin_with_their_letters, choices_of, positions_of
 from evalframe.metrics._define import builtin, factory
 from evalframe.metrics.code.letters import read_choice
 from evalframe.metrics.code.marks import scored
@@ -58,6 +58,8 @@ def choice(*, name: str = "choice", threshold: float = 1.0) -> Metric:
             return None
         aim = " or ".join(wanted)
         reading = read_choice(response, texts)
+        if reading is None and begin_with_their_letters(texts):  # "Lincoln" for "A. Lincoln"
+            reading = read_choice(response, [text.partition(" ")[2] for text in texts])
         if reading is None:
             return Score(False, f"no answer: expected {aim}, but the reply settles on no choice")
         if reading.text not in list(LETTERS[: len(texts)]):  # several, or one past the last
