@@ -6,7 +6,7 @@ import evalframe as ef
 from tests.support.judge import by_rule, judge_at
 from tests.support.quick import run
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* trials held a key")
+pytestmark = pytest.mark.filterwarnings("ignore:.* trials? held a key")
 
 KEY = "crm-7Hq2Zx9Lw4Tb8Nc1Vd6"
 

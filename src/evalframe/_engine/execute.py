@@ -265,8 +265,8 @@ def _what_was_reused(results: Results, record: RunRecord) -> str:
 
 def _run_stopped(fault: str, results: Results) -> RunStopped:
     return RunStopped(
-        f"The run stopped. {fault}\nThe {len(results):,} finished trials are in this exception's "
-        "`results`.",
+        f"The run stopped. {fault}\nThis exception's `results` has the "
+        f"{counted(len(results), 'finished trial')}.",
         results,
         reason=f"The run stopped. {fault}",
     )
@@ -276,24 +276,24 @@ def _closing_warnings(runner: Runner, results: Results, duration_s: float) -> It
     budget, diagnostics = runner.budget, runner.executor.diagnostics()
     again = "Run it again to resume." if results._path else "With `store=`, a run can be resumed."
     if runner.state.stopped == "interrupt":
-        yield f"Interrupted with {len(results):,} trials finished. {again}"
+        yield f"Interrupted with {counted(len(results), 'trial')} finished. {again}"
     if runner.state.stopped == "cost_cap":
         cut = f", ${budget.assumed:.4g} assumed for calls that broke off" if budget.assumed else ""
         yield (
             f"Stopped at the cost cap of ${budget.cap:g}, with ${budget.spent or 0:.4g} spent"
-            f"{cut} and {len(results):,} trials finished. {again}"
+            f"{cut} and {counted(len(results), 'trial')} finished. {again}"
         )
     if runner.state.stopped == "cost_cap" and budget.n_unknown:
         yield (
-            f"{budget.n_unknown} calls timed out or broke off before any had shown its cost, so "
-            "their model was stopped to keep the cap. Raise `timeout`, or run without the cap."
+            f"{counted(budget.n_unknown, 'call')} timed out or broke off before any had shown its "
+            "cost, so the model was stopped to keep the cap. Raise `timeout`, or run without it."
         )
     if runner.state.stopped == "interrupt":
         yield from runner.shared.limiter.stops
     if runner.as_said:
         yield (
-            f"{len(runner.as_said):,} trials held a key. This run's metrics saw it, and it is "
-            "struck out of the results, so a metric that is added later can't score them."
+            f"{counted(len(runner.as_said), 'trial')} held a key. This run's metrics saw it, and "
+            "it is struck out of the results, so a metric that is added later gives no score there."
         )
     if budget.cap is not None and diagnostics.unpriced:
         unpriced = sorted(diagnostics.unpriced)
@@ -336,7 +336,7 @@ def _about_metric(study: Study, metric: Metric) -> Iterator[str]:
         lost := [part for s in scores for part in unpack_parts(s) if part.status == "error"]
     ):
         yield (
-            f"{len(lost):,} ratings of {metric.name!r} are missing where the other judges decided "
+            f"{metric.name!r} lacks {counted(len(lost), 'rating')} where the other judges decided "
             f"the vote. For example, from {lost[0].judge!r}: {lost[0].reason}"
         )
     elif scores and not metric.optional and all(score.status != "ok" for score in scores):

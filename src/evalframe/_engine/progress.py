@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from evalframe._core import Event
 from evalframe._core.errors import describe
+from evalframe._core.formatting import counted
 from evalframe._core.text import printable
 from evalframe._engine.dispatch import Shared
 from evalframe._store.rows import TrialRow
@@ -88,7 +89,7 @@ class Progress:
             ]
             shared, parts = self._shared, parts or ["0 failed"]
             if shared.n_retries:
-                parts.append(f"{shared.n_retries} retries")
+                parts.append(counted(shared.n_retries, "retry", "retries"))
             if shared.budget.spent is not None:
                 parts.append(f"${shared.budget.spent:.4f}")
             parts += map(printable, shared.limiter.notices())

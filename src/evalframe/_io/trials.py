@@ -20,6 +20,7 @@ from evalframe._core.cells import (
     unpacked,
 )
 from evalframe._core.choices import choices_of
+from evalframe._core.formatting import counted
 from evalframe._core.passfail import WORDS
 from evalframe._core.plain import digest
 from evalframe._core.trial import MEASUREMENTS, Column, Dtype
@@ -240,7 +241,8 @@ def _query_and_response(row: Row) -> tuple[Script, list[Message]]:
             turns = (Turn(""),) * max(len(replies), 1)
         if len(replies) != len(turns):
             raise ValueError(
-                f"it has {len(turns)} turns and {len(replies)} replies. List one for each turn or, "
+                f"it has {counted(len(turns), 'turn')} and "
+                f"{counted(len(replies), 'reply', 'replies')}. List one for each turn or, "
                 "for several repetitions, a list of such lists."
             )
     conversation = [each.copy() for each in history]

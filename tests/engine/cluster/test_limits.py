@@ -162,7 +162,7 @@ def test_metrics_see_a_key_that_only_the_workers_know(client):
     key = "only-on-workers-0123456789"
     client.run(lambda: os.environ.update(THEIR_API_KEY=key))
     try:
-        with pytest.warns(UserWarning, match="1 trials held a key"):
+        with pytest.warns(UserWarning, match="1 trial held a key"):
             results = run(
                 lambda query: os.environ["THEIR_API_KEY"],
                 metrics=[ef.metric(lambda response: "0123" not in response, name="safe")],

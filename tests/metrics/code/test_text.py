@@ -250,5 +250,5 @@ def test_every_difference_of_two_json_values_has_its_path():
         "$: the key 'c' is not expected",
         "$.a[0]: expected 2, got 1",
         "$.a[1]: expected 1, got True",
-        "$.d: expected 1 items, got 0",
+        "$.d: expected 1 item, got 0",
     ]

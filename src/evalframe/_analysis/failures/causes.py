@@ -12,7 +12,7 @@ from evalframe._analysis.failures.reasons import (
 )
 from evalframe._core import Span, Trial
 from evalframe._core.failures import CAUSES, Diagnosis, FailedScore
-from evalframe._core.formatting import excerpt
+from evalframe._core.formatting import counted, excerpt
 
 # Only a short reply that opens by declining, and does not go on to answer after all.
 _REFUSAL = re.compile(
@@ -77,7 +77,8 @@ def _circumstances(trial: Trial, failed_turns: set[int | None]) -> Iterator[Diag
     for span in spans:
         step = _step_of(trial, span)
         if span.finish_reason == "length":
-            used = f" after {span.output_tokens:,} output tokens" if span.output_tokens else ""
+            tokens = span.output_tokens
+            used = f" after {counted(tokens, 'output token')}" if tokens else ""
             yield Diagnosis(
                 "cut_off",
                 f"cut off at the token limit{used}",

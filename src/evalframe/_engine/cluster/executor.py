@@ -19,6 +19,7 @@ from dask.task_spec import Task
 from evalframe._core import Case, Target, Trial, Verdict
 from evalframe._core.callables import is_async
 from evalframe._core.errors import describe
+from evalframe._core.formatting import counted
 from evalframe._core.scenario import Script
 from evalframe._core.secrets import Redactor
 from evalframe._engine.cluster import payload, worker
@@ -192,7 +193,8 @@ class DaskExecutor:
         warnings = list(self._seen.warnings)
         if self._n_lost:
             warnings.append(
-                f"Workers were lost while they held {self._n_lost:,} trials or scores. Calls "
+                "Workers were lost while they held "
+                f"{counted(self._n_lost, 'trial or score', 'trials or scores')}. Calls "
                 "that were made again for these may be charged twice."
             )
         if self._left_out:

@@ -15,6 +15,7 @@ from agent_framework import EvalItemResult, EvalResults, EvalScoreResult
 
 from evalframe._core import TRIAL_COLUMNS, Case, Metric, Part, Trial, Turn, Verdict, warn
 from evalframe._core.errors import whole_number
+from evalframe._core.formatting import counted
 from evalframe._core.plain import digest, plain
 from evalframe._io.cases.fields import input_id
 from evalframe._io.logs.combine import combine
@@ -323,7 +324,7 @@ def _executor_items(trials: Sequence[_ItemTrial], executor: str, sub: EvalResult
             n_strays += 1
     if n_strays:
         warn(
-            f"{n_strays} items of the executor {executor!r} match no query, and are left out. "
+            f"Left out, since no query matches: {counted(n_strays, 'item')} of {executor!r}. "
             f"Convert them by themselves: from_eval_results(results.sub_results[{executor!r}])."
         )
     if any(len(positions[query]) not in (1, len(items)) for query, items in by_query.items()):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalframe._core import Metric, Score
+from evalframe._core.formatting import counted
 from evalframe._core.plain import plain
 from evalframe.metrics._define import builtin, factory
 from evalframe.metrics.code.matching import matched_pairs, quoted, same_scalar
@@ -195,7 +196,7 @@ def differences(
                     yield from walk(got[key], wanted[key], f"{path}.{key}")
         elif isinstance(wanted, list) and isinstance(got, list):
             if len(got) != len(wanted):
-                yield f"{path}: expected {len(wanted)} items, got {len(got)}"
+                yield f"{path}: expected {counted(len(wanted), 'item')}, got {len(got)}"
             elif ignore_order:
                 pairs = matched_pairs(wanted, got, lambda w, g: not any(walk(g, w, path)))
                 for at, item in enumerate(wanted):
