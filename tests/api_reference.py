@@ -63,7 +63,6 @@ HOMES = {
     "metrics.md": "metrics",
     "judges.md": "_api.pairwise metrics.judged",
     "trusting-judges.md": "_analysis.judges ef.sample results.with_labels results.without_labels",
-    "assertions.md": "metrics.assertions",
     "red-team.md": "suites._redteam",
     "memory.md": "suites._memory",
     "guide-providers.md": "_analysis.availability",

@@ -101,7 +101,7 @@ def test_intervals_cover_also_where_a_trials_requests_are_alike(alike):
 
 
 @pytest.mark.parametrize(
-    ("values", "message"), [([None, 429], "is empty in 1 rows"), ([200, 429], 'must say "ok"')]
+    ("values", "message"), [([None, 429], "is empty in 1 row"), ([200, 429], 'must say "ok"')]
 )
 def test_a_column_that_does_not_say_what_was_answered_is_refused(values, message):
     with pytest.raises(ValueError, match=message):

@@ -215,7 +215,7 @@ PEOPLE = ["A. Lincoln", "B. Franklin", "C. Darwin"]
         ([PEOPLE, CITIES], [PEOPLE, CITIES]),
         ([" | ".join(PEOPLE), CITIES], [PEOPLE, CITIES]),
         ([["A. thaliana", "B. subtilis"], CITIES], [["A. thaliana", "B. subtilis"], CITIES]),
-        ([["A. A. Lincoln", "B. B. Franklin"]], [PEOPLE[:2]]),
+        ([["(A) A. Lincoln", "(B) B. Franklin"]], [PEOPLE[:2]]),
         ([["A. It rains", "B. It snows"]], [["It rains", "It snows"]]),
         ([["A. Quito", "B. Lima"], ["A. Oslo", "B. Rome"]], [CITIES[:2], ["Oslo", "Rome"]]),
     ],

@@ -13,6 +13,7 @@ from evalframe._analysis.sample import caveats_by_group
 from evalframe._analysis.tables import records_level, table
 from evalframe._core import Trial
 from evalframe._core.evaluated import Recorded
+from evalframe._core.formatting import counted
 from evalframe._core.notes import Note
 from evalframe._stats.cases import ratio
 from evalframe._stats.means import beta_limits
@@ -130,8 +131,8 @@ def _requests_of(trial: Trial) -> Counter[str]:
 def _one_each(outcomes: "pd.Series[str]") -> list[Counter[str]]:
     if n_empty := int(outcomes.isna().sum()):
         raise ValueError(
-            f"The `outcome` column {outcomes.name!r} is empty in {n_empty:,} rows. If those were "
-            f'answered, fill them in first: data.fillna({{{outcomes.name!r}: "ok"}}).'
+            f"The `outcome` column {outcomes.name!r} is empty in {counted(n_empty, 'row')}. If "
+            f'those were answered, fill them in first: data.fillna({{{outcomes.name!r}: "ok"}}).'
         )
     words = outcomes.astype(str).str.strip()
     is_ok = words.str.lower() == "ok"

@@ -25,8 +25,12 @@ _ANSWERS = (
 _WANTED = ("n_missing", "latency_p90_s", "cost_usd", "severity")
 # Others follow while they fit, these first.
 _PREFERRED = ("p_adjusted", "bound_low", "pass_all", "n_cases", "n_trials", "p90", "pareto")
-# These stand among the labels, but only describe a row that the others name.
-_DESCRIPTIONS = ("query", "kind", "condition", "entry", "exit")
+# By a column that names a row, those beside it that only describe the row.
+_DESCRIPTIONS = {
+    "case": ("query",),
+    "executor": ("kind", "entry", "exit"),
+    "target": ("kind", "condition"),
+}
 # Sentences, which stand whole under their row.
 _SENTENCES = ("changes", "example", "divergence", "suggestion")
 # These stand in another column, or underneath.
@@ -90,9 +94,9 @@ class TableView:
         self.cells = Cells(self._frame)
 
         names = [name for name in frame.columns if name not in hide and not self._is_idle(name)]
-        first = next((at for at, name in enumerate(names) if name in _ANSWERS), 1)
-        labels = names[:first]
-        self._keys = [name for name in labels if name not in _DESCRIPTIONS]
+        answers = ["estimate"] if "estimate" in names else _ANSWERS
+        first = next((at for at, name in enumerate(names) if name in answers), 1)
+        self._keys = _naming(names[:first])
         self._columns = {
             name: self.cells.label(name) if name in self._keys else self.cells.column(name)
             for name in names
@@ -297,6 +301,12 @@ class TableView:
             for name, text in sentences:
                 lines += wrapped(f"{name}: {text}", "  ")
         return "\n".join([*lines, *(each for text in self.footer() for each in wrapped(text))])
+
+
+def _naming(labels: Sequence[Any]) -> list[Any]:
+    """Those of the columns before the answer that say which row this is."""
+    describing = {name for label in labels for name in _DESCRIPTIONS.get(label, ())}
+    return [name for name in labels if name not in describing]
 
 
 def _preference(name: Any) -> int:

@@ -39,7 +39,7 @@ class Cells:
             rows = [self.rows[at] for at in scale]
             digits = formatting.column_digits(rows, _quantity(rows[0]))
             self._digits |= zip(scale, _telling_limits_apart(rows, digits), strict=True)
-            has_negative = any(row["estimate"] < 0 for row in rows)
+            has_negative = frame["estimate"].iloc[scale].lt(0).any()
             if "model_a" in frame or (has_negative and "statistic" not in frame):
                 self._signed.update(scale)
 
