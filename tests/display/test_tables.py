@@ -181,3 +181,14 @@ def test_a_polars_frame_gives_the_same_table():
     frame = pl.DataFrame(TRIALS.to_dict("list"))
     assert repr(ef.table(frame, columns="topic")) == repr(ef.table(TRIALS, columns="topic"))
     assert repr(ef.compare(frame)) == repr(ef.compare(TRIALS))
+
+
+def test_small_values_that_never_vary_read_plainly():
+    found = ef.summary(TRIALS.assign(latency_s=9e-6, cost_usd=2.5e-5), ["latency_s", "cost_usd"])
+    assert re.search(r"latency_s +9 µs  .*cost_usd +\$0\.025 per 1,000  ", repr(found), re.DOTALL)
+
+
+def test_a_group_may_have_the_name_of_one_of_our_columns():
+    trials = TRIALS.assign(reason=TRIALS["topic"], kind="k" * 60)
+    header = repr(ef.summary(trials, "passed", by=["reason", "kind", "model"])).splitlines()[0]
+    assert header.split()[:3] == ["reason", "model", "estimate"]

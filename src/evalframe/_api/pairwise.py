@@ -13,7 +13,7 @@ import pandas as pd
 from evalframe._analysis.compare import compare
 from evalframe._analysis.reading import stop_caveats
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import keep_notes, notes_of, with_notes
+from evalframe._analysis.tables import keep_notes, notes_of, records_level, with_notes
 from evalframe._api.load import load
 from evalframe._api.run import StrPath
 from evalframe._core import RunStopped, StoreError, Trial, limits, near_matches
@@ -141,6 +141,7 @@ class Pairwise:
         columns = ["judge", "judge_repetition", "first", "winner", "status", "reason", "cost_usd"]
         return rows[_KEY + columns]
 
+    @records_level
     def position_bias(self, *, confidence_level: float = 0.95) -> pd.DataFrame:
         """For each judge, two statistics with their intervals over cases.
 

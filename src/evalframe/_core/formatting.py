@@ -302,11 +302,26 @@ def column_digits(rows: Iterable[Row], quantity: Quantity = "number") -> list[Di
     supported = [_supported(units, *each).decimals for each in known]
     needed = [_supported(units, *each, spare=0).decimals for each in known]
     decimals = max(median_high(supported), *needed)
+    if quantity != "number" and not any(_has_width(*each) for each in known):
+        scaled = [value * units.factor for value, _, _ in known]
+        while decimals > units.decimals and all(_is_round(each, decimals - 1) for each in scaled):
+            decimals -= 1  # 9 µs, and not 9.00 µs
     are_fractions = quantity in ("number", "share") and max(sizes) <= 1
     is_lopsided = decimals > min(supported) + _MOST_PADDING or bool(units.per and max(sizes) >= 1)
     if is_lopsided and not are_fractions:
         return [digits_for([row], quantity) for row in every]
     return [replace(units, decimals=decimals)] * len(every)
+
+
+def _is_round(value: float, decimals: int) -> bool:
+    return abs(round(value, decimals) - value) <= _NOISE * abs(value)
+
+
+def table_cell(row: Row, digits: Digits, *, signed: bool = False) -> str:
+    """An `estimate`, without limits that only repeat it."""
+    value, low, high = _limits(row)
+    is_point = isfinite(high - low) and not _has_width(value, low, high)
+    return estimate(row, digits, signed=signed, limits=not is_point)
 
 
 def amounts(values: Iterable[Any], quantity: Quantity = "number") -> list[str]:
@@ -315,7 +330,7 @@ def amounts(values: Iterable[Any], quantity: Quantity = "number") -> list[str]:
     Examples
     --------
     >>> amounts([0.5, 1, 0, None]), amounts([0.9996, 1]), amounts([0.25, 1.5], "seconds")
-    (['0.500', '1.000', '0.000', '–'], ['0.9996', '1.0000'], ['0.250 s', '1.500 s'])
+    (['0.500', '1.000', '0.000', '–'], ['0.9996', '1.0000'], ['0.25 s', '1.50 s'])
     """
     every = list(values)
     known = [value for value in every if not is_missing(value)]
@@ -343,14 +358,17 @@ def _limits(row: Row) -> tuple[float, float, float]:
     return value, low, high
 
 
+def _has_width(value: float, low: float, high: float) -> bool:
+    return isfinite(high - low) and high - low > _NOISE * abs(value)
+
+
 def _supported(units: Digits, value: float, low: float, high: float, spare: int = 1) -> Digits:
     """`spare` counts the digits after the first in which the limits differ."""
-    width = high - low
-    if not (isfinite(width) and width > _NOISE * abs(value)):
+    if not _has_width(value, low, high):
         return _to_significant(units, abs(value), 2 + spare).showing(value)
     if units == Digits(0) and max(abs(low), abs(high)) <= 1:
         units = Digits(2)  # or a limit of −0.01 would read as ">−0.1"
-    digits = _to_significant(units, width, 1 + spare)
+    digits = _to_significant(units, high - low, 1 + spare)
     if not _straddles_an_end(value, low, high):
         digits = digits.showing(value)
     # Whether a difference is shown to exist hangs on the limit that is nearer to 0.

@@ -140,7 +140,8 @@ def _between_tags(text: str) -> Separated:
 
 def _tags(text: str) -> list[tuple[re.Match[str], re.Match[str] | None]]:
     """Each tag, with the next closing one."""
-    found, closing = [], None
+    found: list[tuple[re.Match[str], re.Match[str] | None]] = []
+    closing = None
     for tag in reversed(list(_TAG.finditer(text))):
         found.append((tag, closing))
         if tag["closing"]:

@@ -216,7 +216,7 @@ class TableView:
         if self._constants:
             columns = [self._columns[name] for name in self._constants]
             facts = (f"{column.name} is “{column.cells[0]}”" for column in columns)
-            yield f"In every row, {' and '.join(facts)}."
+            yield f"In every row: {', '.join(facts)}."
         if len(self._frame) < self._n_rows:
             text = f"The first {len(self._frame):,} of {self._n_rows:,} rows."
             if "verdict" in self._whole:

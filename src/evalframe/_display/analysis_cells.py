@@ -74,7 +74,7 @@ class Cells:
         row = self.rows[at]
         if prefix:
             row = {name: row.get(prefix + name) for name in _ESTIMATE}
-        return formatting.estimate(row, self._digits[at], signed=at in self._signed)
+        return formatting.table_cell(row, self._digits[at], signed=at in self._signed)
 
     @property
     def are_fractions(self) -> bool:

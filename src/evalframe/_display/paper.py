@@ -180,7 +180,8 @@ def table(
     ]
     title = _title(values, rows, columns)
     label = "-".join([*re.findall(r"[a-z0-9]+", title.lower()), digest(shown)[:4]])
-    content = TextTable(shown, " ".join(caption), _notes(estimates, entry, slices), label)
+    notes = _notes(estimates, entry, slices, sum(len(each.estimates) for each in whole))
+    content = TextTable(shown, " ".join(caption), notes, label)
     return PaperTable(estimates, title, content)
 
 
@@ -231,7 +232,7 @@ def _columns(
     keys = _keys(measured.estimates, [slices, entry] if slices and is_sliced else [entry])
     cells: dict[Any, dict[Any, str]] = {}
     for key, row, own, is_best in zip(keys, records, digits, measured.is_best, strict=True):
-        text = formatting.estimate(row, own)
+        text = formatting.table_cell(row, own)
         column = cells.setdefault(key[0] if is_sliced else title, {})
         column[key[-1]] = _BEST + text if is_best else text
     titles = formatting.short_names(cells, _LONGEST_NAME)
@@ -305,13 +306,14 @@ def _marks(measured: list[_Measured], n_entries: int, entry: str, direction: str
     return [f"{text}."]
 
 
-def _notes(estimates: pd.DataFrame, entry: str, slices: str | None) -> list[str]:
+def _notes(estimates: pd.DataFrame, entry: str, slices: str | None, n_whole: int) -> list[str]:
+    """The first `n_whole` rows are about all cases."""
     keys = [TextColumn(entry, [line(name) for name in estimates[entry]])]
     if slices is None:
         keys.append(TextColumn("metric", [_in_a_sentence(each) for each in estimates["metric"]]))
     else:
-        names = estimates[slices].astype(object).fillna(_ALL)
-        keys.append(TextColumn(slices, [line(name) for name in names]))
+        names = [line(name) for name in estimates[slices].iloc[n_whole:]]
+        keys.append(TextColumn(slices, [_ALL] * n_whole + names))
     lines, n_more = fitting.footnotes(notes_of(estimates), keys, _MOST_NOTES)
     if n_more:
         lines.append(f"{counted(n_more, 'more note is', 'more notes are')} in its estimates.")

@@ -156,7 +156,8 @@ def _worst_cases(
 def _trial_fields(results: Results, trial: Any, value: str) -> Iterator[tuple[str, str]]:
     """What was asked and answered, and the reasons for the scores at fault."""
     for name in ("query", "expected", "response", "error"):
-        if not is_missing(trial[name]):
+        is_unknown = name == "query" and not trial[name]  # as in a table of scores alone
+        if not is_missing(trial[name]) and not is_unknown:
             yield name, one_line(trial[name], 160) or "(empty)"
     if value != "passed":
         yield one_line(value), format_value(trial[value], value)
