@@ -108,6 +108,7 @@ def test_a_leaderboard_keeps_its_leaders_score_and_the_costs():
     board = ef.leaderboard(trials)
     assert "rank 1 scores 1.000 [0." in sentences(board)
     assert "$0.025 per 1,000" in repr(board).splitlines()[1]
+    assert re.search(r"70B.*: The winner", repr(board))
     by_topic = ef.leaderboard(trials, by="topic")
     assert repr(by_topic).count("selected_estimate: ") == by_topic["selected_estimate"].count() > 1
     assert "easy: No winner" in repr(by_topic)

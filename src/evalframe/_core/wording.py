@@ -362,6 +362,7 @@ SELECTED_WITH_LABELS = Note(
     "selected_with_labels",
     "With `label` there is no selected_estimate or pass_all: they need a label on every trial.",
 )
+WINNER = Note("winner", "The winner: the data shows that it beats all the others.")
 NO_WINNER = Note(
     "no_winner", "No winner: the data does not show that one model beats all the others."
 )

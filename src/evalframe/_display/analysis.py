@@ -18,11 +18,11 @@ from evalframe._display.reports.document import TextColumn
 
 # Shown whatever room they take. The columns before the first of them say what a row is about.
 _ANSWERS = (
-    *("estimate", "verdict", "rank", "winner", "alarm", "combined_score", "judge_estimate"),
+    *("estimate", "verdict", "rank", "alarm", "combined_score", "judge_estimate"),
     *("cause", "reason", "majority", "consensus", "probability"),
 )
 # Worth shortening long names for.
-_WANTED = ("n_missing", "latency_p90_s", "cost_usd", "severity")
+_WANTED = ("n_missing", "latency_p90_s", "cost_usd", "winner", "severity")
 # Others follow while they fit, these first.
 _PREFERRED = ("p_adjusted", "bound_low", "pass_all", "n_cases", "n_trials", "p90", "pareto")
 # By a column that names a row, those beside it that only describe the row.
@@ -163,8 +163,7 @@ class TableView:
     def _is_constant(self, name: Any) -> bool:
         """Whether it can be said once, underneath. A lone row keeps what it is about."""
         cells = self._columns[name].cells
-        can_move = name in self._keys or name == "winner"
-        return can_move and len(set(cells)) == 1 and (len(cells) > 1 or name == "metric")
+        return name in self._keys and len(set(cells)) == 1 and (len(cells) > 1 or name == "metric")
 
     def columns(self) -> list[TextColumn]:
         """With whole names, for a medium that can wrap them."""
@@ -252,6 +251,10 @@ class TableView:
     def _notes(self) -> list[str]:
         keys = [self._columns[name] for name in self._keys]
         notes = self._with_rivals(notes_of(self._frame))
+        if "winner" in self._columns and "winner" not in self.shown:
+            for at, row in enumerate(self.cells.rows):
+                if row["winner"] is True:
+                    notes[at] = (wording.WINNER, *notes[at])
         lines, n_more = fitting.footnotes(notes, keys, _MOST_NOTES)
         if n_more:
             lines.append(f"{counted(n_more, 'more note is', 'more notes are')} in the column note.")
