@@ -49,6 +49,32 @@ def test_a_few_missing_times_lie_within_those_seen_except_for_a_gate():
     assert ef.gate(few, "latency_s", at_most=5)["ci_high"][0] == np.inf
 
 
+def test_an_effect_on_a_time_allows_for_missing_times_as_a_comparison_does():
+    times = np.linspace(1, 2, 50)
+    many = frame("latency_s", a=np.where(times < 1.5, times, np.nan), b=times + 0.2)
+    row = ef.effects(many, "latency_s", factors="model").iloc[0]
+    assert (row.verdict, row.ci_high) == ("inconclusive", np.inf) and np.isfinite(row.ci_low)
+    ignoring = ef.effects(many, "latency_s", factors="model", missing="ignore")
+    one = frame("latency_s", a=[np.nan, *times[1:]], b=times + 0.2)
+    assert ignoring["verdict"][0] == ef.effects(one, "latency_s", factors="model")["verdict"][0]
+    assert ignoring["verdict"][0] == "better"
+
+
+@pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")
+def test_trials_not_yet_run_widen_no_interval():
+    def bot(query, case_of):
+        return ef.Reply(case_of(query), cost_usd=1)
+
+    targets = ef.grid(bot, case_of={"loud": str.upper, "quiet": lambda text: "none"})
+    cases = [{"query": "ab"[n % 2], "expected": "AB"[n % 2], "case": n} for n in range(200)]
+    options = {"repetitions": 1, "max_cost_usd": 60, "progress": False}
+    results = ef.run(targets, cases, [ef.metrics.exact_match()], **options)
+    assert results.stopped == "cost_cap"
+    assert ef.effects(results)["verdict"].tolist() == ["better", "worse"]
+    found, expected = (ef.classification(each)[FIGURES] for each in (results, results.trials))
+    pd.testing.assert_frame_equal(found, expected)
+
+
 def test_a_model_has_one_figure_whatever_its_rivals_lack():
     trials = frame(new=[1] * 27 + [0] * 13, old=[1] * 24 + [0] * 4 + [np.nan] * 12)
     own = ef.summary(trials).set_index("model")[FIGURES]

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
+from math import isfinite, prod
 from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import Scale, alpha_of, listed
+from evalframe._analysis.comparisons import without_unrun
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.reading import Data, frame_of, is_results, read_sample
-from evalframe._analysis.sample import Sample
+from evalframe._analysis.sample import Sample, most_known
 from evalframe._analysis.tables import RowNotes, records_level, table
 from evalframe._core import limits, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.evaluated import Recorded
 from evalframe._core.trial import COLUMNS
 from evalframe._stats import factorial
-from evalframe._stats.cases import Codes, Floats
+from evalframe._stats.cases import Codes, Floats, Mask
+from evalframe._stats.means import Limits
 
 TIMES = " × "
 
@@ -87,6 +89,10 @@ def effects(
     if sample.case_labels is None:
         raise ValueError("Effects are paired by case, and `data` has none. Name them with `case=`.")
     levels, groups = _cells(sample, names)
+    is_planned = _has_trials(sample, groups)
+    sample = without_unrun(sample)
+    has_run = _has_trials(sample, groups)
+    tried = has_run.any(axis=1) & (has_run == is_planned).all(axis=1)
     sizes = [len(each) for each in levels.values()]
     weights = np.vstack([factorial.contrasts(sizes, term) for term in factorial.terms(sizes)])
     means = _matrix(sample, groups)
@@ -94,28 +100,13 @@ def effects(
     if complete.sum() < 2:
         raise ValueError("Fewer than two cases have a value in every combination of the factors.")
 
-    each_alpha = alpha / len(weights)
     by_case = means[complete] @ weights.T
-    if sample.bounded:
-        width = sample.scale[1] - sample.scale[0]
-        step, reach = width * np.abs(weights).max(axis=1), width * np.abs(weights).sum(axis=1) / 2
-        reach = np.where((sample.kinds[groups] == "binary").any(), reach, step)
-    else:
-        step = reach = np.abs(by_case).max(axis=0)
     estimate = by_case.mean(axis=0)
-    low, high = factorial.limits(by_case, step, reach, each_alpha)
-
-    is_asked = ~np.isnan(_matrix(sample.filled(0), groups))
-    absent = (~is_asked[is_asked.any(axis=1)]).sum()
-    n_missing = int(sample.n_missing[groups].sum() + absent)
-    if missing == "bound" and n_missing and sample.bounded:
-        least, most = (
-            np.nan_to_num(_matrix(sample.filled(end), groups), nan=end)[is_asked.any(axis=1)]
-            for end in sample.scale
-        )
-        plus, minus = np.maximum(weights, 0).T, np.minimum(weights, 0).T
-        lowest = factorial.limits(least @ plus + most @ minus, step, reach, each_alpha)[0]
-        highest = factorial.limits(most @ plus + least @ minus, step, reach, each_alpha)[1]
+    low, high = _limits(sample, groups, weights, by_case, alpha)
+    absent = (~has_run[tried]).sum(axis=0)
+    n_missing = int(sample.n_missing[groups].sum() + absent.sum())
+    if missing == "bound" and (n_missing or sample.n_doubtful[groups].any()):
+        lowest, highest = _limits_at_worst(sample, groups, weights, tried, absent, alpha)
         low, high = np.minimum(low, lowest), np.maximum(high, highest)
     low, high = np.minimum(low, estimate), np.maximum(high, estimate)
     if sample.n_censored[groups].any():
@@ -123,13 +114,13 @@ def effects(
 
     notes = RowNotes(len(estimate), sample.caveats)
     notes.add(
-        n_missing > 0, wording.MISSING_TRIALS, n=n_missing, total=len(sample.missing) + absent
+        n_missing > 0, wording.MISSING_TRIALS, n=n_missing, total=len(sample.missing) + absent.sum()
     )
     notes.add(len(groups) < sample.n_groups, wording.OUTSIDE_GRID)
     notes.add(sample.n_censored[groups].any(), wording.TIMED_OUT, n=sample.n_censored.sum())
     gains, losses = (low > 0, high < 0) if sample.higher_is_better else (high < 0, low > 0)
     columns = {
-        "estimate": np.where(np.abs(estimate) < 1e-12 * step, 0, estimate),
+        "estimate": np.where(np.abs(estimate) < 1e-12 * np.nanmax(np.abs(means)), 0, estimate),
         "ci_low": low,
         "ci_high": high,
         "verdict": np.select([gains, losses], ["better", "worse"], "inconclusive"),
@@ -140,6 +131,49 @@ def effects(
         "note": notes,
     }
     return table(_labels(levels), columns)
+
+
+def _limits(
+    sample: Sample, groups: Codes, weights: Floats, by_case: Floats, alpha: float
+) -> Limits:
+    """Of all contrasts at once, from their values as cases × contrasts."""
+    if sample.bounded:
+        width = sample.scale[1] - sample.scale[0]
+        step, reach = width * np.abs(weights).max(axis=1), width * np.abs(weights).sum(axis=1) / 2
+        reach = np.where((sample.kinds[groups] == "binary").any(), reach, step)
+    else:
+        step = reach = np.abs(by_case).max(axis=0)
+    return factorial.limits(by_case, step, reach, alpha / len(weights))
+
+
+def _limits_at_worst(
+    sample: Sample, groups: Codes, weights: Floats, tried: Mask, absent: Codes, alpha: float
+) -> Limits:
+    """Each limit with all that is unknown against it. `absent` counts a combination's lost cases.
+
+    As in `compare`, a few missing times or costs lie within those seen, and more may lie anywhere.
+    """
+    (bottom, top), seen = sample.scale, sample.extremes[groups]
+    ends = bottom if isfinite(bottom) else seen.min(), top if isfinite(top) else seen.max()
+    least, most = (
+        np.nan_to_num(_matrix(sample.filled(end), groups), nan=end)[tried] for end in ends
+    )
+    plus, minus = np.maximum(weights, 0).T, np.minimum(weights, 0).T
+    low = _limits(sample, groups, weights, least @ plus + most @ minus, alpha)[0]
+    high = _limits(sample, groups, weights, most @ plus + least @ minus, alpha)[1]
+
+    is_open = ~most_known(sample.cases.runs[groups], sample.n_missing[groups] + absent)
+    adds, subtracts = (plus[is_open] > 0).any(axis=0), (minus[is_open] < 0).any(axis=0)
+    if not isfinite(top):
+        low, high = np.where(subtracts, -np.inf, low), np.where(adds, np.inf, high)
+    if not isfinite(bottom):
+        low, high = np.where(adds, -np.inf, low), np.where(subtracts, np.inf, high)
+    return low, high
+
+
+def _has_trials(sample: Sample, groups: Codes) -> Mask:
+    """Cases × combinations, whether or not the trials have a value."""
+    return ~np.isnan(_matrix(sample.filled(0), groups))
 
 
 def _factors(data: Data, value: str, given: str | Sequence[str] | None) -> list[Any]:

@@ -28,7 +28,7 @@ class TrialGroups:
     variant: Codes  # the case as it was run
     case: Codes  # as in a `Sample`, where the variants of one count as one
     unit: Codes  # what was sampled: the case, or its cluster
-    missing: Mask  # lost to an outage, or not yet run
+    missing: Mask  # lost to an outage
     id_columns: tuple[Any, ...]  # those that name the case and the cluster
     caveats: tuple[Note, ...]
     clustered: bool  # `unit` is the user's cluster, within which each case keeps its weight
@@ -66,15 +66,21 @@ def read_trial_groups(
         unit = read_clusters(column(frame, clustered_by, "clustered_by"), keys)
         named.append(clustered_by)
     frame = frame if keys.kept is None else frame[keys.kept]
+
+    # Trials run in random order, so unlike an outage, those not yet run hide no selection.
+    has_status = status_test(frame, "unrun" if is_results(data) else "ok")
+    ran, caveats = ~has_status("unrun"), (*stop_caveats(data), *keys.notes)
+    if not ran.all():
+        frame, caveats = frame[ran], (*caveats, wording.NOT_YET_RUN(n=int((~ran).sum())))
     return TrialGroups(
         frame=frame,
         keys=keys.groups,
-        group=keys.group,
-        variant=keys.variants.code if keys.variants else keys.case,
-        case=keys.case,
-        unit=unit,
-        missing=status_test(frame, "unavailable" if is_results(data) else "ok")("unavailable"),
+        group=keys.group[ran],
+        variant=(keys.variants.code if keys.variants else keys.case)[ran],
+        case=keys.case[ran],
+        unit=unit[ran],
+        missing=has_status("unavailable")[ran],
         id_columns=tuple(named),
-        caveats=(*stop_caveats(data), *keys.notes),
+        caveats=caveats,
         clustered=clustered_by is not None,
     )
