@@ -89,6 +89,10 @@ def test_only_the_run_that_stopped_loses_its_intervals(tmp_path):
     history = ef.load(store, runs="all")
     for table in (ef.estimate(history, mean_score), ef.summary(history, "latency_s")):
         assert (table["ci_low"].isna() == (table["run"] == "short")).all()
+    leaders = ef.leaderboard(history).query("rank == 1")
+    assert leaders[["run", "model"]].values.tolist() == [["short", "alpha"], ["whole", "alpha"]]
+    assert leaders["selected_estimate"].isna().tolist() == [True, False]
+    assert ef.compare(history)[["model_a", "model_b"]].values.tolist() == [["alpha", "beta"]] * 2
 
 
 def test_asking_failures_again_is_no_early_stop(tmp_path):

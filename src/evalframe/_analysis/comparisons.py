@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, check_over, column, listed
-from evalframe._analysis.keys import check_same_clusters, read_keys, resolved
+from evalframe._analysis.keys import check_same_clusters, has_several_runs, read_keys, resolved
 from evalframe._analysis.reading import (
     Data,
     frame_of,
@@ -225,6 +225,8 @@ def read_models(
             "for separate comparisons, such as one per category."
         )
     by = [*listed(by), model]
+    if "run" not in by and has_several_runs(frame):
+        by.insert(-1, "run")  # the model must stay last
     sample = read_sample(
         data,
         value,

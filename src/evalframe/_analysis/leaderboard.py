@@ -20,7 +20,6 @@ from evalframe._analysis.reading import (
     frame_of,
     measures_of,
     read_sample,
-    stopped_on_outcomes,
 )
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.sample import Sample, most_known
@@ -190,12 +189,11 @@ def leaderboard(
         "pareto": pareto(np.stack(axes, axis=1)[:, measured], comparison),
     }
     leads = ranked["rank"].eq(1).fillna(False).to_numpy(dtype=bool)
-    if labelled or stopped_on_outcomes(data):
-        further |= dict.fromkeys(_SELECTED, beside.unknown)
-        why = wording.SELECTED_WITH_LABELS if labelled else wording.SELECTED_AFTER_STOP
-        beside.notes.add(leads, why)
-    else:
-        further |= beside.selected(quality, ranked["estimate"].to_numpy(), leads, over, alpha, rng)
+    stopped = beside.align(quality, quality.stopped) == 1
+    selects = leads & ~stopped & (labelled is None)
+    further |= beside.selected(quality, ranked["estimate"].to_numpy(), selects, over, alpha, rng)
+    why = wording.SELECTED_WITH_LABELS if labelled else wording.SELECTED_AFTER_STOP
+    beside.notes.add(leads & ~selects, why)
     has_winner = np.bincount(comparison, further["winner"])[comparison] > 0
     beside.notes.add(leads & ~has_winner & ~alone, wording.NO_WINNER)
     order = np.arange(len(ranked))
@@ -225,6 +223,8 @@ class _Columns:
         self, sample: Sample, estimates: Floats, leads: Mask, over: Over, alpha: float, rng: Rng
     ) -> dict[str, Floats]:
         """The leaders' scores without their luck. `sample` is the one that was ranked."""
+        if not leads.any():
+            return dict.fromkeys(_SELECTED, self.unknown)
         group = self.align(sample, np.arange(sample.n_groups)).astype(np.intp)
         by_group, leaders = np.full(sample.n_groups, np.nan), np.zeros(sample.n_groups, bool)
         by_group[group], leaders[group] = estimates, leads
