@@ -60,7 +60,8 @@ def compare(
         Compare every other model with this one only, which becomes ``model_b``.
     label
         Compare the pass rates that labels imply, each model's corrected as in `debias`. `value`
-        is then the judge's score, and `Results` takes ``label="label"``.
+        is then the judge's score, and `Results` takes ``label="label"``. In a frame, `scale` is
+        that of the labels, if they are grades.
     model
         The column that names what is compared.
     by

@@ -20,7 +20,7 @@ from evalframe._analysis.comparisons import (
 )
 from evalframe._analysis.estimates import Estimate, mean_of, quantiles_of
 from evalframe._analysis.judges.comparisons import pair_of, read_models_and_labels
-from evalframe._analysis.judges.debias import judged_value, read_labelled
+from evalframe._analysis.judges.debias import read_judged
 from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.reading import Data, frame_of, read_sample
 from evalframe._analysis.sample import Sample
@@ -140,16 +140,13 @@ def gate(
         "missing": missing,
     }
     if baseline is None and label is not None:
-        sample = read_sample(data, judged_value(data, value), by=by, **reading)
-        trials = read_labelled(data, with_every_group(sample, data), label)
+        trials = read_judged(_read_groups, data, value, label, by=by, **reading)
         sample = _assuming_nothing(trials.sample)
         _check_within(sample, at_least=at_least, at_most=at_most)
         keys = sample.keys
         found, notes = _corrected_level(replace(trials, sample=sample), over, alpha)
     elif baseline is None:
-        sample = _assuming_nothing(
-            with_every_group(read_sample(data, value, by=by, **reading), data)
-        )
+        sample = _assuming_nothing(_read_groups(data, value, by=by, **reading))
         boolean = column(frame_of(data), sample.name, "value").dtype.kind == "b"
         if sample.scale_known or boolean:
             _check_within(sample, at_least=at_least, at_most=at_most)
@@ -190,6 +187,10 @@ def gate(
     least, most = -inf if at_least is None else at_least, inf if at_most is None else at_most
     columns = _decide(found, notes, least, most)
     return table(keys, {"metric": sample.name, "requirement": f"{statistic} {wanted}", **columns})
+
+
+def _read_groups(data: Data, value: str, **reading: Any) -> Sample:
+    return with_every_group(read_sample(data, value, **reading), data)
 
 
 def _decide(found: pd.DataFrame, notes: RowNotes, least: float, most: float) -> dict[str, Any]:

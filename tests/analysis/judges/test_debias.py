@@ -293,6 +293,13 @@ def test_differences_of_grades_are_in_their_units():
         assert 0 < pair["ci_low"] < gap < pair["ci_high"]
 
 
+def test_the_judge_need_not_share_the_scale_of_the_grades():
+    frame = pd.concat({"a": stories(shift=0.8), "b": stories(seed=1)}, names=["model"])
+    frame, options = frame.assign(score=20 * frame["score"]), {"label": "ana", "scale": (1, 5)}
+    expected = ef.debias(frame, "score", **options)[FIGURES]
+    pd.testing.assert_frame_equal(ef.rank(frame, "score", **options)[FIGURES], expected)
+
+
 def test_bad_grades_are_explained():
     with pytest.raises(ValueError, match=r"scale=\(1, 5\)"):
         debias(stories(), label="ana")

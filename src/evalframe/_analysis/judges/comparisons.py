@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalframe._analysis.comparisons import Comparison, read_models
-from evalframe._analysis.judges.debias import judged_value, read_labelled
+from evalframe._analysis.judges.debias import read_judged
 from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.pairs import Pair
 from evalframe._analysis.reading import Data
@@ -27,7 +27,7 @@ def read_models_and_labels(
     """As `read_models`. With a `label`, the sample is that of the labelled trials."""
     if label is None:
         return read_models(data, value, **reading), None
-    trials = read_labelled(data, read_models(data, judged_value(data, value), **reading), label)
+    trials = read_judged(read_models, data, value, label, **reading)
     return trials.sample, trials
 
 

@@ -1,6 +1,6 @@
 """The pass rate, or the mean grade, that the labels imply."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isfinite, nan
 from typing import Any
@@ -130,6 +130,19 @@ def debias(
     )
     trials = read_labelled(data, sample, label, scale=scale, other_judges=values[1:])
     return estimate_table(trials.sample, trials.estimate(over, alpha), **trials.columns(over))
+
+
+def read_judged(
+    read: Callable[..., Sample], data: Data, value: str, label: str, **reading: Any
+) -> Labelled:
+    """The trials for `label=` in another analysis, which `read` reads with these keywords.
+
+    As in `debias`, the judge may have any scale, so `scale` is that of any grades among the labels.
+    """
+    sample = read(data, judged_value(data, value), **reading | {"scale": None, "kind": None})
+    if reading["scale"] is not None:
+        sample = replace(sample, scale=check_scale(reading["scale"]), scale_known=True)
+    return read_labelled(data, sample, label)
 
 
 def judged_value(data: Data, value: str) -> str:
