@@ -79,6 +79,7 @@ def test_corrected_rates_and_differences_are_covered_in_clusters():
     design = 150, 10, (0.7, 0.5), 0.4
     assert min(corrected_coverage(*design, clustered_by="passage")) >= 0.93
     assert corrected_coverage(*design)[0] < 0.9
+    assert min(corrected_coverage(150, 10, (0.95, 0.9), 0.7, clustered_by="passage")) >= 0.93
 
 
 def test_corrected_rates_and_differences_are_covered_if_failures_are_lost():

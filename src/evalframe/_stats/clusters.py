@@ -40,7 +40,9 @@ def score_limits(cases: Cases, cluster: Codes, alpha: float) -> Limits:
     values = pseudo_values(cases, cluster)
     mean, variance = values.estimate.clip(0, 1), ratio(values.variance, values.n)
     shrink = (special.ndtri(1 - alpha / 2) / t_quantile(values.n - 1, alpha)) ** 2
-    size = np.where(variance <= 1e-18, values.n, shrink * ratio(mean * (1 - mean), variance))
+    spread = mean * (1 - mean)
+    is_flat = (variance <= 1e-18) | (spread <= 1e-12)
+    size = np.where(is_flat, values.n, shrink * ratio(spread, variance))
 
     mostly_passes = mean > 0.5
     rare = np.where(mostly_passes[cases.group], 1 - cases.mean, cases.mean).clip(0, 1)
