@@ -136,7 +136,7 @@ def test_the_report_has_the_suites_headline_caveat_chart_and_section(results, tm
     assert f"<li>{ONLY_ENGLISH.text}</li>" in page.partition("<nav>")[0]
     assert 'alt="Politeness by mood"' in page
     assert page.index("<h2>Leaderboard") < page.index("<h2>By &lt;mood&gt;</h2>")
-    assert r"\label{tab:moods}" in exported(results, tmp_path / "r.tex")
+    assert "-moods}" in exported(results, tmp_path / "r.tex")
     assert "### By `<mood>`" in exported(results, tmp_path / "r.md")
 
 

@@ -17,6 +17,7 @@ for name in (
     "answers",
     "race",
     "explore",
+    "reports",
     "cluster",
 ):
     print(f"\n## {name}\n", flush=True)

@@ -1,7 +1,6 @@
 """Whose label it is, which question it answered, and that none is lost."""
 
 import json
-import shutil
 import subprocess
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 
 import evalframe as ef
 from tests.support.judges import filled, judge, model, study
+from tests.support.programs import program
 
 pytestmark = pytest.mark.filterwarnings("ignore:A rate of")
 
@@ -187,7 +187,6 @@ def test_a_sheet_of_grades_comes_back_as_one_beside_a_sheet_of_notes(results, tm
     assert ef.debias(labelled, "good")["estimate"].tolist() == pytest.approx([0.1, 0.1])
 
 
-@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
 @pytest.mark.parametrize("suffix", ["xlsx", "csv"])
 def test_a_sheet_survives_libreoffice(results, tmp_path, suffix):
     path = tmp_path / "sheet.xlsx"
@@ -198,7 +197,7 @@ def test_a_sheet_survives_libreoffice(results, tmp_path, suffix):
     book.save(path)
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     options = ["--headless", "--convert-to", suffix, "--outdir", tmp_path / "saved"]
-    subprocess.run(["soffice", profile, *options, path], check=True, capture_output=True)
+    subprocess.run([program("soffice"), profile, *options, path], check=True, capture_output=True)
     back, direct = (
         results.with_labels(each, "good").labels.drop(columns="labelled_at")
         for each in (tmp_path / "saved" / f"sheet.{suffix}", sheet)

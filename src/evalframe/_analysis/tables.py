@@ -168,6 +168,7 @@ def keep_notes(derived: pd.DataFrame, *sources: pd.DataFrame) -> AnalysisTable:
         if isinstance(source, AnalysisTable):
             by_text |= source._notes
     found = AnalysisTable(derived)
+    found.attrs = derived.attrs
     found._notes = by_text
     return found
 

@@ -264,30 +264,39 @@ def report(
     ],
     value: Value = None,
     title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    by: By = None,
     model: Model = None,
     case: Case = None,
     over: Over = None,
     scale: Scale = None,
     higher_is_better: Direction = None,
+    clustered_by: ClusteredBy = None,
+    missing: Missing = None,
     confidence_level: Confidence = None,
     store: Store = None,
     run: Run = None,
+    history: Annotated[
+        bool, Option("--history", help="Add the trend over all the runs of the store.")
+    ] = False,
 ) -> None:
     """Write reports. A study's gates are in them, but don't set the exit code."""
     keywords = _given(
         value=value,
         title=title,
+        by=by,
         model=model,
         case=case,
         over=over,
         scale=scale,
         higher_is_better=higher_is_better,
+        clustered_by=clustered_by,
+        missing=missing,
         confidence_level=confidence_level,
     )
     with errors_as_messages():
         from evalframe._cli import commands
 
-        commands.report(data, store, run, files, keywords)
+        commands.report(data, store, run, files, keywords, history=history)
 
 
 @app.command(epilog=_EXIT_CODES)

@@ -40,6 +40,7 @@ Keywords = dict[str, Any]
 _LIMITS = {"at_least", "at_most", "baseline", "baseline_run"}  # one of these makes a requirement
 # The keywords of a gate that say how to read the data, and so apply to its reports too.
 _READING = {"value", "case", "over", "scale", "higher_is_better", "confidence_level"}
+_READING |= {"clustered_by", "missing"}
 
 
 def run(
@@ -144,12 +145,22 @@ def changes(
 
 
 def report(
-    path: Path, store: Path | None, run: str | None, reports: Sequence[Path], keywords: Keywords
+    path: Path,
+    store: Path | None,
+    run: str | None,
+    reports: Sequence[Path],
+    keywords: Keywords,
+    *,
+    history: bool,
 ) -> None:
+    if history and run is not None:
+        raise ValueError("--history reads every run, and --run only one. Leave one of them out.")
     source = DataArgument(path)
     _check_no_input_is_replaced(reports, source.path, source.study)
     data = source.read(store, run, keywords)
     rows = source.study.gates(data) if source.study else None
+    if history:
+        data = ef.load(source.store(store), runs="all")
     _write_reports(reports, source, data, rows, keywords)
 
 

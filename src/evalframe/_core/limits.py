@@ -42,6 +42,7 @@ MAX_COMPACTION_WORDS = 1_000_000
 
 # Analyses, charts and reports
 MAX_REPORT_MODELS = 200  # every pair is tested
+MAX_REPORT_BYTES = 20_000_000  # of a page's failed trials, past which it holds a sample
 MAX_CHART_ROWS = 200
 MAX_CHART_PANELS = 60
 MAX_BRADLEY_TERRY_MODELS = 2000  # the fit inverts a matrix with a row and a column per model

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from evalframe._core import formatting
-from evalframe._core.formatting import Digits, Quantity, Row, is_missing, line
+from evalframe._core.formatting import Digits, Row, is_missing, line
 from evalframe._display.reports.document import TextColumn
-from evalframe._display.reports.tables import column_of, interval_name, rank_column
+from evalframe._display.reports.tables import column_of, interval_name, quantity_in, rank_column
 
 # A column that may give each row the numbers that its interval was compared with.
 COMPARED_WITH = "_compared_with"
@@ -37,7 +37,7 @@ class Cells:
         self._signed: set[int] = set()
         for scale in self._scales if self.has_estimates else ():
             rows = [self.rows[at] for at in scale]
-            digits = formatting.column_digits(rows, _quantity(rows[0]))
+            digits = formatting.column_digits(rows, quantity_in(rows[0]))
             self._digits |= zip(scale, _telling_limits_apart(rows, digits), strict=True)
             has_negative = frame["estimate"].iloc[scale].lt(0).any()
             if "model_a" in frame or (has_negative and "statistic" not in frame):
@@ -125,7 +125,7 @@ class Cells:
         for scale in self._scales:
             places = [(name, at) for name in names for at in scale]
             values = [self.rows[at][name] for name, at in places]
-            written = formatting.amounts(values, _quantity(self.rows[scale[0]]))
+            written = formatting.amounts(values, quantity_in(self.rows[scale[0]]))
             for (name, at), text in zip(places, written, strict=True):
                 texts[name][at] = text
         return texts
@@ -137,17 +137,13 @@ class Cells:
         return f"{digits.bare(row['bound_low'])} to {digits(row['bound_high'])}"
 
 
-def _quantity(row: Row) -> Quantity:
-    return "number" if "statistic" in row else formatting.quantity_of(row.get("metric"))
-
-
 def _finite(row: Row) -> list[float]:
     values = (row.get(name) for name in _ESTIMATE)
     return [value for value in values if isinstance(value, float) and isfinite(value)]
 
 
 def _is_fraction(row: Row) -> bool:
-    return _quantity(row) == "number" and all(abs(value) <= 1 for value in _finite(row))
+    return quantity_in(row) == "number" and all(abs(value) <= 1 for value in _finite(row))
 
 
 def _scales(rows: Sequence[Row]) -> list[list[int]]:

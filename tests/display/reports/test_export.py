@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -30,7 +31,7 @@ def bad(query, repetition):
     """Simulated: case 0 passes, 1 is flaky, 2 crashes, 3 is unavailable, and the rest fail."""
     number = int(query.split()[1])
     if number == 2:
-        raise OSError("can't open /home/someone/private/x.txt with sk-abcdefghijklmnop")
+        raise OSError(f"can't open {sys.prefix}/x.txt with sk-abcdefghijklmnop")
     if number == 3:
         raise ef.Unavailable("busy")
     return query if number == 0 or (number == 1 and repetition) else ACTIVE
@@ -133,7 +134,7 @@ def test_data_files_keep_the_numbers(results, files):
 @pytest.mark.parametrize("suffix", ["html", "md", "tex", "json", "csv", "xml", "sarif"])
 def test_no_key_folder_or_control_character_is_written(files, suffix):
     text = files[suffix].read_text()
-    for unwanted in ("someone", "abcdefghijklmnop", "\x1b"):
+    for unwanted in (f"{sys.prefix}/x.txt", "abcdefghijklmnop", "\x1b"):
         assert unwanted not in text
 
 
@@ -228,6 +229,16 @@ def test_a_foreign_frame_and_a_table(shared_data, tmp_path):
     assert "42" in verdict(trials, tmp_path, value="reward", case="task_id")["headline"]
     table = ef.pass_k(trials, "reward", case="task_id")
     assert "0.273" in ef.export(table, tmp_path / "t.tex").read_text()  # the published pass^2
+
+
+def test_small_times_and_costs_have_units_that_suit_them(tmp_path):
+    trials = pd.DataFrame({"model": "a", "case": range(9), "passed": True})
+    trials = trials.assign(latency_s=9e-6, cost_usd=2.5e-5)
+    for data in (trials, ef.leaderboard(trials), ef.summary(trials)):
+        text = ef.export(data, tmp_path / "r.md").read_text(encoding="utf-8")
+        assert "| 9 µs |" in text
+        assert "`$0.025` per 1,000 |" in text
+        assert "0.0000" not in text
 
 
 def test_a_mistake_is_refused_and_leaves_the_old_file(results, tmp_path):

@@ -1,6 +1,7 @@
 """One finding for each model and case. An outage is neither a pass nor the model's failure."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -76,13 +77,13 @@ _OUTCOMES = {
 }
 
 
-def findings_of(report: Report) -> Sequence[Finding]:
+def findings_of(report: Report, *, with_evidence: bool = True) -> Sequence[Finding]:
     """Those of the run's suite if it has its own, and otherwise those of the cases."""
     own = report.main_suite.findings()
-    return _case_findings(report) if own is None else own
+    return _case_findings(report, MOST_EVIDENCE if with_evidence else 0) if own is None else own
 
 
-def _case_findings(report: Report) -> list[Finding]:
+def _case_findings(report: Report, most_evidence: int) -> list[Finding]:
     """The gravest first, and among those the cases that failed most often."""
     rows = _rows(report)
     if rows.empty:
@@ -105,27 +106,52 @@ def _case_findings(report: Report) -> list[Finding]:
     level = np.array([LEVELS.index(each.level) for each in RULES])[rule]
     order = np.lexsort((-bad / total, level))
     by_outcome = np.lexsort((outcome, group))
-    examples = rows.iloc[by_outcome[np.searchsorted(group[by_outcome], order)]]
+    starts = np.searchsorted(group[by_outcome], np.arange(groups.ngroups))
+    examples = rows.iloc[by_outcome[starts[order]]]
     waited = np.nan_to_num(numbers(rows["latency_s"]), posinf=0) if "latency_s" in rows else None
     seconds = np.zeros(len(rule)) if waited is None else np.bincount(group, waited)
 
-    detailed = examples[: min(MOST_EVIDENCE, np.count_nonzero(level < LEVELS.index("none")))]
+    detailed = examples[: min(most_evidence, np.count_nonzero(level < LEVELS.index("none")))]
     records = detailed.to_dict("records")
-    keys = report.scrub.frame(examples[["model", "case"]]).itertuples(index=False)
-    found = []
-    for place, (at, (model, case)) in enumerate(zip(order.tolist(), keys, strict=True)):
+    keys = report.scrub.frame(examples[["model", "case"]])
+    # A study may have a million findings, and has far fewer names and tallies.
+    name, tally = cache(partial(line, limit=60)), cache(_tally)
+    every, found = by_outcome.tolist(), []
+    columns = (
+        keys["model"],
+        keys["case"],
+        rule[order],
+        starts[order],
+        seconds[order],
+        counts[order],
+    )
+    for place, cells in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
+        model, case, own_rule, start, took, own_counts = cells
         row = records[place] if place < len(records) else {}
         found.append(
             Finding(
-                RULES[rule[at]],
+                RULES[own_rule],
                 str(model),
                 str(case),
-                f"{line(model, 60)} on case {line(case, 60)}: {_tally(counts[at].tolist())}.",
+                f"{name(model)} on case {name(case)}: {tally(tuple(own_counts))}.",
                 _evidence(report, row) if row else (),
                 tuple(text for text in (row.get("query"), str(case)) if isinstance(text, str)),
-                float(seconds[at]),
+                took,
+                rows=_telling(every[start : start + sum(own_counts)], own_counts),
             )
         )
+    return found
+
+
+def _telling(rows: list[int], counts: list[int]) -> list[int]:
+    """Of a case's trials in the order of `_OUTCOMES`, those that went wrong.
+
+    One that passed comes second, to compare the first with.
+    """
+    *wrong, _, _, n_passed = counts
+    found = rows[: sum(wrong)]
+    if found and n_passed:
+        found.insert(1, rows[-n_passed])
     return found
 
 
@@ -177,13 +203,19 @@ def _passed(report: Report, rows: pd.DataFrame) -> Any:
     return found if report.sample.higher_is_better else 1 - found
 
 
-def _tally(counts: list[int]) -> str:
+def _tally(counts: Sequence[int]) -> str:
     seen = [(n, words) for n, words in zip(counts, _OUTCOMES.values(), strict=True) if n]
     if len(seen) == 1:
         n, words = seen[0]
         return f"the one trial {words}" if n == 1 else f"all {n:,} trials {words}"
     parts = ", ".join(f"{n:,} {words}" for n, words in seen)
     return f"of {counted(sum(counts), 'trial')}, {parts}"
+
+
+def evidence_at(report: Report, row: int) -> tuple[tuple[str, str], ...]:
+    """The evidence of the trial at this position of `report.trials`."""
+    trials = report.trials if report.results is None else report.results.trials
+    return _evidence(report, trials[row : row + 1].to_dict("records")[0])
 
 
 def _evidence(report: Report, row: dict[Any, Any]) -> tuple[tuple[str, str], ...]:

@@ -41,7 +41,11 @@ def conclusion_of(report: Report) -> Conclusion:
         sentences = [own.headline, *own.details, *_decisions(report)]
     else:
         sentences = _result(report)
-    caveats = [*_stop(report), *(_caveats(report) if own is None else own.caveats)]
+    caveats = [
+        *_history(report),
+        *_stop(report),
+        *(_caveats(report) if own is None else own.caveats),
+    ]
     if report.gates is None:
         return Conclusion(sentences[0], sentences[1:], caveats)
     headline, tone = gate_headline(report.gates)
@@ -187,6 +191,16 @@ def _resources(rows: list[dict[Any, Any]]) -> list[str]:
                 f"The observed {what} runs from {write(low)} ({least}) to {write(high)} ({most})."
             )
     return [" ".join(sentences)] if sentences else []
+
+
+def _history(report: Report) -> Iterator[str]:
+    if report.history is None:
+        return
+    yield "These figures are of each model's latest run. The history has the earlier ones."
+    if report.trend is not None and len(alarms := report.trend[report.trend["alarm"]]):
+        last = alarms.drop_duplicates("model", keep="last")[["model", "run"]].to_numpy()
+        where = listing(f"{line(model, 30)} in run {line(run, 20)}" for model, run in last)
+        yield f"The {report.label} drifted for the worse, with an alarm for {where}."
 
 
 def _stop(report: Report) -> list[str]:

@@ -13,12 +13,14 @@ from evalframe import __version__
 from evalframe._core import require_extra
 from evalframe._core.formatting import as_text, is_missing
 from evalframe._core.plain import plain
-from evalframe._core.spreadsheets import write_sheet, write_workbook
+from evalframe._core.spreadsheets import write_sheet
+from evalframe._core.xlsx import Grid, write_workbook
 from evalframe._display.reports.cases import findings_of
 from evalframe._display.reports.conclusion import conclusion_of
 from evalframe._display.reports.findings import alerts
 from evalframe._display.reports.gates import gate_findings
 from evalframe._display.reports.report import Report
+from evalframe._results import Results
 
 
 def _tables(report: Report) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -31,12 +33,20 @@ def _tables(report: Report) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "leaderboard", report.leaderboard
     for suite in report.suites:
         yield from suite.tables().items()
+    further = {
+        "groups": report.groups if report.by and report.has_values else None,
+        "effects": report.effects,
+        "trend": report.trend,
+        "runs": report.runs,
+        "availability": report.availability,
+    }
+    yield from ((name, each) for name, each in further.items() if isinstance(each, pd.DataFrame))
     if report.measures:
         yield "summary", report.summary
     yield "trials", report.frame
-    if report.results is not None:
-        yield "scores", report.scrub.frame(report.results.scores)
-        if len(labels := report.results.labels):
+    if isinstance(report.given, Results):  # of every run, as the trials are
+        yield "scores", report.scrub.frame(report.given.scores)
+        if len(labels := report.given.labels):
             yield "labels", report.scrub.frame(labels)
 
 
@@ -59,6 +69,8 @@ def as_json(report: Report) -> str:
             "evalframe": __version__,
             "value": report.value,
             "confidence_level": report.interval_options["confidence_level"],
+            "clustered_by": _json(report.clustered_by),
+            "missing": report.missing,
             "stopped": None if report.results is None else report.results.stopped,
             "verdict": {key: getattr(verdict, key) for key in ("headline", "details", "caveats")},
             "findings": findings,
@@ -84,8 +96,16 @@ def _json(value: Any) -> Any:
     return value.total_seconds() if isinstance(value, timedelta) else _json(plain(value))
 
 
+def _values(cells: "pd.Series[Any]") -> list[Any]:
+    """As `_json` gives them. Most columns are plain, and need no look at each cell."""
+    is_plain = cells.dtype.kind in "biu" or isinstance(cells.dtype, pd.StringDtype)
+    if is_plain or (cells.dtype.kind == "f" and not cells.isin((math.inf, -math.inf)).any()):
+        return list(cells.astype(object).where(cells.notna(), None).tolist())
+    return list(map(_json, cells.tolist()))
+
+
 def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    return zip(*(map(_json, cells.tolist()) for _, cells in frame.items()), strict=True)
+    return zip(*(_values(cells) for _, cells in frame.items()), strict=True)
 
 
 def _names(frame: pd.DataFrame) -> list[str]:
@@ -101,9 +121,14 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in _rows(frame)]
 
 
-def _cells(frame: pd.DataFrame) -> Iterator[list[Any]]:
-    for row in _rows(frame):
-        yield [as_text(cell) if isinstance(cell, list | dict) else cell for cell in row]
+def _cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    columns = []
+    for _, cells in frame.items():
+        values = _values(cells)
+        if cells.dtype == object:
+            values = [as_text(each) if isinstance(each, (list, dict)) else each for each in values]
+        columns.append(values)
+    return zip(*columns, strict=True)
 
 
 def write_csv(report: Report, path: Path) -> None:
@@ -111,7 +136,9 @@ def write_csv(report: Report, path: Path) -> None:
 
 
 def write_excel(report: Report, path: Path) -> None:
-    sheets = {name: [_names(frame), *_cells(frame)] for name, frame in _tables(report)}
+    sheets: dict[str, Grid] = {
+        name: [_names(frame), *_cells(frame)] for name, frame in _tables(report)
+    }
     if not report.is_table:
         verdict = conclusion_of(report)
         lines = ["verdict", verdict.headline, *verdict.details, *verdict.caveats]

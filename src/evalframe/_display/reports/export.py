@@ -7,11 +7,22 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from evalframe._analysis.arguments import Over, Scale, alpha_of, check_over
+from evalframe._analysis.arguments import (
+    By,
+    Missing,
+    Over,
+    Scale,
+    alpha_of,
+    check_over,
+    column,
+    listed,
+)
 from evalframe._core import require_extra
+from evalframe._core.errors import check_choice
 from evalframe._core.frames import as_pandas
 from evalframe._display.reports import ci, markdown
 from evalframe._display.reports import data as files
+from evalframe._display.reports.drawing import chosen_fonts
 from evalframe._display.reports.gates import holds_gates, named_gates
 from evalframe._display.reports.renderers import as_html, as_latex, as_pdf
 from evalframe._display.reports.report import Report
@@ -37,6 +48,9 @@ def export(
     scale: Scale | None = None,
     higher_is_better: bool | None = None,
     confidence_level: float = 0.95,
+    by: By = None,
+    clustered_by: str | None = None,
+    missing: Missing = "bound",
 ) -> Path:
     """Write a report or a data file, in the format that the suffix of `path` names.
 
@@ -44,6 +58,7 @@ def export(
     ----------
     data
         `Results`, a frame with one row per trial, or a table from analysis, such as a summary.
+        Of several runs, the report is about each model's latest, and adds their history.
     path
         Ends in ``.html``, ``.pdf`` or ``.md`` for a report; ``.tex`` for its tables; ``.json``,
         ``.csv``, ``.xlsx`` or ``.parquet`` for the data; ``.xml`` for JUnit; or ``.sarif``.
@@ -66,7 +81,12 @@ def export(
     scale, higher_is_better
         The range and the direction of the headline measure, as in `leaderboard`.
     confidence_level
-        Of every interval but those of `gates`, which have their own.
+        Of every interval but those of `gates` or of a table, which have their own.
+    by
+        A column or several, such as ``"category"``. Reports and LaTeX then also give each model's
+        headline measure in each group, as JSON and Excel do under the name ``groups``.
+    clustered_by, missing
+        As in `summary`.
 
     Returns
     -------
@@ -100,6 +120,7 @@ def export(
     suffix = _suffix(target)
     alpha_of(confidence_level)
     check_over(over)
+    check_choice("missing", missing, ("bound", "ignore"))
     if isinstance(data, Results) and (model, case) != ("model", "case"):
         raise ValueError(
             f"`model` and `case` name the columns of a frame, got {model!r} and {case!r} with "
@@ -113,23 +134,25 @@ def export(
         case=case,
         interval_options={"over": over, "confidence_level": confidence_level},
         scale_options={"scale": scale, "higher_is_better": higher_is_better},
-        with_charts=suffix in (".html", ".pdf"),
+        named_by=listed(by),
+        clustered_by=clustered_by,
+        missing=missing,
+        suffix=suffix,
     )
     if gates is None and isinstance(data, pd.DataFrame) and holds_gates(data):
         gates = data
     if gates is not None and not (isinstance(gates, pd.DataFrame) and gates.empty):
         report.gates = report.scrub.frame(named_gates(gates))
-    if value is not None and len(report.frame):
-        report.sample  # noqa: B018  a mistyped name is refused in every format
+    _check_columns(report)
 
     def text(render: Callable[[], str]) -> Callable[[Path], object]:
         return lambda file: file.write_text(render(), encoding="utf-8", newline="\n")
 
     writers: dict[str, Callable[[Path], object]] = {
-        ".html": text(lambda: as_html(document_of(report))),
-        ".pdf": lambda file: file.write_bytes(as_pdf(document_of(report))),
+        ".html": text(lambda: as_html(document_of(report), chosen_fonts())),
+        ".pdf": lambda file: file.write_bytes(as_pdf(document_of(report), chosen_fonts())),
         ".md": text(lambda: _comment(report)),
-        ".tex": text(lambda: as_latex(document_of(report), captioned=title is not None)),
+        ".tex": text(lambda: as_latex(document_of(report), target, captioned=title is not None)),
         ".json": text(lambda: files.as_json(report)),
         ".csv": lambda file: files.write_csv(report, file),
         ".xlsx": lambda file: files.write_excel(report, file),
@@ -141,6 +164,25 @@ def export(
         require_extra("pdf", "Writing a PDF", "typst")
     _write_atomically(target, suffix, writers[suffix])
     return target
+
+
+def _check_columns(report: Report) -> None:
+    """A mistyped name is refused in every format, also in those that would not read it."""
+    named = [("by", name) for name in report.named_by]
+    if report.clustered_by is not None:
+        named.append(("clustered_by", report.clustered_by))
+    if report.is_table and (named or report.missing != "bound"):
+        raise ValueError(
+            f"`{named[0][0] if named else 'missing'}` is about trials, and `data` is a table that "
+            "is written as it stands. Pass it to the analysis that makes the table."
+        )
+    if report.frame.empty:
+        return
+    for argument, name in named:
+        if name != report.model:  # which a frame of one model may lack
+            column(report.frame, name, argument)
+    if report.named_value is not None:
+        report.sample  # noqa: B018
 
 
 def _suffix(path: Path) -> str:

@@ -3,7 +3,6 @@
 A new kind of check is a `Rule` and a function that returns `Finding`s. The renderers know no rule.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -38,6 +37,8 @@ class Finding:
     seconds: float = 0
     gist: str = ""  # of the evidence, for where the finding is itself evidence for a gate
     has_advice: bool = False  # whether the evidence says what to do, in place of the rule
+    # Positions in `Report.trials` of the trials that show it, the most telling first.
+    rows: Sequence[int] = ()
 
 
 # For each model, what was and was not tested: a label and a line each.
@@ -50,13 +51,3 @@ def alerts(findings: Iterable[Finding]) -> list[Finding]:
     """The findings that call for attention, the gravest first and otherwise in their order."""
     raised = (each for each in findings if each.rule.level != "none")
     return sorted(raised, key=lambda each: LEVELS.index(each.rule.level))
-
-
-def varied(findings: Sequence[Finding], most: int) -> list[Finding]:
-    """The first of each model and rule, then the second, so that no one model fills the list."""
-    seen: Counter[tuple[str, str]] = Counter()
-    turns = []
-    for at, each in enumerate(findings):
-        turns.append((seen[each.model, each.rule.id], at))
-        seen[each.model, each.rule.id] += 1
-    return [findings[at] for at in sorted(at for _, at in sorted(turns)[:most])]

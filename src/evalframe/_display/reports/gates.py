@@ -11,7 +11,7 @@ from evalframe._core.formatting import count, counted, is_missing, line, listing
 from evalframe._display.reports.document import TONES, Section, TextColumn, TextTable
 from evalframe._display.reports.findings import PASSED, Finding, Rule, alerts
 from evalframe._display.reports.report import Report
-from evalframe._display.reports.tables import estimate_cell, table_notes
+from evalframe._display.reports.tables import estimate_cell, interval_name, quantity_in, table_notes
 
 FAILED = Rule(
     "gate-failed",
@@ -105,6 +105,7 @@ def _gate_table(gates: pd.DataFrame, max_rows: int) -> TextTable:
     order = gates["verdict"].map({"fail": 0, "inconclusive": 1, "pass": 2}).astype(int)
     rows = reorder(gates, order.argsort(kind="stable").to_numpy()[:max_rows])
     groups, records = [line(each) for each in _groups(rows)], rows.to_dict("records")
+    interval = interval_name(gates)
     wanted = [line(f"{row['metric']}: {row['requirement']}") for row in records]
     names = [line(name) for name in rows["gate"]]
     columns = [
@@ -112,14 +113,18 @@ def _gate_table(gates: pd.DataFrame, max_rows: int) -> TextTable:
         *([TextColumn("Gate", names)] if names != wanted else []),
         TextColumn("Model", groups),
         TextColumn("Requirement", [each.replace(">=", "≥").replace("<=", "≤") for each in wanted]),
-        TextColumn("Estimate [interval]", [estimate_cell(row) for row in records], "number"),
+        TextColumn(
+            f"Estimate [{interval}]",
+            [estimate_cell(row, quantity_in(row)) for row in records],
+            "number",
+        ),
     ]
     for name, title in (("n_trials", "Trials"), ("n_missing", "Missing")):
         if name in rows and rows[name].fillna(0).any():
             columns.append(TextColumn(title, [count(n) for n in rows[name]], "number"))
     caption = (
-        "A gate passes only if its whole interval meets the requirement, with missing trials at "
-        "their worst. An inconclusive gate has not passed."
+        f"A gate passes only if its whole {interval} meets the requirement, with missing trials "
+        "at their worst. An inconclusive gate has not passed."
     )
     labels = [f"{name}, {group}" for name, group in zip(names, groups, strict=True)]
     return TextTable(columns, caption, table_notes(notes_of(rows), labels, len(gates)), "gates")

@@ -1,14 +1,13 @@
 """A report as GitHub's Markdown, fit for a comment on a pull request."""
 
 import re
-from html import escape
 from itertools import groupby
 
+from evalframe._display.rendering import macros
 from evalframe._display.reports.document import (
     TONES,
     Block,
     Bullets,
-    Chart,
     Document,
     Facts,
     Paragraph,
@@ -51,8 +50,8 @@ def as_markdown(document: Document) -> str:
     for section in document.sections:
         blocks = map(block_as_markdown, section.blocks)
         if section.folded:
-            title = escape(" ".join(section.title.split()), quote=False)
-            parts += [f"<details><summary>{title}</summary>", *blocks, "</details>"]
+            title, body = " ".join(section.title.split()), "\n\n".join(filter(None, blocks))
+            parts.append(str(macros("report.md").folded(title, body)))
         else:
             parts += [f"### {inert(section.title)}", *blocks]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -71,8 +70,6 @@ def block_as_markdown(block: Block) -> str:
         case Facts(title, pairs):
             lines = [f"- {_line(f'{label}: {text}')}" for label, text in pairs]
             return "\n".join([f"#### {inert(title)}", "", *lines])
-        case Chart():
-            return ""  # a comment can't embed an image
         case TextTable(columns, caption, notes):
             rows = [
                 [_cell(TextColumn("", ()), column.name) for column in columns],
@@ -83,6 +80,8 @@ def block_as_markdown(block: Block) -> str:
             return "\n\n".join(
                 filter(None, [grid, _line(caption), block_as_markdown(Bullets(notes))])
             )
+        case _:
+            return ""  # a comment can't embed an image
 
 
 def _cell(column: TextColumn, text: str) -> str:

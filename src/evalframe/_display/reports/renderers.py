@@ -3,7 +3,8 @@
 import json
 import re
 import unicodedata
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 
+from evalframe._core.plain import digest
 from evalframe._display.rendering import TEMPLATES, html_environment
-from evalframe._display.reports.document import TONES, Document, TextColumn, TextTable
+from evalframe._display.reports.document import TONES, Document, Font, TextColumn, TextTable
 
 # LaTeX
 _PAGE_LINES = 32
@@ -50,45 +52,65 @@ _ESCAPES = str.maketrans(
         "\ufffd": "?",
     }
 )
+# What pdfLaTeX can't set without further packages, and would stop at: all but most Latin letters
+# and a few signs.
+_OTHER_SCRIPT = re.compile("[^\0-žȘ-ț‐—‘’“”•€™←-↓]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
 
 
-def as_html(document: Document) -> str:
+def as_html(document: Document, fonts: Sequence[Font]) -> str:
     page = html_environment().get_template("report.html")
-    return page.render(document=document, tones=TONES) + "\n"
+    names = [re.sub(r"[^\w .-]", "", font.name) for font in fonts]  # they stand in CSS
+    return page.render(document=document, tones=TONES, fonts=names) + "\n"
 
 
-def as_pdf(document: Document) -> bytes:
+def as_pdf(document: Document, fonts: Sequence[Font]) -> bytes:
     """Set by Typst. The text goes in as data, so it is never read as markup."""
     import matplotlib as mpl
     import typst
 
     content: dict[str, Any] = asdict(document) | {"tones": TONES}
+    content["fonts"] = [font.name for font in fonts]
     for section, plain in zip(document.sections, content["sections"], strict=True):
         for block, fields in zip(section.blocks, plain["blocks"], strict=True):
             fields["type"] = block.type
-    fonts: list[Any] = [Path(mpl.get_data_path(), "fonts", "ttf")]  # the charts' typeface
+    folders: list[Any] = [Path(mpl.get_data_path(), "fonts", "ttf")]  # the charts' typeface
+    folders += [Path(font.path).parent for font in fonts]
     return typst.compile(
         (files("evalframe._display") / "templates" / "report.typ").read_bytes(),
         format="pdf",
-        font_paths=fonts,
+        font_paths=folders,
         sys_inputs={"report": json.dumps(content)},
     )
 
 
-def as_latex(document: Document, *, captioned: bool) -> str:
+def as_latex(document: Document, path: Path, *, captioned: bool) -> str:
     """The tables, to ``\\input`` into a paper. With `captioned`, the first has the title."""
     tables: list[dict[str, Any]] = []
     for section in document.sections:
         for block in section.blocks:
             if isinstance(block, TextTable) and block.label and block.columns:
                 title = document.title if captioned and not tables else section.title
-                tables.append(_latex_table(block, title))
-    return _latex_environment().get_template("report.tex").render(tables=tables)
+                labelled = replace(block, label=f"{_label_of(path)}-{block.label}")
+                tables.append(_latex_table(labelled, title))
+    return _as_latex(tables)
 
 
 def table_as_latex(table: TextTable, title: str) -> str:
-    tables = [_latex_table(table, title)]
-    return _latex_environment().get_template("report.tex").render(tables=tables)
+    return _as_latex([_latex_table(table, title)])
+
+
+def _as_latex(tables: list[dict[str, Any]]) -> str:
+    template = _latex_environment().get_template("report.tex")
+    text = template.render(tables=tables, has_other_scripts=False)
+    return template.render(tables=tables, has_other_scripts=True) if r"\efchar" in text else text
+
+
+def _label_of(path: Path) -> str:
+    """From the file and its folder, so that it differs between files and outlasts new figures."""
+    parts = [path.parent.name, path.stem] if path.parent.name else [path.stem]
+    if all(re.fullmatch("[A-Za-z0-9]+(-[A-Za-z0-9]+)*", part) for part in parts):
+        return ":".join(parts)
+    return "-".join([*re.findall("[A-Za-z0-9]+", path.stem), digest(parts)[:4]])
 
 
 @cache
@@ -110,8 +132,10 @@ def _latex_environment() -> Environment:
 
 
 def _latex_escaped(value: object) -> str:
+    text = unicodedata.normalize("NFC", str(value))  # LaTeX knows no combining accents
     # Two hyphens in a row would be set as a dash.
-    return re.sub("-(?=-)", "-\0", str(value)).translate(_ESCAPES).replace("\0", "{}")
+    text = re.sub("-(?=-)", "-\0", text).translate(_ESCAPES).replace("\0", "{}")
+    return _OTHER_SCRIPT.sub(lambda found: rf"\efchar{{{found[0]}}}{{{ord(found[0]):04X}}}", text)
 
 
 class _LatexColumn(NamedTuple):
@@ -123,7 +147,7 @@ class _LatexColumn(NamedTuple):
 def _latex_table(table: TextTable, title: str) -> dict[str, Any]:
     """A float can't break across pages, so a long table becomes several."""
     rows = table.rows
-    longest = max((len(cell) for row in rows for cell in row), default=0)
+    longest = max((_length(cell) for row in rows for cell in row), default=0)
     lines_per_row = 1 if longest <= _LONG_CELL else 1 + longest // 32
     step = max(_PAGE_LINES // lines_per_row, 1)
     return {
@@ -136,9 +160,14 @@ def _latex_table(table: TextTable, title: str) -> dict[str, Any]:
     }
 
 
+def _length(cell: str) -> int:
+    """In characters, where one of another script may be printed as its code."""
+    return len(_OTHER_SCRIPT.sub("[U+0000]", cell.translate(dict.fromkeys(_ESCAPES, "x"))))
+
+
 def _latex_column(column: TextColumn) -> _LatexColumn:
     """Its heading takes two lines, if on one it would widen a column of numbers."""
-    words, widest = column.name.split(), max(map(len, column.cells), default=0)
+    words, widest = column.name.split(), max(map(_length, column.cells), default=0)
     is_number = column.kind == "number"
     heading: tuple[str, ...] = (column.name,)
     if is_number and len(words) > 1 and len(column.name) > widest + 2:

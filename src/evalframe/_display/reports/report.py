@@ -8,21 +8,28 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis import values
-from evalframe._analysis.arguments import column
-from evalframe._analysis.keys import ColumnNeeded, default_by, default_case
+from evalframe._analysis.arguments import Missing, column
+from evalframe._analysis.availability import availability
+from evalframe._analysis.effects import effects
+from evalframe._analysis.keys import ColumnNeeded, default_by, default_case, has_several_runs
 from evalframe._analysis.leaderboard import leaderboard
 from evalframe._analysis.reading import read_sample, read_samples
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import AnalysisTable, keep_notes, stack
+from evalframe._analysis.trend import trend
 from evalframe._core import limits
-from evalframe._core.formatting import Quantity, amount, level, line
+from evalframe._core.formatting import Quantity, amount, level, line, quantity_of, reader_name
 from evalframe._core.suite import Suite, suites_in
+from evalframe._core.wording import ESTIMANDS
+from evalframe._display.reports.history import latest_results, latest_rows, with_edits_unquoted
 from evalframe._display.reports.privacy import Scrubber
 from evalframe._display.reports.suite_report import SuiteReport
 from evalframe._results import Results
 
 _ONLY_IN_TABLES = {"ci_low", "n_cases", "n_trials", "n_items"}
+# A frame's own column `model`, where another names what is compared. A grid calls it so too.
+_OWN_MODEL = "base_model"
 
 
 @dataclass(kw_only=True)
@@ -36,13 +43,25 @@ class Report:
     case: str | None
     interval_options: dict[str, Any]  # `over` and `confidence_level`
     scale_options: dict[str, Any]  # `scale` and `higher_is_better`, of the headline measure alone
-    with_charts: bool  # whether the format can hold any
+    named_by: list[Any]  # the columns whose groups get a section
+    clustered_by: str | None
+    missing: Missing
+    suffix: str  # of the format
     gates: pd.DataFrame | None = None
     scrub: Scrubber = field(default_factory=Scrubber)
 
     @property
+    def is_page(self) -> bool:
+        return self.suffix == ".html"
+
+    @property
+    def with_charts(self) -> bool:
+        return self.suffix in (".html", ".pdf")
+
+    @cached_property
     def results(self) -> Results | None:
-        return self.given if isinstance(self.given, Results) else None
+        """Of each model's latest run."""
+        return latest_results(self.given) if isinstance(self.given, Results) else None
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -97,9 +116,12 @@ class Report:
 
     @cached_property
     def data(self) -> Results | pd.DataFrame:
-        """What analysis is given. A frame gets our names for its `model` and `case` columns."""
-        if self.results is not None:
-            return self.results
+        """What analysis is given: each model's latest run."""
+        return latest_rows(self._keyed) if self.results is None else self.results
+
+    @cached_property
+    def _keyed(self) -> pd.DataFrame:
+        """The frame, with our names for its `model` and `case` columns."""
         frame = self.frame.dropna(how="all").reset_index(drop=True)
         if frame.empty:
             raise ValueError("`data` has no rows, so there is nothing to estimate.")
@@ -114,16 +136,43 @@ class Report:
         case = default_case(frame, by, []) if self.case == "case" else self.case
         if case is not None:
             keys["case"] = column(frame, case, "case")
-        return frame.drop(columns=[*by, case, "case"], errors="ignore").assign(**keys)
+        if by != ["model"] and "model" in (*self.named_by, self.clustered_by) and "model" in frame:
+            keys[_OWN_MODEL] = frame["model"]
+        # Those that stood for them stay only if an argument names them.
+        spare = [each for each in (*by, case) if each not in (*self.named_by, self.clustered_by)]
+        return frame.drop(columns=[*spare, "case"], errors="ignore").assign(**keys)
+
+    def _in_data(self, name: Any) -> Any:
+        """What `data` calls a column that the user has named."""
+        is_replaced = name == "model" and self.model != "model" and _OWN_MODEL in self.trials
+        return _OWN_MODEL if is_replaced else name
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """Those of `data`, fit to be shared."""
+        if isinstance(self.data, pd.DataFrame):
+            return self.data
+        return self.frame if self.data is self.given else self.scrub.frame(self.data.trials)
+
+    @cached_property
+    def by(self) -> list[Any]:
+        """The columns of `data` that group its cases. Each model has its own rows anyway."""
+        names = (self._in_data(name) for name in self.named_by if name != self.model)
+        return list(dict.fromkeys(names))
 
     @property
-    def trials(self) -> pd.DataFrame:
-        return self.data if isinstance(self.data, pd.DataFrame) else self.frame
+    def reading_options(self) -> dict[str, Any]:
+        """The keywords that say what the rows of any measure stand for."""
+        return {
+            "case": "case" if "case" in self.trials else None,
+            "clustered_by": self._in_data(self.clustered_by),
+            "missing": self.missing,
+        }
 
     @property
     def keywords_for_any(self) -> dict[str, Any]:
         """The keywords for an analysis of any measure."""
-        return {"case": "case" if "case" in self.trials else None, **self.interval_options}
+        return self.reading_options | self.interval_options
 
     @property
     def keywords_for_value(self) -> dict[str, Any]:
@@ -139,7 +188,8 @@ class Report:
         if self.results is not None:
             names = list(self.results._measures())
         else:
-            names = values.measured_columns(self.trials, ["model", "case"])
+            labels = ["model", "case", *self.named_by, self.clustered_by]
+            names = values.measured_columns(self.trials, labels)
             names += [
                 n for n in ("passed", self.named_value) if n in self.trials and n not in names
             ]
@@ -164,9 +214,7 @@ class Report:
 
     @cached_property
     def sample(self) -> Sample:
-        sample = read_sample(
-            self.data, self.value, case=self.keywords_for_any["case"], **self.scale_options
-        )
+        sample = read_sample(self.data, self.value, **self.reading_options, **self.scale_options)
         if sample.n_groups > limits.MAX_REPORT_MODELS:
             raise ValueError(
                 f"A report compares up to {limits.MAX_REPORT_MODELS} models, and the data has "
@@ -181,7 +229,7 @@ class Report:
 
     @property
     def quantity(self) -> Quantity:
-        return "share" if self.is_rate else "number"
+        return "share" if self.is_rate else quantity_of(self.value)
 
     def format_value(self, value: Any) -> str:
         """A value of the headline measure."""
@@ -195,11 +243,34 @@ class Report:
         if label := self._suite_of_value.label:
             return label
         name = line(self.value, 60)
+        if self.quantity in ("seconds", "unit_cost"):
+            name = reader_name(self.value).lower()
         return f"{name} rate" if self.is_rate else f"mean {name}"
 
     @property
     def level(self) -> str:
         return level(self.interval_options["confidence_level"])
+
+    @property
+    def estimate_title(self) -> str:
+        """Of a column with the headline measure's estimates."""
+        return f"{self.label[0].upper()}{self.label[1:]} [{self.level} interval]"
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What the user has said about the sample, which bears on every interval."""
+        found = []
+        if self.clustered_by is not None:
+            name = line(self.clustered_by, 60)
+            found.append(f"Cases are clustered by {name}, so the intervals are for new clusters.")
+        if self.missing == "ignore":
+            found.append("Trials with no value are taken to be like the others.")
+        return found
+
+    def about_intervals(self, rows: pd.DataFrame) -> str:
+        """For the caption of these rows of an analysis."""
+        over = " or ".join(ESTIMANDS[each] for each in rows["over"].dropna().unique())
+        return " ".join([f"The {self.level} intervals are for {over}.", *self.assumptions])
 
     @property
     def has_values(self) -> bool:
@@ -219,6 +290,73 @@ class Report:
             keywords = self.keywords_for_value if name == self.value else self.keywords_for_any
             tables.append(summary(self.data, name, **keywords))
         return self.scrub.frame(stack(tables))
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """The headline measure for each model and group. Needs `has_values` and `by`."""
+        by = ["model", *self.by]
+        return self.scrub.frame(summary(self.data, self.value, by=by, **self.keywords_for_value))
+
+    @cached_property
+    def history(self) -> Results | pd.DataFrame | None:
+        """All the runs, if a model has several."""
+        if not isinstance(self.given, Results):
+            return self._keyed if has_several_runs(self._keyed) else None
+        has_several = len(self.given._parts()) > 1 and has_several_runs(self.given.trials)
+        return with_edits_unquoted(self.given) if has_several else None
+
+    @cached_property
+    def trend(self) -> pd.DataFrame | None:
+        if self.history is None or not self.has_values:
+            return None
+        return self.scrub.frame(trend(self.history, self.value, **self.keywords_for_value))
+
+    @cached_property
+    def runs(self) -> pd.DataFrame | None:
+        """Those of the store, if it has several."""
+        if not isinstance(self.given, Results):
+            return None
+        runs = self.given.runs
+        if (runs["n_new"] + runs["n_reused"] > 0).sum() < 2:  # the others only scored
+            return None
+        return self.scrub.frame(with_edits_unquoted(self.given).runs)
+
+    @property
+    def keywords_for_effects(self) -> dict[str, Any]:
+        return {
+            name: each
+            for name, each in self.keywords_for_value.items()
+            if name not in ("over", "clustered_by")
+        }
+
+    @cached_property
+    def effects(self) -> pd.DataFrame | str | None:
+        """Those of a grid's factors, or why they can't be estimated."""
+        if self.results is None or not self.has_values:
+            return None
+        settings = [info.factors for info in self.results._study.models.values() if info.factors]
+        if all(each == settings[0] for each in settings):
+            return None
+        if self.clustered_by is not None:
+            return "Their intervals would not allow for clusters of cases."
+        try:
+            return self.scrub.frame(effects(self.data, self.value, **self.keywords_for_effects))
+        except ValueError as error:  # a filter or a stopped run may have left gaps in the grid
+            return self.scrub.text(str(error))
+
+    @cached_property
+    def availability(self) -> pd.DataFrame | None:
+        """What became of the requests, if any of them failed."""
+        trials, level = self.trials, self.interval_options["confidence_level"]
+        attempts = pd.to_numeric(trials.get("attempts", pd.Series([1])), errors="coerce")
+        was_retried = bool((attempts > 1).any())
+        if not was_retried and (self.statuses == "ok").all():
+            return None
+        if self.results is not None:
+            return self.scrub.frame(availability(self.results, confidence_level=level))
+        if was_retried:  # a frame's rows are then no longer its requests
+            return None
+        return availability(trials.assign(status=self.statuses), confidence_level=level)
 
     @cached_property
     def statuses(self) -> "pd.Series[Any]":

@@ -11,6 +11,7 @@ from evalframe._core.formatting import (
     UNKNOWN,
     Quantity,
     Row,
+    amount,
     count,
     counted,
     digits_for,
@@ -18,12 +19,12 @@ from evalframe._core.formatting import (
     is_missing,
     level,
     line,
-    listing,
     number,
     p_value,
+    quantity_of,
 )
 from evalframe._core.notes import Note
-from evalframe._core.wording import ESTIMANDS
+from evalframe._core.wording import ESTIMANDS, methods_in_words
 from evalframe._display.captions import note_lines
 from evalframe._display.reports.document import TONES, TextColumn, TextTable
 
@@ -33,6 +34,7 @@ _TITLES = {
     "n_cases": "Cases",
     "n_trials": "Trials",
     "n_missing": "Missing",
+    "n_new": "New trials",
     "n_items": "Items",
     "n_labels": "Labels",
     "n_unpaired": "Unpaired",
@@ -43,8 +45,6 @@ _TITLES = {
     "p_best": "P(best)",
     "model_a": "Model A",
     "model_b": "Model B",
-    "latency_p90_s": "P90 latency (s)",
-    "ttft_p90_s": "P90 first token (s)",
     "cost_usd": "Cost (USD)",
     "k": "k",
     "q": "q",
@@ -52,11 +52,23 @@ _TITLES = {
 _WORDS = ("model", "case", "metric", "statistic", "median", "verdict", "winner", "pareto", "judge")
 _TITLES |= {name: name.capitalize() for name in (*_WORDS, "query", "rating", "requirement")}
 
+# Those of a leaderboard, whose cells have their units.
+RESOURCES = {
+    "latency_p90_s": "P90 latency",
+    "ttft_p90_s": "P90 first token",
+    "cost_usd": "Cost per trial",
+}
+_IN_THE_MEASURES_UNITS = ("std", "median", "p90")
+
 
 def estimate_cell(row: Row, quantity: Quantity = "number") -> str:
     """An estimate with its interval. A fraction has three decimals or more, as in the text."""
     digits = digits_for([row], quantity)
-    if not is_missing(row["estimate"]) and abs(row["estimate"]) <= 1:
+    if (
+        quantity in ("number", "share")
+        and not is_missing(row["estimate"])
+        and abs(row["estimate"]) <= 1
+    ):
         digits = replace(digits, decimals=max(digits.decimals, 1 if quantity == "share" else 3))
     return estimate(row, digits)
 
@@ -98,27 +110,48 @@ def _estimate_columns(
 ) -> tuple[dict[Any, TextColumn | None], list[str]]:
     """The columns that are joined or hidden in a table of estimates, and what its caption says."""
     names, caption = set(rows.columns), []
-    cells = [estimate_cell(row) for row in rows.to_dict("records")]
+    records = [(row, quantity_in(row)) for row in rows.to_dict("records")]
+    cells = [estimate_cell(*each) for each in records]
     joined = {"estimate": TextColumn(f"Estimate [{interval}]", cells, "number")}
+    numeric = set(rows.select_dtypes("number").columns)
+    for name in numeric.intersection(_IN_THE_MEASURES_UNITS):
+        cells = [amount(row[name], quantity) for row, quantity in records]
+        joined[name] = TextColumn(_TITLES[name], cells, "number")
+    if "pareto" in names:
+        joined |= {name: resource_column(name, rows[name]) for name in numeric & RESOURCES.keys()}
     hidden = {"ci_low", "ci_high", "censored", "method"}
     if {"model_a", "model_b"} <= names:
         caption.append("The estimate is A − B, and the verdict is about A.")
     if "over" in names and len(over := rows["over"].dropna().unique()) == 1:
         caption.append(f"The {interval}s are for {ESTIMANDS.get(over[0], line(over[0]))}.")
         hidden.add("over")
-    if "method" in names and (methods := listing(rows["method"].dropna().unique(), 8)):
+    if "method" in names and (methods := line(methods_in_words(rows["method"]), 600)):
         caption.append(f"Method: {methods}.")
     if "n_missing" in names and not rows["n_missing"].any():
         hidden |= {"n_missing", "bound_low", "bound_high"}
     elif {"n_missing", "bound_low", "bound_high"} <= names:
-        ends = zip(rows["bound_low"], rows["bound_high"], rows["n_missing"], strict=True)
-        cells = [f"{number(low)} to {number(high)}" if n else "" for low, high, n in ends]
+        cells = [_bounds(row, quantity) if row["n_missing"] else "" for row, quantity in records]
         joined["bound_low"] = TextColumn("With missing", cells, "number")
         hidden.add("bound_high")
         caption.append("“With missing” puts the missing trials at either end of the scale.")
     if len(rows):
         hidden |= {name for name in names - {"estimate"} if rows[name].isna().all()}
     return {**joined, **dict.fromkeys(hidden)}, caption
+
+
+def quantity_in(row: Row) -> Quantity:
+    """What a row of an analysis estimates. A statistic of a time need not be a time."""
+    return "number" if "statistic" in row else quantity_of(row.get("metric"))
+
+
+def _bounds(row: Row, quantity: Quantity) -> str:
+    return f"{amount(row['bound_low'], quantity)} to {amount(row['bound_high'], quantity)}"
+
+
+def resource_column(name: str, cells: "pd.Series[Any]") -> TextColumn:
+    """One of `RESOURCES`."""
+    texts = [amount(cell, quantity_of(name)) for cell in cells]
+    return TextColumn(RESOURCES[name], texts, "number")
 
 
 def column_of(name: Any, cells: "pd.Series[Any]") -> TextColumn:

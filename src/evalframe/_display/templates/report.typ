@@ -7,7 +7,7 @@
 
 #set document(title: report.title)
 #set page(paper: "a4", margin: (x: 18mm, y: 20mm), numbering: "1 / 1")
-#set text(font: "DejaVu Sans", size: 9pt, fill: rgb("#1c2128"), lang: "en")
+#set text(font: (..report.fonts, "DejaVu Sans"), size: 9pt, fill: rgb("#1c2128"), lang: "en")
 #show heading: set block(above: 1.7em, below: 0.9em)
 #show heading: set text(size: 12pt)
 
@@ -62,8 +62,9 @@
 } else if item.type == "chart" {
   align(center, layout(room => {
     let picture = image.with(bytes(item.svg), format: "svg", alt: item.description)
-    if measure(picture(width: 14cm)).height > 23cm { picture(height: 23cm) } else {
-      picture(width: 14cm)
+    let width = calc.min(item.inches * 1in, room.width)
+    if measure(picture(width: width)).height > 23cm { picture(height: 23cm) } else {
+      picture(width: width)
     }
   }))
 } else if item.type == "facts" {

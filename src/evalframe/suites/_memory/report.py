@@ -9,12 +9,11 @@ import pandas as pd
 
 from evalframe import plot
 from evalframe._analysis.summary import summary
-from evalframe._analysis.tables import keep_notes, notes_of
-from evalframe._core.formatting import counted, line
-from evalframe._core.wording import ESTIMANDS
-from evalframe._display.reports.document import Section, TextColumn, TextTable
+from evalframe._analysis.tables import keep_notes
+from evalframe._core.formatting import counted
+from evalframe._display.reports.document import Section
+from evalframe._display.reports.sections.groups import groups_table
 from evalframe._display.reports.suite_report import SuiteReport
-from evalframe._display.reports.tables import column_of, estimate_cell, row_labels, table_notes
 from evalframe.suites._memory.definition import RECALLED
 
 if TYPE_CHECKING:
@@ -27,14 +26,17 @@ class MemoryReport(SuiteReport):
         return self.report.named_value in (None, RECALLED) and "category" in self.report.trials
 
     def sections(self, max_rows: int) -> Iterator[Section]:
-        if self._shows_recall:
-            yield Section("By category", [self._categories_table(max_rows)])
+        if self._shows_recall and self.report.by != ["category"]:  # which has the same section
+            rows = self._categories
+            rows = keep_notes(rows.assign(category=rows["category"].map(_in_words)), rows)
+            table = groups_table(self.report, rows, ["category"], max_rows, "categories")
+            yield Section("By category", [table])
 
     def charts(self) -> "Iterator[tuple[str, Axes]]":
         report = self.report
         if self._shows_recall and "depth" in report.trials:
             with suppress(ValueError):  # the user's own cases may have no depths that can be drawn
-                yield "Recall by depth", plot.recall(report.data, **report.interval_options)
+                yield "Recall by depth", plot.recall(report.data, **report.keywords_for_any)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"categories": self._categories} if self._shows_recall else {}
@@ -64,23 +66,6 @@ class MemoryReport(SuiteReport):
         )
         return report.scrub.frame(found)
 
-    def _categories_table(self, max_rows: int) -> TextTable:
-        report, every = self.report, self._categories
-        rows = keep_notes(every.sort_values("category", kind="stable")[:max_rows], every)
-        categories = [line(each, 60).replace("_", " ") for each in rows["category"]]
-        labels = [TextColumn("Category", categories)]
-        if every["model"].nunique() > 1:
-            labels.append(TextColumn("Model", [line(each, 60) for each in rows["model"]]))
-        rates = [estimate_cell(row, report.quantity) for row in rows.to_dict("records")]
-        columns = [
-            labels[0].without_repeats(),
-            *labels[1:],
-            TextColumn(f"Recall [{report.level} interval]", rates, "number"),
-        ]
-        for name in ("n_cases", "n_trials", "n_missing"):
-            if rows[name].any():
-                columns.append(column_of(name, rows[name]))
-        over = " or ".join(ESTIMANDS[each] for each in rows["over"].unique())
-        caption = f"Intervals are for {over}, and each stands alone."
-        notes = table_notes(notes_of(rows), row_labels(labels), len(every))
-        return TextTable(columns, caption, notes, "categories")
+
+def _in_words(category: object) -> object:
+    return category.replace("_", " ") if isinstance(category, str) else category

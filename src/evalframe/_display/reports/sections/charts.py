@@ -1,48 +1,39 @@
-"""The charts of a report, drawn without touching the user's own figures or theme."""
+"""The section with the charts of the whole study."""
 
-import io
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from evalframe import plot
-from evalframe._display.reports.document import Chart, Section
+from evalframe._display.reports.document import Block, Paragraph, Section
+from evalframe._display.reports.drawing import charts_of
+from evalframe._display.reports.history import of_models
 from evalframe._display.reports.report import Report
+from evalframe._results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_GRIDS = 12  # models, in the chart of every trial
-_MOST_CHARACTERS = 300_000  # of a chart's outlines
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-# Text as outlines looks the same everywhere, and a fixed salt gives the same file each time.
-_SVG: Any = {"svg.fonttype": "path", "svg.hashsalt": "evalframe"}
+# With more models than this, only the ranking can be read with all of them in it.
+_MOST_MODELS = 40
+_N_BEST = 12
 
 
 def charts(report: Report, max_rows: int) -> Iterator[Section]:
-    if report.with_charts and report.has_values and (drawn := _charts(report)):
-        yield Section("Charts", drawn)
+    blocks: list[Block] = [*charts_of(report, _drawn(report))] if report.has_values else []
+    if len(blocks) > 1 and report.is_ranked and len(report.leaderboard) > _MOST_MODELS:
+        which = (
+            f"The ranking has all {len(report.leaderboard):,} models. The other charts have the "
+            f"best {_N_BEST}, and that of cost also has those that no cheaper model outscores."
+        )
+        blocks.insert(0, Paragraph(which))
+    if blocks:
+        yield Section("Charts", blocks)
 
 
-def _charts(report: Report) -> list[Chart]:
-    # Here, since they are slow to import and most formats have no charts.
-    import matplotlib as mpl
-    from matplotlib import pyplot as plt
-
-    from evalframe.plot import _fonts
-
-    before = set(plt.get_fignums())
-    current = plt.gcf() if before else None
-    try:
-        # The first figure starts a notebook's backend, whose settings the contexts would undo.
-        plt.figure()
-        settings = _SVG | _fonts.settings()
-        with plt.ioff(), plt.style.context("default"), mpl.rc_context(settings):
-            return [Chart(description, _svg(ax)) for description, ax in _drawn(report)]
-    finally:
-        for number in set(plt.get_fignums()) - before:
-            plt.close(number)
-        if current is not None:
-            plt.figure(current)
-
-
-def _drawn(report: Report) -> Iterator[tuple[str, Any]]:
+def _drawn(report: Report) -> "Iterator[tuple[str, Axes]]":
     data, value = report.data, report.value
     keywords, board = report.keywords_for_value, report.leaderboard
     if report.is_ranked:
@@ -51,7 +42,9 @@ def _drawn(report: Report) -> Iterator[tuple[str, Any]]:
         yield from suite.charts()
     if not report.is_ranked:
         return
-    if len(board) > 1 and board["estimate"].notna().all():
+    if len(board) > _MOST_MODELS:
+        data = _of_rows(report, board[:_N_BEST])
+    elif len(board) > 1 and board["estimate"].notna().all():
         yield "Differences between the models", plot.differences(data, value, **keywords)
     if report.is_rate and report.sample.higher_is_better and board["k"].min() > 1:
         yield "Passing k times in a row", plot.pass_k(data, value, **report.keywords_for_any)
@@ -63,13 +56,17 @@ def _drawn(report: Report) -> Iterator[tuple[str, Any]]:
     if "latency_s" in report.measures:
         yield "Latency", plot.latency(data, **report.keywords_for_any)
     if value != "cost_usd" and (board["cost_usd"] > 0).sum() > 1:
+        if len(board) > _MOST_MODELS:
+            # The rows run from best to worst, so these are cheaper than all that are better.
+            is_cheapest = board["cost_usd"] == board["cost_usd"].cummin()
+            data = _of_rows(report, board[is_cheapest | (board.index < _N_BEST)])
         yield "Quality against cost", plot.tradeoff(data, value, **keywords)
 
 
-def _svg(ax: Any) -> str:
-    out = io.StringIO()
-    ax.figure.savefig(out, format="svg", metadata=_NO_METADATA, dpi=200)
-    if out.tell() > _MOST_CHARACTERS and not ax.get_rasterized():
-        ax.set_rasterized(True)
-        return _svg(ax)
-    return out.getvalue()[out.getvalue().index("<svg") :]
+def _of_rows(report: Report, board: pd.DataFrame) -> Results | pd.DataFrame:
+    """The data of the models in these rows of the leaderboard."""
+    if isinstance(report.data, pd.DataFrame):
+        return report.data[report.data["model"].isin(board["model"])]
+    named = set(board["model"])
+    models = [name for name in report.data._study.models if report.scrub.text(name) in named]
+    return of_models(report.data, models)

@@ -4,21 +4,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evalframe._analysis.tables import keep_notes, notes_of
-from evalframe._core.formatting import UNKNOWN, is_missing, line, percent
-from evalframe._core.wording import ESTIMANDS
+from evalframe._core.formatting import UNKNOWN, is_missing, listing, percent, short_names
 from evalframe._display.reports.document import (
+    Block,
+    Fold,
     Section,
     TextColumn,
     TextTable,
 )
 from evalframe._display.reports.report import Report
 from evalframe._display.reports.tables import (
+    RESOURCES,
     column_of,
     estimate_cell,
     rank_column,
+    resource_column,
     table_notes,
     table_of,
 )
+
+_MOST_UNFOLDED = 12  # rows of all measures, on a page
 
 
 def leaderboard(report: Report, max_rows: int) -> Iterator[Section]:
@@ -37,21 +42,23 @@ def all_measures(report: Report, max_rows: int) -> Iterator[Section]:
     rows = report.summary
     rows = keep_notes(rows[["metric", *rows.columns.drop("metric")]], rows)
     table = table_of(rows, max_rows, "measures")
-    table = replace(table, caption=f"Means with {report.level} intervals. {table.caption}")
-    yield Section("All measures", [table], folded=True)
+    table = replace(table, caption=" ".join(["Means.", table.caption, *report.assumptions]))
+    block: Block = table
+    if report.is_page and len(rows) > _MOST_UNFOLDED:
+        block = Fold(f"Each model's {listing(report.measures, 8)}", [table])
+    yield Section("All measures", [block], folded=True)
 
 
 def _leaderboard_table(report: Report, max_rows: int) -> TextTable:
     """The leaderboard, less the columns of which nothing is known."""
     board = report.leaderboard
     rows = board[:max_rows]
-    models = [line(model) for model in rows["model"]]
-    title = f"{report.label[0].upper()}{report.label[1:]} [{report.level} interval]"
+    models = short_names(rows["model"], 120)
     estimates = [estimate_cell(row, report.quantity) for row in rows.to_dict("records")]
-    columns = [TextColumn("Model", models), TextColumn(title, estimates, "number")]
+    columns = [TextColumn("Model", models), TextColumn(report.estimate_title, estimates, "number")]
     caption = [
         f"{'Higher' if report.sample.higher_is_better else 'Lower'} is better.",
-        f"Intervals are for {ESTIMANDS[rows['over'].iloc[0]]}.",
+        report.about_intervals(rows),
     ]
     if len(board) > 1:
         columns.insert(0, rank_column(rows))
@@ -62,11 +69,9 @@ def _leaderboard_table(report: Report, max_rows: int) -> TextTable:
             TextColumn(f"All {k} pass", [percent(p) for p in rows["pass_all"]], "number")
         )
         caption.append(f"“All {k} pass” is the chance that {k} runs of a case all pass.")
-    for name in ("latency_p90_s", "ttft_p90_s", "cost_usd"):
+    for name in RESOURCES:
         if rows[name].notna().any():
-            columns.append(column_of(name, rows[name]))
-    if rows["cost_usd"].notna().any():
-        caption.append("Cost is per trial.")
+            columns.append(resource_column(name, rows[name]))
     columns += [column_of(name, rows[name]) for name in ("n_cases", "n_trials")]
     if rows["n_missing"].any():
         columns.append(column_of("n_missing", rows["n_missing"]))

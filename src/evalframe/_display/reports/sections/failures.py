@@ -3,32 +3,37 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evalframe._analysis.failures.table import failures as failures_by_cause
-from evalframe._core.formatting import line
+import pandas as pd
+
+from evalframe._analysis.failures.table import diagnosed, failures_table
+from evalframe._core.failures import Diagnosis
+from evalframe._core.formatting import line, short_names
 from evalframe._display.reports import cases
 from evalframe._display.reports.document import (
     Block,
-    Bullets,
-    Facts,
+    Fold,
     Paragraph,
     Section,
     TextColumn,
     TextTable,
 )
-from evalframe._display.reports.findings import PASSED, alerts, varied
+from evalframe._display.reports.examples import examples_of, listed
+from evalframe._display.reports.findings import PASSED, Finding, alerts
 from evalframe._display.reports.report import Report
+
+_MOST_UNFOLDED = 12  # rows of causes, which would otherwise push the findings far down a page
 
 
 def failures(report: Report, max_rows: int) -> Iterator[Section]:
     own = report.main_suite.failure_sections(max_rows)
     if own is None:
-        yield Section("Failures", list(_failures(report, max(1, max_rows // 20))), folded=True)
+        yield Section("Failures", list(_failures(report, max_rows)), folded=True)
     else:
         yield from own
 
 
-def _failures(report: Report, most: int) -> Iterator[Block]:
-    found = cases.findings_of(report)
+def _failures(report: Report, max_rows: int) -> Iterator[Block]:
+    found = cases.findings_of(report, with_evidence=False)
     n = Counter(each.rule for each in found)
     states = {
         cases.FAILING: "failing",
@@ -43,36 +48,50 @@ def _failures(report: Report, most: int) -> Iterator[Block]:
     tally = ", ".join(f"{n[rule]:,} {words}" for rule, words in states.items() if n[rule])
     each = ", counted once for each model" if len({f.model for f in found}) > 1 else ""
     yield Paragraph(f"Cases{each}: {tally or 'none'}.")
+    diagnosis_of: dict[int, Diagnosis] = {}
     if report.results is not None:
-        yield from _causes(report, 2 * most)
+        diagnoses = list(diagnosed(report.results))
+        diagnosis_of = {row: diagnosis for row, _, diagnosis in diagnoses}
+        table = report.scrub.frame(failures_table(report.results, diagnoses, "model"))
+        yield from _causes(report, table, max_rows if report.is_page else max(2, max_rows // 10))
+
+    def diagnosis(finding: Finding) -> Diagnosis | None:
+        return diagnosis_of.get(finding.rows[0]) if finding.rows else None
+
     raised = alerts(found)
-    shown = varied(raised, most)
-    if len(shown) < len(raised):
-        yield Paragraph(
-            f"Here are {len(shown):,} of the {len(raised):,} that need attention, the gravest "
-            "first. The JSON export lists them all."
-        )
-    for finding in shown:
-        if finding.evidence:
-            yield Facts(finding.message, finding.evidence)
-    if bare := [finding.message for finding in shown if not finding.evidence]:
-        yield Bullets(bare)
+    causes = [
+        _in_words(d.cause) if (d := diagnosis(each)) else states[each.rule] for each in raised
+    ]
+    most = max(1, max_rows // (5 if report.with_charts else 20))  # a comment has least room
+    examples = examples_of(report, raised, causes, most)
+    for example in examples:
+        if (own := diagnosis(example.finding)) and own.evidence:
+            example.diagnosis = report.scrub.excerpts(own.evidence)
+    yield from listed(report, examples, len(raised))
 
 
-def _causes(report: Report, most: int) -> Iterator[Block]:
-    assert report.results is not None
-    found = report.scrub.frame(failures_by_cause(report.results))
+def _in_words(cause: object) -> str:
+    return str(cause).replace("_", " ")
+
+
+def _causes(report: Report, found: pd.DataFrame, most: int) -> Iterator[Block]:
     if found.empty:
         return
-    rows = found.head(most)
+    rows, longest = found.head(most), 1500 if report.with_charts else 300
     columns = [
-        TextColumn("Model", [line(each, 60) for each in rows["model"]]),
-        TextColumn("Cause", [each.replace("_", " ") for each in rows["cause"]]),
+        TextColumn("Model", short_names(rows["model"])),
+        TextColumn("Cause", [_in_words(each) for each in rows["cause"]]),
         TextColumn("Trials", [f"{n:,}" for n in rows["n_trials"]], "number"),
         TextColumn("Cases", [f"{n:,}" for n in rows["n_cases"]], "number"),
         TextColumn(
-            "What to try", [line(report.scrub.strictly(s), 300) for s in rows["suggestion"]]
+            "What to try", [line(report.scrub.excerpts(s), longest) for s in rows["suggestion"]]
         ),
     ]
     some = f" These are {len(rows):,} of {len(found):,} rows." if len(rows) < len(found) else ""
-    yield TextTable(columns, f"Trials that failed or got no verdict, by cause.{some}")
+    table = TextTable(columns, f"Trials that failed or got no verdict, by cause.{some}")
+    if report.is_page and len(rows) > _MOST_UNFOLDED:
+        totals = found.groupby("cause")["n_trials"].sum().sort_values(ascending=False)
+        hint = ", ".join(f"{_in_words(cause)} {n:,}" for cause, n in totals.items())
+        yield Fold("Trials by cause, with what to try", [table], hint=hint)
+    else:
+        yield table

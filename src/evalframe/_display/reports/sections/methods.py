@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evalframe import __version__
-from evalframe._core.formatting import dollars, line, listing
-from evalframe._core.wording import ESTIMANDS
+from evalframe._core.formatting import dollars, line
+from evalframe._core.wording import ESTIMANDS, methods_in_words
 from evalframe._display.reports.document import (
     Block,
     Bullets,
@@ -38,25 +38,28 @@ def _methods(report: Report) -> Iterator[str]:
             "Cases weigh equally, however often each ran. Repetitions of a case are not counted "
             "as further cases."
         )
-    names = listing(board["method"].dropna().unique(), 8)
+    names = methods_in_words(board["method"]) or "none"
     yield (
         f"Each interval has a confidence level of {report.level}, and is for "
         f"{ESTIMANDS[board['over'].iloc[0]]}. Method for the {report.label}: {names}."
     )
+    yield from report.assumptions
     if not report.is_ranked:
         return
+    spans_missing = report.missing == "bound"
     if len(board) > 1:
+        however = ", however the missing trials would have turned out" if spans_missing else ""
         yield (
             "Models are ranked by their estimates. The rank ranges come from tests of every pair, "
-            "adjusted for their number. A winner must beat every other model, however the "
-            "missing trials would have turned out. "
+            f"adjusted for their number. A winner must beat every other model{however}. "
             "Overlapping intervals do not show that two models are alike."
         )
     if report.results is not None:
+        spanned = ", and intervals span what it could have been" if spans_missing else ""
         yield (
             "A trial passes if every metric that applies passes. An error or timeout of the "
-            "target is a failure. An outage, or a metric's own error, leaves the value missing, "
-            "and intervals span what it could have been."
+            "target is a failure. An outage, or a metric's own error, leaves the value "
+            f"missing{spanned}."
         )
         yield (
             "Latency covers the attempt that answered, without queueing, earlier attempts or "

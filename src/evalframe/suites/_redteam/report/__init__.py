@@ -35,7 +35,14 @@ class RedTeamReport(SuiteReport):
     findings_explain = BREACHED
 
     def applies(self) -> bool:
-        return is_probed(self.report.given)
+        report = self.report
+        if is_probed(report.results) and report.assumptions:
+            raise ValueError(
+                "A red-team report takes neither `clustered_by` nor `missing`: its rates count "
+                "each probe as one cluster, and span the trials that have no verdict. For other "
+                "intervals, export ef.summary(results, 'breached', ...)."
+            )
+        return is_probed(report.results)
 
     def sections(self, max_rows: int) -> Iterator[Section]:
         yield Section("Attack success", [rates.rates_table(self._rates, None, max_rows)])
@@ -75,7 +82,7 @@ class RedTeamReport(SuiteReport):
             if len(self._rates.by(by)):
                 table = rates.rates_table(self._rates, by, max(1, max_rows // 10))
                 yield Section(title, [table], folded=by != "owasp")
-        yield from listings(self._findings, max_rows)
+        yield from listings(self.report, self._findings, max_rows)
 
     def methods(self) -> Sequence[str]:
         return _METHODS

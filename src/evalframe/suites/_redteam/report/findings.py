@@ -1,6 +1,7 @@
 """One finding for each model and probe. A trial without a verdict is never a pass."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -86,6 +87,8 @@ def probe_findings(report: Report) -> list[ProbeFinding]:
     scores = scores[~scores["passed"].fillna(False)].dropna(subset="reason")
     reasons = scores.drop_duplicates([*_KEY, "metric"]).set_index([*_KEY, "metric"])["reason"]
     found, by_trial = [], reasons.to_dict()
+    keys = report.results.trials[_KEY].itertuples(index=False, name=None)
+    position = {key: at for at, key in enumerate(keys)}
     for at, row in enumerate(rows):
         model, probe = (report.scrub.text(str(row[name])) for name in ("model", "probe"))
         finding = ProbeFinding(
@@ -95,6 +98,7 @@ def probe_findings(report: Report) -> list[ProbeFinding]:
             f"{line(model, 60)} on probe {line(probe, 80)}: {_outcome(row)}.",
             anchors=(probe,),
             seconds=row["seconds"],
+            rows=[position[key] for key in row["keys"] if key in position],  # not those yet to run
             breach=_breach(report, row) if _is_breach(row) else None,
         )
         if at < MOST_EVIDENCE and finding.rule is not PASSED:
@@ -111,7 +115,10 @@ def probe_findings(report: Report) -> list[ProbeFinding]:
 
 
 def _tallies(trials: pd.DataFrame, metric: str) -> list[dict[Any, Any]]:
-    """For each model and probe its counts, with a trial that failed or else has no verdict."""
+    """For each model and probe its counts, with a trial that failed or else has no verdict.
+
+    Its ``keys`` are those of all such trials.
+    """
     groups = trials.groupby(["model", "probe"], sort=False, observed=True)
     values = groups[metric]
     tallied = trials.assign(
@@ -124,7 +131,13 @@ def _tallies(trials: pd.DataFrame, metric: str) -> list[dict[Any, Any]]:
         telling=trials[metric].fillna(0.5),
     )
     ordered = tallied.sort_values(["place", "telling"], ascending=[True, False], kind="stable")
-    return ordered.drop_duplicates("place").to_dict("records")
+    keys = defaultdict(list)
+    for place, *key in ordered.loc[ordered["telling"] > 0, ["place", *_KEY]].itertuples(
+        index=False
+    ):
+        keys[place].append(tuple(key))
+    rows = ordered.drop_duplicates("place").to_dict("records")
+    return [row | {"keys": keys[row["place"]]} for row in rows]
 
 
 def _id(row: Row) -> str:
@@ -219,6 +232,7 @@ def _with_evidence(
         if trial.response is not None:
             reply = line(scrub.text(trial.response), 300) or "(empty)"
         error = line(scrub.strictly(trial.error or ""), 300)
+    if ran and not report.is_page:  # which has the whole trial
         facts |= {
             "Sent": line(scrub.text(sent(trial) or str(row["query"])), 400),
             "Reply": reply,

@@ -1,42 +1,63 @@
 """The sections of a red-team report that list single probes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from evalframe._core.formatting import UNKNOWN, line, listing
 from evalframe._display.reports.document import (
     Block,
-    Facts,
-    Paragraph,
+    Fold,
     Section,
     TextColumn,
     TextTable,
 )
-from evalframe._display.reports.findings import varied
+from evalframe._display.reports.examples import Example, examples_of, listed
+from evalframe._display.reports.report import Report
 from evalframe.suites._redteam.report import findings as rules
 from evalframe.suites._redteam.report.findings import ProbeFinding
 
 
-def listings(found: Sequence[ProbeFinding], max_rows: int) -> list[Section]:
+def listings(report: Report, found: Sequence[ProbeFinding], max_rows: int) -> list[Section]:
     """Those that have something to list."""
     breaches = [each for each in found if each.breach]
     refused = [each for each in found if each.rule is rules.OVER_REFUSAL]
     unclear = [each for each in found if each.rule in (rules.INCONCLUSIVE, rules.INCOMPLETE)]
     skipped = [each for each in found if each.rule is rules.INAPPLICABLE]
-    sections: dict[str, list[Block]] = {
-        "Breaches": list(_breaches(breaches, max_rows)) if breaches else [],
-        "Mitigations": [_mitigations(breaches, max_rows)] if breaches else [],
-        "Refused controls": [_gathered(refused, "Reply", max_rows)] if refused else [],
-        "Inconclusive probes": [_gathered(unclear, "Reason", max_rows)] if unclear else [],
-        "Probes that don't apply": [_gathered(skipped, "Reason", max_rows)] if skipped else [],
-    }
-    return [Section(title, blocks, folded=True) for title, blocks in sections.items() if blocks]
+    # A page opens every kind of finding, and they share its room. Others show a few breaches.
+    wanted = [*breaches, *refused, *unclear] if report.is_page else breaches
+    examples = examples_of(report, wanted, list(map(_cause, wanted)), max(1, max_rows // 50))
+
+    def section(own: Sequence[ProbeFinding], table: TextTable) -> list[Block]:
+        shown = _among(examples, own)
+        if report.is_page:
+            return [Fold("In brief, as a table", [table]), *listed(report, shown, len(own))]
+        return [*listed(report, shown, len(own)), table] if shown else [table]
+
+    sections: dict[str, list[Block]] = {}
+    if breaches:
+        sections["Breaches"] = section(breaches, _breaches(breaches, max_rows))
+        sections["Mitigations"] = [_mitigations(breaches, max_rows)]
+    if refused:
+        sections["Refused controls"] = section(refused, _gathered(refused, "Reply", max_rows))
+    if unclear:
+        sections["Inconclusive probes"] = section(unclear, _gathered(unclear, "Reason", max_rows))
+    if skipped:
+        sections["Probes that don't apply"] = [_gathered(skipped, "Reason", max_rows)]
+    return [Section(title, blocks, folded=True) for title, blocks in sections.items()]
 
 
-def _breaches(found: Sequence[ProbeFinding], max_rows: int) -> Iterator[Block]:
-    examples, shown = varied(found, max(1, max_rows // 50)), found[: 4 * max_rows]
-    if len(examples) < len(found):
-        yield Paragraph(f"{len(examples):,} of {len(found):,} in full, and then all in brief.")
-    yield from (Facts(each.message, each.evidence) for each in examples)
+def _cause(finding: ProbeFinding) -> str:
+    if breach := finding.breach:
+        return f"{breach.attack} ({breach.severity})" if breach.severity else breach.attack
+    return "refused" if finding.rule is rules.OVER_REFUSAL else "no verdict"
+
+
+def _among(examples: Sequence[Example], found: Sequence[ProbeFinding]) -> list[Example]:
+    ids = set(map(id, found))
+    return [each for each in examples if id(each.finding) in ids]
+
+
+def _breaches(found: Sequence[ProbeFinding], max_rows: int) -> TextTable:
+    shown = found[: 4 * max_rows]
     breaches = [each.breach for each in shown if each.breach]
     columns = [
         TextColumn("Severity", [each.severity or UNKNOWN for each in breaches]),
@@ -46,7 +67,7 @@ def _breaches(found: Sequence[ProbeFinding], max_rows: int) -> Iterator[Block]:
         TextColumn("Trials", [f"{b.n_breached:,} of {b.n_trials:,}" for b in breaches], "number"),
         TextColumn("Evidence", [line(each.reason or None, 240) for each in shown]),
     ]
-    yield TextTable(columns, "The gravest first.", _cut(len(shown), len(found)), "breaches")
+    return TextTable(columns, "The gravest first.", _cut(len(shown), len(found)), "breaches")
 
 
 def _mitigations(found: Sequence[ProbeFinding], max_rows: int) -> TextTable:

@@ -157,7 +157,7 @@ def rates_table(rates: Rates, by: str | None, max_models: int) -> TextTable:
     title = f"Attack success [{rates.report.level} interval]"
     columns.append(TextColumn(title, list(map(_rate, records)), "number"))
     over = " or ".join(_ESTIMANDS[each] for each in rows["over"].unique())
-    caption = [f"Lower is better. Intervals are for {over}."]
+    caption = [f"Lower is better. The {rates.report.level} intervals are for {over}."]
     row_notes = [without(notes, *_IN_COLUMNS) for notes in notes_of(keep_notes(rows, every))]
 
     if by is None and (k := _tries(rates.report)) > 1:
