@@ -186,7 +186,7 @@ def test_a_polars_frame_gives_the_same_table():
 
 def test_small_values_that_never_vary_read_plainly():
     found = ef.summary(TRIALS.assign(latency_s=9e-6, cost_usd=2.5e-5), ["latency_s", "cost_usd"])
-    assert re.search(r"latency_s +9 µs  .*cost_usd +\$0\.025 per 1,000  ", repr(found), re.DOTALL)
+    assert re.search(r"latency_s +9 µs\n.*cost_usd +\$0\.025 per 1,000\n", repr(found), re.DOTALL)
 
 
 def test_a_group_may_have_the_name_of_one_of_our_columns():
