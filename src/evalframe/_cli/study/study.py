@@ -71,6 +71,7 @@ class Requirement(TypedDict, total=False):
     q: float | None
     baseline: object
     margin: float
+    label: str | None
     by: By
     case: str | None
     over: Over

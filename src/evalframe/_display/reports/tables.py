@@ -12,6 +12,7 @@ from evalframe._core.formatting import (
     Quantity,
     Row,
     amount,
+    amounts,
     count,
     counted,
     digits_for,
@@ -19,7 +20,6 @@ from evalframe._core.formatting import (
     is_missing,
     level,
     line,
-    number,
     p_value,
     quantity_of,
 )
@@ -172,7 +172,7 @@ def column_of(name: Any, cells: "pd.Series[Any]") -> TextColumn:
     elif name == "q":
         texts = [f"{cell:g}" for cell in cells]
     else:
-        texts = [number(cell) for cell in cells]
+        texts = amounts(cells)
     return TextColumn(title, texts, "number")
 
 
