@@ -170,6 +170,13 @@ def test_several_columns_stand_in_blocks_with_the_best_first():
     assert rows(ax) == ["y", "a", "b", "x", "b", "a"]
     dots = [tuple(dot.get_xydata()[0]) for dot in drawn(ax, "estimate")]
     assert dots == [(0.9, 1), (0.4, 2), (0.6, 4), (0.2, 5)]
+    apart = trials.assign(model=trials["topic"] + trials["model"])
+    assert rows(ef.plot.ranking(apart, by=["topic", "model"])) == [
+        "y · ya",
+        "x · xb",
+        "y · yb",
+        "x · xa",
+    ]
 
 
 def test_results_take_a_facet_from_their_cases_and_keep_those_without_one():

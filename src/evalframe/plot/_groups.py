@@ -106,11 +106,8 @@ def labels_of(columns: pd.DataFrame) -> list[str]:
     return [label_of(key) for key in keys_of(columns)]
 
 
-def looks_of(columns: pd.DataFrame, *, distinct: bool = False) -> list[_style.Look]:
-    """Each row's look, which is its model's. Curves in one panel need `distinct` ones."""
-    by, keys = [str(name).casefold() for name in columns.columns], keys_of(columns)
-    position = by.index("model") if "model" in by else 0
-    names = [key[position] if key else "" for key in keys]
-    if distinct and len(set(names)) < len(keys):
-        names = list(map(label_of, keys))
-    return _style.looks(names)
+def looks_of(columns: pd.DataFrame) -> list[_style.Look]:
+    """Each row's look: its model's, or without a column of models, that of its last name."""
+    by = [str(name).casefold() for name in columns.columns]
+    position = by.index("model") if "model" in by else -1
+    return _style.looks(key[position] if key else "" for key in keys_of(columns))

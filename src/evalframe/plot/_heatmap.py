@@ -308,14 +308,16 @@ def _draw(
             handle = Line2D([], [], markersize=4, markeredgewidth=0.8, **mark.style)
             page.legend.append((handle, f"{mark.meaning} ({formatting.count(total)})"))
     most_columns = max(each.value.shape[2] for each in cells.panels)
-    per_column = ceil(most_columns / _MOST_COLUMNS)
+    per_column = ceil(n_columns / _MOST_COLUMNS)
     # A mark is wider than so many cells, and one for each would overstate their share.
-    per_mark = max(1, round(3 * most_columns / page.width))
+    per_mark, most_per_mark = (max(1, round(3 * n / page.width)) for n in (n_columns, most_columns))
     page.xlabel, page.caption = cells.title, list(caption)
-    if per_column > 1:
-        page.caption.append(f"A column averages {formatting.counted(per_column, 'neighbour')}.")
-    if per_mark > 1 and totals.any():
-        page.caption.append(f"A mark stands for up to {formatting.counted(per_mark, 'trial')}.")
+    if most_columns > _MOST_COLUMNS:
+        neighbours = formatting.counted(ceil(most_columns / _MOST_COLUMNS), "neighbour")
+        page.caption.append(f"A column averages up to {neighbours}.")
+    if most_per_mark > 1 and totals.any():
+        trials = formatting.counted(most_per_mark, "trial")
+        page.caption.append(f"A mark stands for up to {trials}.")
     block_height = _arrange(cells, texts, page, most_columns)
 
     places = cells.rows.loc[cells.rows["panel"] == page.panel, "y"].to_numpy()

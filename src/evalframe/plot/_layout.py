@@ -136,7 +136,11 @@ def lay_out(
     _groups.check_rows(n_rows)
     as_curves = n_rows <= most_curves
     n_blocks = len({row_keys[group][:-1] for group in shown})
-    in_blocks = blocks and not as_curves and 1 < n_blocks < n_rows
+    # Where no last name repeats, as with a provider and its model, the columns make up one name.
+    repeats = len({row_keys[group][-1:] for group in shown}) < n_rows
+    in_blocks = (
+        blocks and not as_curves and 1 < n_blocks < n_rows and (repeats or model is not None)
+    )
 
     best_first = np.argsort(-_pooled(row_keys, merit, weights), kind="stable")
     if model is not None or in_blocks:
@@ -160,10 +164,19 @@ def lay_out(
     return Layout(list(keys.columns), places, titles, labels, headings, as_curves, names)
 
 
-def lay_out_means(sample: Sample, facet: str | None, names: Names, **options: Any) -> Layout:
+def lay_out_means(
+    sample: Sample,
+    facet: str | None,
+    names: Names,
+    *,
+    model: Hashable | None = None,
+    most_curves: int = 0,
+) -> Layout:
     """`lay_out` a sample's groups, with the best mean first."""
-    merit = merit_of(sample.cases.estimate, sample.higher_is_better)
-    return lay_out(sample.keys, merit, sample.cases.n, facet=facet, names=names, **options)
+    keys, merit = sample.keys, merit_of(sample.cases.estimate, sample.higher_is_better)
+    return lay_out(
+        keys, merit, sample.cases.n, facet=facet, names=names, model=model, most_curves=most_curves
+    )
 
 
 def sizes_of(sample: Sample) -> pd.DataFrame:
@@ -216,10 +229,7 @@ def _looks(
     keys: pd.DataFrame, row_columns: list[Any], model: Hashable | None, *, as_curves: bool
 ) -> list[Look]:
     """Each group's look is its model's, unless two curves of one panel would then be alike."""
-    if model is None:
-        named = [name for name in keys.columns if str(name).casefold() == "model"]
-        model = next(iter(named or reversed(keys.columns)), None)
-    looks = _groups.looks_of(keys[[] if model is None else [model]])
+    looks = _groups.looks_of(keys if model is None else keys[[model]])
     rows = _groups.keys_of(keys[row_columns])
     # The panels share one legend, so a curve must also look the same in all of them.
     is_one_to_one = len(set(zip(rows, looks, strict=True))) == len(set(rows)) == len(set(looks))

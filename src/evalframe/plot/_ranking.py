@@ -115,7 +115,7 @@ def ranking(
         The measure. The default is ``passed``, or else the first that has values. A list gives
         a panel for each, on shared rows that the first one sorts.
     by
-        Each group gets a row. With several columns, the rows stand in blocks under headings.
+        Each group gets a row. With ``["category", "model"]``, each category is a block of rows.
     case, over, scale, kind, method, n_resamples, rng
         As in `evalframe.summary`.
     higher_is_better

@@ -124,6 +124,7 @@ def arrange(
     figures = [_join(parts, 0.2 * page.width, FIGURE_SIZE * size, max_lines) for parts in texts]
 
     ax.set_yticks(range(n), names, fontsize=size, **INERT)
+    ax.tick_params(axis="y", pad=5)  # clear of a marker at the axis's end
     for y, label in enumerate(ax.get_yticklabels()):
         label.set_fontweight("bold" if y in headings else mpl.rcParams["font.weight"])
     for y in headings:

@@ -283,9 +283,10 @@ def _draw(points: _Points, page: Page) -> None:
         front = front.sort_values("spent")
         style: dict[str, Any] = {"color": _style.ink(0.5), "linewidth": 0.8, "linestyle": "--"}
         ax.step(front["x"], front["estimate"], where="post", gid="front", **style)
+    size = _marker_size(page, points.quality)
     models = zip(quality.to_dict("records"), spent.to_dict("records"), xs, strict=True)
     for index, (row, spent_row, x) in enumerate(models):
-        _draw_point(page, x, row, spent_row, ends)
+        _draw_point(page, x, row, spent_row, ends, size)
         if offsets is not None:
             _write_tag(page, places[index], tags[index], offsets[index], pale=row["beaten"])
 
@@ -338,11 +339,19 @@ def _arrange(
     return tags, _place_tags(page, places, tags, reach=inf)
 
 
-def _draw_point(page: Page, x: float, quality: Row, spent: Row, ends: Scale) -> None:
+def _marker_size(page: Page, quality: pd.DataFrame) -> float:
+    """At which the narrowest interval of the quality stays in view."""
+    widths = (quality["ci_high"] - quality["ci_low"]).to_numpy(dtype=float)
+    share = widths[widths > 0].min(initial=inf) / np.ptp(page.ax.get_ylim())
+    largest = (0.5 if page.is_panel else 0.62) * page.font_size
+    return float(np.clip(0.45 * share * page.data_size[1], 3, largest))
+
+
+def _draw_point(page: Page, x: float, quality: Row, spent: Row, ends: Scale, size: float) -> None:
     ax, look, n_lines_before = page.ax, quality["look"], len(page.ax.lines)
     ys = np.clip([quality["ci_low"], quality["ci_high"]], *ax.get_ylim())
     ax.plot([x, x], ys, color=look.color, linewidth=0.9, gid="quality")
-    y, size = quality["estimate"], (0.5 if page.is_panel else 0.62) * page.font_size
+    y = quality["estimate"]
     if spent["estimate"] > 0:
         _rows.draw_interval(ax, y, spent, look, size, linewidth=0.9, within=ends)
     else:  # in a strip, which has no scale for an interval

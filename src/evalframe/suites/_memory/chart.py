@@ -47,7 +47,8 @@ def recall(
 ) -> Drawn:
     """Draw recall against the column ``depth``, with a line for each model.
 
-    More than 16 depths are pooled into ranges that double.
+    The axis is log(1 + depth), or linear if the depths are evenly spaced. More than 16 depths are
+    pooled into ranges that double.
 
     Parameters
     ----------
