@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import evalframe as ef
-from evalframe._display.widgets.live import Tally
+from evalframe._display.widgets.tally import Tally
 from tests.display.widgets.clicking import text
 from tests.support.quick import run
 
@@ -39,6 +39,6 @@ def test_widgets_count_the_variants_of_a_unit_as_one_case():
     tally = Tally(results._study, ())
     for row in results._study.trials.values():
         tally.add(row)
-    (live,) = tally.selections("passed", tally.measures()["passed"], tally.sizes())
+    live = dict(tally.snapshots(tally.counts))["passed"]
     assert ef.summary(live, "passed")["ci_low"][0] == pytest.approx(0.19, abs=0.005)  # 5 of 10
     assert "0.19" in text(ef.explore(results))

@@ -153,8 +153,8 @@ def test_a_history_is_summarised_in_order_and_sliced_like_any_results(history):
     assert "a (fri)" in repr(history)
     part = history.filter("model == 'a'").assign(one=1).rename(models={"a": "z"})
     assert ef.summary(part, "passed")["estimate"].tolist() == [0.75, 0.5]
-    assert ef.explore(history.filter("run == 'tue'"))
-    for needs_one in (ef.explore, ef.failures, lambda each: ef.sample(each, "contains", 1)):
+    assert "a (fri) against a (tue)" in repr(ef.explore(history))
+    for needs_one in (ef.failures, lambda each: ef.sample(each, "contains", 1)):
         with pytest.raises(ValueError, match=r"2 runs.*filter"):
             needs_one(history)
 

@@ -257,7 +257,7 @@ def test_loading_gives_what_the_last_run_gave_and_says_what_it_leaves_out(store,
     assert_frame_equal(loaded.trials, results.trials)
     assert loaded.trials["passed"].all()
     ef.score(store, [says("B")], progress=False)
-    for told in (*capsys.readouterr().err.splitlines()[:2], repr(loaded)):
+    for told in (*capsys.readouterr().err.splitlines()[:2], " ".join(repr(loaded).split())):
         assert "leaves out 1 case and 1 earlier run, with 1 trial and the metric 'bad'" in told
         assert 'runs="all"' in told
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from pandas.testing import assert_frame_equal
 
 import evalframe as ef
 from evalframe._core.formatting import estimate
@@ -108,6 +109,20 @@ def test_the_pass_rate_is_the_one_that_summary_gives_afterwards(shown, crashes, 
     assert " ".join(line.split()).startswith(f"bot 20 {cell(row)} ")
     if other is half_read and not crashes:
         assert row["estimate"] == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("name", ["tools-run", "judges-run", "redteam-run", "memory-run"])
+def test_the_tally_of_a_recorded_run_gives_its_summary(name):
+    results = ef.datasets.load(name)
+    counted = tally.Tally(results._study, ())
+    for row in results._study.ordered()[::-1]:
+        counted.add(row)
+    snapshots = dict(counted.snapshots(counted.counts))
+    assert len(snapshots) > 1
+    columns = ["estimate", "ci_low", "ci_high", "n_trials", "n_missing"]
+    for value, snapshot in snapshots.items():
+        expected = ef.summary(results, value)[columns]
+        assert_frame_equal(ef.summary(snapshot, value)[columns], expected)
 
 
 @pytest.mark.parametrize("first_result_s", [0, 0.1, 2.01, 600])
