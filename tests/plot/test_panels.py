@@ -198,6 +198,14 @@ def test_the_users_own_grid(layout, printed):
     assert_legible(printed(axes, width="double"))
 
 
+@pytest.mark.parametrize(("n", "facet"), [(1, None), (2, "topic")])
+def test_a_later_tight_layout_keeps_names_and_caption_on_the_page(n, facet):
+    figure, ax = plt.subplots(1, n, figsize=(7, 3.5))
+    ef.plot.ranking(topical(name="provider/a-model-{}"), facet=facet, ax=ax)
+    figure.tight_layout()
+    assert_legible(figure)
+
+
 def test_panels_wrap_anew_when_saved_and_keep_the_users_edits(printed):
     axes = ef.plot.ranking(topical(2, topics="wxyz"), facet="topic")
     axes[0].set_xlim(0.1, 0.9)

@@ -105,6 +105,20 @@ def grid_cell(ax: Axes) -> Bbox:
     return share.transformed(ax.figure.transSubfigure)
 
 
+def adjust_subplots(axes: Sequence[Axes], lower: Any, upper: Any, spacing: Any = (0, 0)) -> None:
+    """Tell a figure with no layout engine, which holds only these Axes, where they are being put.
+
+    Otherwise a later `tight_layout` would measure their labels from their old places. The corners
+    are in pixels, and `spacing` is the gaps as shares of one Axes' width and height.
+    """
+    figure = axes[0].figure.figure
+    if not figure.get_layout_engine() and set(axes) == {
+        ax for ax in figure.axes if ax.get_visible()
+    }:
+        (left, bottom), (right, top) = figure.transFigure.inverted().transform([lower, upper])
+        figure.subplots_adjust(left, bottom, right, top, *spacing)
+
+
 class Page:
     """One chart in one Axes. Lengths are in points."""
 
@@ -305,6 +319,7 @@ class Page:
         if not engine:  # the user's placing stands, as far as the labels allow
             lower, upper = np.maximum(ax.bbox.p0, lower), np.minimum(ax.bbox.p1, upper)
         if (lower < upper).all():
+            adjust_subplots([ax], lower, upper)
             ax.set_position(Bbox([lower, upper]).transformed(ax.figure.transSubfigure.inverted()))
             ax.set_in_layout(True)
 

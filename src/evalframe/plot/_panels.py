@@ -19,7 +19,16 @@ from numpy.typing import NDArray
 
 from evalframe.plot import _fonts, _style
 from evalframe.plot._layout import Layout
-from evalframe.plot._page import NARROW_PT, WIDTH_IN, Draw, Page, draw_chart, grid_cell, page_in
+from evalframe.plot._page import (
+    NARROW_PT,
+    WIDTH_IN,
+    Draw,
+    Page,
+    adjust_subplots,
+    draw_chart,
+    grid_cell,
+    page_in,
+)
 from evalframe.plot._style import INERT, LINE_HEIGHT
 
 AxesArray = NDArray[np.object_]
@@ -307,6 +316,7 @@ class Grid:
         step = (upper - lower + gaps) / (self.n_columns, len(self.rows))
         if (step <= gaps).any():
             return
+        adjust_subplots([panel.ax for panel in self.panels], lower, upper, gaps / (step - gaps))
         for y, row in enumerate(reversed(self.rows)):
             for x, panel in enumerate(row):
                 corner = lower + step * (x, y)
