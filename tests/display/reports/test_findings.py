@@ -154,6 +154,15 @@ def test_no_key_or_own_folder_is_in_any_part_of_a_trial(tmp_path, monkeypatch):
         assert not [each for each in (known, unknown, str(tmp_path)) if each in text]
 
 
+def test_a_key_that_only_its_name_gives_away_is_struck_out(tmp_path):
+    key = "9f" + "3k7q" * 5
+    call = {"name": "pay", "arguments": {"api_key": key, "order": "A-1234567890123"}}
+    results = run(lambda query: ef.Reply("No.", tool_calls=[call]), "q", failing("Wrong."))
+    page = page_of(results, tmp_path)
+    assert "A-1234567890123" in page
+    assert key not in page
+
+
 @pytest.mark.parametrize("suffix", ["html", "md", "json", "xml"])
 def test_a_path_that_is_not_this_computers_stays(suffix, tmp_path):
     paths = ["/api/v1/users/list", "/home/someone/else/x.txt", "/etc/ssl/certs/ca.pem"]

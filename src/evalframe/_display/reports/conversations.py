@@ -6,6 +6,7 @@ from typing import Any
 
 from evalframe._core import Span
 from evalframe._core.formatting import as_text, is_missing
+from evalframe._core.secrets import keys_in_data
 from evalframe._display.outline import Outline, TranscriptItem, outline
 from evalframe._display.rendering import macros
 from evalframe._display.reports.document import Conversation
@@ -26,25 +27,28 @@ def has_conversations(report: Report) -> bool:
 
 def outlines(report: Report, rows: Sequence[int]) -> Iterator[Outline]:
     """The trials at these positions of `report.trials`. Each is read only when it is asked for."""
-    if report.results is None:
-        found = map(_of_row, report.trials.iloc[list(rows)].to_dict("records"))
-    else:
-        found = _of_results(report.results, rows)  # type: ignore[assignment]
-    return (_scrubbed(each, report.scrub) for each in found)
+    if report.results is not None:
+        return _of_results(report.results, rows, report.scrub)
+    records = report.trials.iloc[list(rows)].to_dict("records")
+    return (_scrubbed(_of_row(row), report.scrub) for row in records)
 
 
 def conversation(trial: Outline) -> Conversation:
     return Conversation(macros("report_trial.html").whole_trial(trial))
 
 
-def _of_results(results: Results, rows: Sequence[int]) -> Iterator[Outline]:
+def _of_results(results: Results, rows: Sequence[int], scrub: Scrubber) -> Iterator[Outline]:
     study = results._study
     keys = results.trials[["model", "case", "repetition"]].iloc[list(rows)]
     stored = [study.trials[key] for key in keys.itertuples(index=False, name=None)]
     outcomes = counting.outcomes(study, stored) if stored else {}
     for at, row in enumerate(stored):
         own = {name: each[at] for name, each in outcomes.items()}
-        yield outline(unpack_trial(row, study.cases[row.case]), (study, row), own)
+        trial = unpack_trial(row, study.cases[row.case])
+        # A tool may be given a key that is in no variable, and that only its name gives away.
+        used = [trial.state, *([span.arguments, span.result] for span in trial.spans)]
+        secrets = list(keys_in_data(used))
+        yield _scrubbed(outline(trial, (study, row), own), Scrubber(secrets) if secrets else scrub)
 
 
 def _of_row(row: dict[Any, Any]) -> Outline:

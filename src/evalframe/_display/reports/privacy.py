@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from evalframe._core.secrets import Redactor
 
 
 class Scrubber:
-    def __init__(self) -> None:
-        self._keys = Redactor(())
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        """`keys` are struck out beside those in the environment."""
+        self._keys = Redactor(keys)
         own = (Path.cwd(), Path.home(), Path(sys.prefix), Path(tempfile.gettempdir()))
         # A folder such as /app is on every computer, and may well be what a reply is about.
         names = sorted((str(each) for each in own if len(each.parts) > 2), key=len, reverse=True)
