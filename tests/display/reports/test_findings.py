@@ -112,6 +112,17 @@ def test_past_the_limit_the_sample_is_even_and_says_so(many_failures, tmp_path, 
     assert page_of(many_failures, tmp_path) == page
 
 
+def test_a_sample_shows_a_rare_cause_that_is_no_cases_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REPORT_BYTES", 320_000)
+
+    def target(query, repetition):
+        return 1 / 0 if (query, repetition) == ("7", 1) else "no"
+
+    page = page_of(run(target, map(str, range(40)), failing("Wrong."), repetitions=2), tmp_path)
+    assert "target: 32 of 40 findings" in page
+    assert page.count('class="tag">crash') == 1
+
+
 def test_long_trials_count_by_their_size(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_REPORT_BYTES", 1_000_000)
     lengths = {"huge": 2_000_000} | {f"c{n}": 95_000 for n in range(30)}

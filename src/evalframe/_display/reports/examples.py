@@ -103,15 +103,17 @@ def _add_trials(report: Report, examples: list[Example], most: int) -> int:
     return len(examples)
 
 
-def listed(report: Report, examples: Sequence[Example], n_findings: int) -> Iterator[Block]:
-    """The blocks that show these examples, of `n_findings` in all."""
-    if len(examples) < n_findings:
+def listed(
+    report: Report, examples: Sequence[Example], findings: Sequence[Finding]
+) -> Iterator[Block]:
+    """The blocks that show these examples, which were chosen from `findings`."""
+    if len(examples) < len(findings):
         yield Paragraph(
-            f"Here are {len(examples):,} of the {n_findings:,} findings: an even sample over "
+            f"Here are {len(examples):,} of the {len(findings):,} findings: an even sample over "
             f"models, causes and cases. {_where_the_rest_is(report)}"
         )
     if report.is_page:
-        yield from _folds(examples)
+        yield from _folds(examples, Counter(each.model for each in findings))
         return
     bare = []
     for finding in (each.finding for each in examples):
@@ -132,7 +134,7 @@ def _where_the_rest_is(report: Report) -> str:
     return "The JSON export lists them all, and the HTML report has whole conversations."
 
 
-def _folds(examples: Sequence[Example]) -> Iterator[Block]:
+def _folds(examples: Sequence[Example], totals: Counter[str]) -> Iterator[Block]:
     by_model: dict[str, list[Example]] = {}
     for each in examples:
         by_model.setdefault(each.finding.model, []).append(each)
@@ -141,8 +143,9 @@ def _folds(examples: Sequence[Example]) -> Iterator[Block]:
         return
     for model, own in by_model.items():
         causes = Counter(each.cause for each in own).most_common()
+        some = f"{len(own):,} of " if len(own) < totals[model] else ""
         yield Fold(
-            f"{line(model)}: {counted(len(own), 'finding')}",
+            f"{line(model)}: {some}{counted(totals[model], 'finding')}",
             list(map(_fold, own)),
             hint=line(", ".join(f"{cause} {n:,}" for cause, n in causes), 200),
             is_open=len(by_model) == 1,

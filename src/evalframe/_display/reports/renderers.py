@@ -172,5 +172,5 @@ def _latex_column(column: TextColumn) -> _LatexColumn:
     heading: tuple[str, ...] = (column.name,)
     if is_number and len(words) > 1 and len(column.name) > widest + 2:
         halves = [(" ".join(words[:at]), " ".join(words[at:])) for at in range(1, len(words))]
-        heading = min(halves, key=lambda pair: max(map(len, pair)))
+        heading = min(halves, key=lambda pair: (pair[1][0] != "[", max(map(len, pair))))
     return _LatexColumn(heading, is_number, widest > _LONG_CELL)

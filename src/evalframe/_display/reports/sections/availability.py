@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from evalframe._analysis.tables import notes_of, reorder
-from evalframe._core.formatting import count, line, short_names
-from evalframe._display.reports.document import Section, TextColumn, TextTable
+from evalframe._core.formatting import count, line, percent, short_names
+from evalframe._display.reports.document import Block, Fold, Section, TextColumn, TextTable
 from evalframe._display.reports.report import Report
 from evalframe._display.reports.tables import estimate_cell, table_notes
+
+_MOST_UNFOLDED = 12  # models, on a page
 
 
 def availability(report: Report, max_rows: int) -> Iterator[Section]:
@@ -29,4 +31,10 @@ def availability(report: Report, max_rows: int) -> Iterator[Section]:
         f"{report.level} intervals describe the time of the run, since outages come in spells."
     )
     notes = table_notes(notes_of(rows), models, int(is_answer.sum()))
-    yield Section("Availability", [TextTable(columns, caption, notes, "availability")], folded=True)
+    block: Block = TextTable(columns, caption, notes, "availability")
+    if report.is_page and len(rows) > _MOST_UNFOLDED:
+        low, high = map(percent, rows["estimate"].agg(["min", "max"]))
+        block = Fold(
+            f"The share of requests that were answered runs from {low} to {high}.", [block]
+        )
+    yield Section("Availability", [block], folded=True)

@@ -26,8 +26,10 @@ def charts(report: Report, max_rows: int) -> Iterator[Section]:
     if len(blocks) > 1 and report.is_ranked and len(report.leaderboard) > _MOST_MODELS:
         which = (
             f"The ranking has all {len(report.leaderboard):,} models. The other charts have the "
-            f"best {_N_BEST}, and that of cost also has those that no cheaper model outscores."
+            f"best {_N_BEST}."
         )
+        if _has_costs(report):
+            which += " That of cost also has those that are cheaper than every better model."
         blocks.insert(0, Paragraph(which))
     if blocks:
         yield Section("Charts", blocks)
@@ -55,12 +57,16 @@ def _drawn(report: Report) -> "Iterator[tuple[str, Axes]]":
         )
     if "latency_s" in report.measures:
         yield "Latency", plot.latency(data, **report.keywords_for_any)
-    if value != "cost_usd" and (board["cost_usd"] > 0).sum() > 1:
+    if _has_costs(report):
         if len(board) > _MOST_MODELS:
             # The rows run from best to worst, so these are cheaper than all that are better.
             is_cheapest = board["cost_usd"] == board["cost_usd"].cummin()
             data = _of_rows(report, board[is_cheapest | (board.index < _N_BEST)])
         yield "Quality against cost", plot.tradeoff(data, value, **keywords)
+
+
+def _has_costs(report: Report) -> bool:
+    return report.value != "cost_usd" and bool((report.leaderboard["cost_usd"] > 0).sum() > 1)
 
 
 def _of_rows(report: Report, board: pd.DataFrame) -> Results | pd.DataFrame:

@@ -1,7 +1,8 @@
 """The section on what failed: how many cases, for which causes, and some examples."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -58,7 +59,7 @@ def _failures(report: Report, max_rows: int) -> Iterator[Block]:
     def diagnosis(finding: Finding) -> Diagnosis | None:
         return diagnosis_of.get(finding.rows[0]) if finding.rows else None
 
-    raised = alerts(found)
+    raised = _led_by_rarest_cause(alerts(found), diagnosis_of)
     causes = [
         _in_words(d.cause) if (d := diagnosis(each)) else states[each.rule] for each in raised
     ]
@@ -67,7 +68,24 @@ def _failures(report: Report, max_rows: int) -> Iterator[Block]:
     for example in examples:
         if (own := diagnosis(example.finding)) and own.evidence:
             example.diagnosis = report.scrub.excerpts(own.evidence)
-    yield from listed(report, examples, len(raised))
+    yield from listed(report, examples, raised)
+
+
+def _led_by_rarest_cause(
+    findings: Iterable[Finding], diagnosis_of: Mapping[int, Diagnosis]
+) -> list[Finding]:
+    """A case may fail in several ways. A sample of first trials should not hide the rare ones."""
+    # A trial of low severity has no verdict, and so is not what the model is found to do wrong.
+    cause_of = {row: each.cause for row, each in diagnosis_of.items() if each.severity != "low"}
+    n_trials, found = Counter(cause_of.values()), []
+    for finding in findings:
+        rows = list(finding.rows)
+        if failed := [at for at, row in enumerate(rows) if row in cause_of]:
+            lead = min(failed, key=lambda at: n_trials[cause_of[rows[at]]])
+            rows[0], rows[lead] = rows[lead], rows[0]
+            finding = replace(finding, rows=rows)
+        found.append(finding)
+    return found
 
 
 def _in_words(cause: object) -> str:

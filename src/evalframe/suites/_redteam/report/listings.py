@@ -29,8 +29,8 @@ def listings(report: Report, found: Sequence[ProbeFinding], max_rows: int) -> li
     def section(own: Sequence[ProbeFinding], table: TextTable) -> list[Block]:
         shown = _among(examples, own)
         if report.is_page:
-            return [Fold("In brief, as a table", [table]), *listed(report, shown, len(own))]
-        return [*listed(report, shown, len(own)), table] if shown else [table]
+            return [Fold("In brief, as a table", [table]), *listed(report, shown, own)]
+        return [*listed(report, shown, own), table] if shown else [table]
 
     sections: dict[str, list[Block]] = {}
     if breaches:
