@@ -131,12 +131,12 @@ def _lacking(text: str, families: Iterable[str]) -> set[str]:
     for family in families:
         if family == _PLACEHOLDERS:
             lacking -= _in_no_font
-        elif path := _file_of(family):
+        elif path := file_of(family):
             lacking -= _characters_of(path)
     return lacking
 
 
-def _file_of(family: str) -> str | None:
+def file_of(family: str) -> str | None:
     try:
         return fontManager.findfont(FontProperties(family=[family]), fallback_to_default=False)
     except ValueError:

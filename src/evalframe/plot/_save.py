@@ -109,7 +109,7 @@ def save(
     with mpl.rc_context((pages[0].theme if pages else {}) | _SETTINGS):
         _fonts.add_glyphs(copy)  # for the texts that the user has added
         if inches or height or not caption:
-            _lay_out(copy, inches or figure.get_figwidth(), height)
+            lay_out_anew(copy, inches or figure.get_figwidth(), height)
         copy.savefig(path, format=suffix[1:], dpi=dpi, metadata=_METADATA[suffix])
     return path
 
@@ -164,7 +164,7 @@ def _copy(figure: Figure) -> Figure:
     return copy
 
 
-def _lay_out(figure: Figure, width: float, height: float | None) -> None:
+def lay_out_anew(figure: Figure, width: float, height: float | None) -> None:
     pages = pages_of(figure)
     in_proportion = figure.get_figheight() * width / figure.get_figwidth()
     if not any(ax.get_label() == "<colorbar>" for ax in figure.axes):  # which pins the engine

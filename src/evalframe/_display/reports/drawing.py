@@ -46,14 +46,14 @@ def charts_of(report: Report, drawn: "Iterable[tuple[str, Axes]]") -> list[Chart
 
 
 def _chart(report: Report, description: str, ax: "Axes") -> Chart:
-    from evalframe.plot._save import _lay_out
+    from evalframe.plot._save import lay_out_anew
 
     figure = ax.figure.figure
     svg, inches = _svg(ax), figure.get_figwidth()
     if not report.is_page:
         return Chart(description, svg, inches)
     # Shrunk to a phone's width, its text would be too small to read.
-    _lay_out(figure, _PHONE_INCHES, None)
+    lay_out_anew(figure, _PHONE_INCHES, None)
     return Chart(description, svg, inches, _svg(ax))
 
 
@@ -77,8 +77,8 @@ def chosen_fonts() -> list[Font]:
     import matplotlib as mpl
     from matplotlib import font_manager
 
-    from evalframe.plot._fonts import _file_of
+    from evalframe.plot._fonts import file_of
 
-    paths = filter(None, map(_file_of, mpl.rcParams["font.family"]))
+    paths = filter(None, map(file_of, mpl.rcParams["font.family"]))
     fonts = [Font(font_manager.get_font(path).family_name, str(path)) for path in paths]
     return [] if [font.name for font in fonts] == [_DEFAULT_FONT] else fonts
