@@ -174,7 +174,7 @@ def _draw(
 ) -> None:
     rows = table.to_dict("records")
     page.caption = list(caption)
-    graph = None if nodes is None else lay_out_anew(rows, nodes, page)
+    graph = None if nodes is None else _lay_out(rows, nodes, page)
     page.ax.spines["bottom"].set_visible(graph is None)
     if graph is None:
         page.xlabel = "Share of trials"
@@ -190,7 +190,7 @@ def _draw(
     _draw_graph(graph, rows[0]["look"].color, page)
 
 
-def lay_out_anew(rows: Sequence[Row], nodes: pd.DataFrame, page: Page) -> _Graph | None:
+def _lay_out(rows: Sequence[Row], nodes: pd.DataFrame, page: Page) -> _Graph | None:
     """Where everything in the graph goes, or None if it does not fit the page."""
     names, size, room = list(nodes.index), page.small_size, page.width - 8
     # A loop on one executor is told in its box, and a row without a source is an executor's own.

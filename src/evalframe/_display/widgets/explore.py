@@ -122,10 +122,10 @@ class _Explorer:
             root._watched(dropdown("Order", [(each, each) for each in orders]), self._sort)
             for orders in (ORDERS, PAIR_ORDERS)
         )
-        self.lay_out_anew()
+        self._lay_out()
         self._select()
 
-    def lay_out_anew(self) -> None:
+    def _lay_out(self) -> None:
         root = self.root
         self._title, self._explanation = w.HTML(), w.HTML()
         self._model_pages = Pager(root, "models", _PAGE, self._draw_ranking)
