@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 import evalframe as ef
@@ -19,6 +20,10 @@ RULES = {
 
 def prefers_the_first(query):
     return json.dumps({"reason": "simulated", "winner": "A"})
+
+
+def votes_on(data):
+    return ef.pairwise(data, prefers_the_first, repetitions=1, progress=False).votes
 
 
 def mean_score(trials):
@@ -51,6 +56,7 @@ ANALYSES = {
     "position bias": lambda data: ef.pairwise(
         data, prefers_the_first, repetitions=1, progress=False
     ).position_bias(),
+    "votes": lambda data: ef.bradley_terry(votes_on(data), case="case"),
     "a filter": lambda data: ef.summary(data.filter("model == 'alpha' and passed")),
     "scored again": lambda data: ef.summary(
         ef.score(data, [ef.metrics.regex("RIGHT")], progress=False)
@@ -101,3 +107,58 @@ def test_asking_failures_again_is_no_early_stop(tmp_path):
     again = study(PANEL, targets, cases=10, store=tmp_path / "redo.db", redo="error")
     row = ef.estimate(again, mean_score).iloc[0]
     assert row.ci_low < row.estimate and "asked again" in row.note
+
+
+FIGURES = ["estimate", "ci_low", "ci_high", "over", "method"]
+CASES = [{"query": f"q{n}", "expected": f"Q{n}"} for n in range(40)]
+
+
+def shouting(**options):
+    targets = {"loud": str.upper, "quiet": str.lower}
+    options = {"repetitions": 2, "concurrency": 2, "seed": 0, "progress": False} | options
+    return ef.run(targets, options.pop("cases", CASES), [ef.metrics.exact_match()], **options)
+
+
+def figures(data):
+    return pd.DataFrame(ef.summary(data, "passed")[FIGURES])
+
+
+@pytest.mark.parametrize("suffix", ["json", "xlsx", "csv", "parquet"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stop": ef.until(best=True)},
+        {"stop": ef.until(at_least=0.5, over="repetitions"), "cases": CASES[:3], "repetitions": 20},
+    ],
+)
+def test_an_export_remembers_the_stop(tmp_path, suffix, options):
+    results = shouting(**options)
+    loaded = ef.load(ef.export(results, tmp_path / f"run.{suffix}"))
+    loaded.save(tmp_path / "again.db")
+    assert loaded.stopped == "decided"
+    assert set(figures(results)["method"]) == {sequential.METHOD}
+    for data in (loaded, loaded.trials, ef.load(tmp_path / "again.db")):
+        pd.testing.assert_frame_equal(figures(data), figures(results))
+
+
+def test_a_new_run_on_the_cases_of_a_stopped_one_is_not_stopped(tmp_path):
+    loaded = ef.load(ef.export(shouting(stop=ef.until(best=True)), tmp_path / "run.json"))
+    again = shouting(cases=ef.subset(loaded, 4))
+    assert again.stopped is None and sequential.METHOD not in set(figures(again)["method"])
+    assert "run_stopped_early" not in pd.read_csv(ef.export(shouting(), tmp_path / "whole.csv"))
+
+
+def test_each_run_of_a_history_has_the_interval_that_it_has_alone(tmp_path):
+    store, rule = tmp_path / "runs.db", ef.until(at_least=0.5, over="repetitions")
+    few = {"cases": CASES[:3], "repetitions": 20, "store": store}
+    alone = [figures(shouting(name="short", stop=rule, **few)), figures(shouting(**few))]
+    expected = pd.concat(alone).sort_index(kind="stable").reset_index(drop=True)
+    history = ef.load(store, runs="all")
+    for data in (history, pd.read_csv(ef.export(history, tmp_path / "runs.csv"))):
+        pd.testing.assert_frame_equal(figures(data), expected)
+
+
+def test_votes_after_a_stop_leave_the_ranks_open():
+    votes = pd.concat([votes_on(shouting(stop=ef.until(best=True)))] * 20).assign(winner="a")
+    assert ef.bradley_terry(votes.drop(columns="run_stopped_early"))["rank_high"].tolist() == [1, 2]
+    assert ef.bradley_terry(votes)["rank_high"].tolist() == [2, 2]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.reading import Data, frame_of, is_results, stop_caveats
-from evalframe._analysis.sample import caveats_by_group
+from evalframe._analysis.reading import Data, frame_of, is_results
+from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import records_level, table
 from evalframe._core import Trial
 from evalframe._core.evaluated import Recorded

@@ -21,16 +21,9 @@ from evalframe._analysis.keys import (
     resolved,
     spelled,
 )
-from evalframe._analysis.reading import (
-    Data,
-    frame_of,
-    measures_of,
-    read_sample,
-    rows_of,
-    stop_caveats,
-    unit_of,
-)
+from evalframe._analysis.reading import Data, frame_of, measures_of, read_sample, rows_of, unit_of
 from evalframe._analysis.sample import Sample
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.tables import RowNotes
 from evalframe._analysis.values import status_test
 from evalframe._core import Evaluated, near_matches, wording

@@ -10,10 +10,11 @@ from scipy import sparse, special
 
 from evalframe._analysis.arguments import By, alpha_of, column
 from evalframe._analysis.keys import read_keys, resolved
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._core import limits, wording
 from evalframe._core.frames import as_pandas
-from evalframe._core.notes import Note
+from evalframe._core.notes import Note, find
 from evalframe._stats import bradley_terry as strengths
 from evalframe._stats.cases import Codes, Floats, t_quantile
 from evalframe._stats.ranks import point_ranks, rank_ranges
@@ -100,6 +101,7 @@ def bradley_terry(
     share, caveats = _shares(column(votes, winner, "winner"), first, second, names, (a, b))
     usable = ~np.isnan(share) & (first >= 0) & (second >= 0) & (first != second)
     keys = read_keys(votes, by, case, given_order=False)
+    caveats += stop_caveats(votes)
     if case is None:
         caveats.append(wording.VOTES_INDEPENDENT)
 
@@ -168,6 +170,8 @@ def _rate(
     i, j = np.triu_indices(k, 1)
     leads, se = centre[i] - centre[j], np.sqrt(variance[i] + variance[j] - 2 * covariance[i, j])
     p_values = 2 * special.stdtr(np.minimum(n_cases[i], n_cases[j]) - 1, -np.abs(leads) / se)
+    if find(caveats, wording.STOPPED_EARLY):
+        p_values[:] = np.nan
     low, high = rank_ranges(k, leads, p_values, alpha)
     place = point_ranks(strength.round(9)).astype(int)
 

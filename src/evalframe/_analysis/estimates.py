@@ -15,7 +15,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evalframe._analysis.arguments import Over, Rng
-from evalframe._analysis.sample import Sample, allowing_for_stop
+from evalframe._analysis.sample import Sample
+from evalframe._analysis.stops import allowing_for_stop
 from evalframe._analysis.tables import RowNotes, table
 from evalframe._core import wording
 from evalframe._core.notes import Note

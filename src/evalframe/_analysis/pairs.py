@@ -8,7 +8,8 @@ import numpy as np
 
 from evalframe._analysis.arguments import Scale
 from evalframe._analysis.comparisons import Comparison, ModelCases, common
-from evalframe._analysis.sample import allowing_for_stop, most_known
+from evalframe._analysis.sample import most_known
+from evalframe._analysis.stops import allowing_for_stop
 from evalframe._core import wording
 from evalframe._core.notes import Note
 from evalframe._stats import paired

@@ -13,6 +13,7 @@ from evalframe._analysis.keys import Keys, read_clusters, read_keys, resolved
 from evalframe._analysis.lapses import with_lapses
 from evalframe._analysis.partly_scored import set_aside_in_frame
 from evalframe._analysis.sample import Sample
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.values import (
     cut_short_and_failed,
     infer_scale,
@@ -153,21 +154,6 @@ def refuse_table(data: Data, values: list[Any]) -> None:
         )
 
 
-def stopped_on_outcomes(data: Data) -> bool:
-    """Whether the values themselves settled how many there are, by a stopping rule or a race."""
-    return is_results(data) and bool(_early_stop(data))
-
-
-def stop_caveats(data: Data) -> list[Note]:
-    """What an early stop, or asking failures again, means for every interval from this data."""
-    if not is_results(data):
-        return []
-    notes = _early_stop(data)
-    if (count_redone := getattr(data, "_n_redone", None)) and (n := count_redone()):
-        notes.append(wording.REDONE(n=n))
-    return notes
-
-
 def applied_counts(data: Data, rows: pd.DataFrame) -> dict[Any, tuple[int, int]]:
     """For each model, how many of its trials are among a measure's rows, and how many it has."""
     applied = rows.loc[rows["status"].notna(), "model"].value_counts()  # not those yet to run
@@ -184,22 +170,6 @@ def applied_caveats(data: Data, value: Any, rows: pd.DataFrame) -> list[Note]:
     if all(n == total for n, total in counts.values()):
         return []
     return [wording.APPLIES_TO_SOME(metric=value, counts=counts)]
-
-
-def _early_stop(data: Evaluated) -> list[Note]:
-    was_raced = getattr(data, "_was_raced", False)
-    if not data.stopped and not was_raced:
-        return []
-    decisions = getattr(data, "_decisions", ())
-    # A rule may have stopped some models before the cost cap or an interrupt stopped the rest.
-    is_decided = any(each.verdict != "inconclusive" for each in decisions)
-    if data.stopped != "decided" and not is_decided and not was_raced:
-        return []
-    by_rounds = any(each.over == "repetitions" for each in decisions)
-    names: tuple[str, ...] = ()
-    if (runs := getattr(data, "runs", None)) is not None and len(runs) > 1:
-        names = tuple(runs.loc[runs["stopped"].notna(), "run"])
-    return [wording.STOPPED_EARLY(over="repetitions" if by_rounds else "cases", runs=names)]
 
 
 def suite_caveats(data: Data, value: Any) -> list[Note]:

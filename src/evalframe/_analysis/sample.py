@@ -1,6 +1,6 @@
 """One measure of every trial, as the arrays that every analysis starts from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from evalframe._analysis.arguments import Kind, Over, Scale, check_over
 from evalframe._analysis.keys import Variants
+from evalframe._analysis.stops import caveats_by_group, stopped_groups, stopped_over
 from evalframe._analysis.tables import RowNotes
 from evalframe._core import wording
-from evalframe._core.notes import Note, find, without
+from evalframe._core.notes import Note
 from evalframe._stats.cases import Cases, Codes, Floats, Mask, Runs, ratio, sums
 
 # The fields of a `Sample` that, unless they are None, have an entry for each of its `rows`.
@@ -28,26 +29,6 @@ def most_known(n_runs: Any, n_missing: Any) -> Any:
     error in a thousand trials voids nothing. Beyond, it counts as unknown.
     """
     return (n_runs > 0) & (10 * n_missing <= n_runs + n_missing)
-
-
-def allowing_for_stop(notes: Iterable[Note]) -> tuple[Note, ...]:
-    """The notes of a row whose interval holds after an early stop."""
-    stop = wording.STOPPED_EARLY.code
-    return tuple(wording.ALLOWS_FOR_STOP if note.code == stop else note for note in notes)
-
-
-def stopped_groups(caveats: Iterable[Note], keys: pd.DataFrame) -> Mask:
-    """For each group in `keys`, whether the data itself chose how many trials it has."""
-    stop = find(caveats, wording.STOPPED_EARLY)
-    if stop and stop.parameters["runs"] and "run" in keys:
-        return keys["run"].isin(stop.parameters["runs"]).to_numpy(dtype=bool)
-    return np.full(len(keys), stop is not None)
-
-
-def caveats_by_group(caveats: tuple[Note, ...], keys: pd.DataFrame) -> RowNotes:
-    """The caveats for each group in `keys`. That of an early stop takes its interval away."""
-    unstopped, stopped = without(caveats, wording.STOPPED_EARLY), stopped_groups(caveats, keys)
-    return RowNotes.of(caveats if each else unstopped for each in stopped.tolist())
 
 
 @dataclass(frozen=True)
@@ -194,8 +175,7 @@ class Sample:
     @cached_property
     def stopped_by_rounds(self) -> Mask:
         """Whether it chose the number of repetitions, and not that of the cases."""
-        stop = find(self.caveats, wording.STOPPED_EARLY)
-        return self.stopped & bool(stop and stop.parameters["over"] == "repetitions")
+        return np.asarray(stopped_over(self.caveats, self.keys) == "repetitions")
 
     def can_bet(self, fixed: Mask) -> Mask:
         """Whether it was stopped, and its trials came as the independent draws that a bet needs."""

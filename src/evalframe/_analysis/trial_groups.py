@@ -9,8 +9,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, column
 from evalframe._analysis.keys import read_clusters, read_keys
-from evalframe._analysis.reading import Data, frame_of, is_results, rows_of, stop_caveats, unit_of
-from evalframe._analysis.sample import caveats_by_group
+from evalframe._analysis.reading import Data, frame_of, is_results, rows_of, unit_of
+from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import RowNotes
 from evalframe._analysis.values import status_test
 from evalframe._core import wording

@@ -12,7 +12,8 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Over, column, listed
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.quantiles import quantiles
-from evalframe._analysis.reading import stop_caveats, unit_of
+from evalframe._analysis.reading import unit_of
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import RowNotes, notes_of, records_level, table
 from evalframe._core import Span, Trial

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evalframe._analysis.compare import compare
-from evalframe._analysis.reading import stop_caveats
+from evalframe._analysis.stops import stop_caveats, with_stop_column
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import keep_notes, notes_of, records_level, with_notes
 from evalframe._api.load import load
 from evalframe._api.run import StrPath
 from evalframe._core import RunStopped, StoreError, Trial, limits, near_matches
 from evalframe._core.errors import whole_number
+from evalframe._core.evaluated import STOP_COLUMN
 from evalframe._core.notes import Note
 from evalframe._core.score import SKIPPED
 from evalframe._core.wording import ONLY_OPEN_VOTES
@@ -78,7 +79,8 @@ class Pairwise:
             ``model_a, model_b, case, repetition, winner, status``. ``winner`` is ``a``, ``b``,
             ``tie`` or missing, and ``status`` says why: ``judged``, ``identical`` replies, a
             ``forfeit`` by a crash or timeout, an ``unavailable`` trial, a judge's ``error``, or
-            ``pending`` if judging stopped early.
+            ``pending`` if judging stopped early. If a rule or a race stopped the run, a column
+            ``run_stopped_early`` tells `bradley_terry` that its intervals would not hold.
 
         See Also
         --------
@@ -94,7 +96,8 @@ class Pairwise:
         0    tie  identical
         """
         votes = pd.DataFrame(map(self._with_vote, self._pairs))
-        return votes[[*_KEY, "winner", "status"]].join(self._case_columns, on="case")
+        votes = votes[[*_KEY, "winner", "status"]].join(self._case_columns, on="case")
+        return with_stop_column(votes, self._caveats)
 
     def _with_vote(self, pair: _Pair) -> _Pair:
         study = self._judged._study
@@ -307,11 +310,11 @@ def pairwise(
     if isinstance(data, str | os.PathLike) and is_store(store_path(data)):
         data = load(data)
     study = data._study if isinstance(data, Results) else study_of(*as_responses(data))
-    caveats = stop_caveats(data) if isinstance(data, Results) else []
+    caveats = stop_caveats(data if isinstance(data, Results) else Results(study))
     pairs, trials = _pairs(study, _model_pairs(list(study.models), models, baseline), repetitions)
     case_columns = pd.DataFrame(
         [case.columns for case in study.cases.values()], index=list(study.cases)
-    ).drop(columns=[*_KEY, "winner", "status"], errors="ignore")
+    ).drop(columns=[*_KEY, "winner", "status", STOP_COLUMN], errors="ignore")
     # Without the user's columns, which could shadow the metric's inputs.
     cases = [replace(case, columns={}) for case in study.cases.values()]
     path = None if store is None else _own_store(store)

@@ -24,6 +24,18 @@ VOTE_PASSED = "_vote_passed"
 SET_ASIDE = "_set_aside"  # true if the value is certain, but would bias the estimate
 ALTERNATIVE = "_alternative"  # what a doubtful value may have been instead; empty for the others
 
+# By the name of each run that a rule or a race stopped, or None for all rows: whether the number of
+# "cases" or of "repetitions" followed from the outcomes.
+EarlyStops = Mapping[str | None, str]
+# The column in which an export, or any other frame, says the same. Files hold these words.
+STOP_COLUMN = "run_stopped_early"
+STOP_MARKS = {"cases": "over cases", "repetitions": "over repetitions"}
+
+
+def marked_stop(cells: "pd.Series[Any]") -> str | None:
+    """What the cells of a `STOP_COLUMN` say, as in `EarlyStops`."""
+    return next((over for over, mark in STOP_MARKS.items() if cells.isin([mark]).any()), None)
+
 
 @dataclass(frozen=True, slots=True)
 class Measure:
@@ -87,6 +99,16 @@ class Evaluated(Protocol):
 
         It always has the added columns of `_rows`, and here hand-picked labels count too.
         """
+
+
+@runtime_checkable
+class Sampled(Protocol):
+    """Results that know whether earlier outcomes chose which trials they have."""
+
+    def _early_stops(self) -> EarlyStops: ...
+
+    def _n_redone(self) -> int:
+        """The number of trials that were asked again because they had failed."""
 
 
 @runtime_checkable

@@ -106,11 +106,10 @@ WHY_UNDECIDED = {  # by how the race ended
 
 # The data as a whole
 
-# A row that keeps this note gets no interval: see `table`. `over` is what the stopping rule asked
-# about, and `runs` names the runs that it stopped, or is empty for all.
+# A row that keeps this note gets no interval: see `table`. `stops` are `EarlyStops`.
 STOPPED_EARLY = NoteTemplate(
     "stopped_early",
-    lambda over, runs: (
+    lambda stops: (
         "The run stopped as soon as its question was decided. That can bias this estimate, and "
         "leaves it no interval."
     ),

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from evalframe._core import Case, Measure, Trial, near_matches
+from evalframe._core.evaluated import EarlyStops
 from evalframe._results import runs
 from evalframe._results.results import Results
 from evalframe._store.study import Study
@@ -132,6 +133,10 @@ class History(Results):
     def _cases(self) -> Mapping[str, Case]:
         """Each as the last run had it."""
         return {id_: case for part in self._each_run for id_, case in part._cases().items()}
+
+    def _early_stops(self) -> EarlyStops:
+        parts = self._by_run().items()
+        return {name: over for name, part in parts for over in part._early_stops().values()}
 
     def _n_redone(self) -> int:
         return max(part._n_redone() for part in self._each_run)

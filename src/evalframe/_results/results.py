@@ -13,7 +13,7 @@ import pandas as pd
 from evalframe._analysis.arguments import Scale
 from evalframe._analysis.judges.ratings import TRIAL, metric_named
 from evalframe._core import Case, Decision, Measure, Trial, near_matches
-from evalframe._core.evaluated import SET_ASIDE
+from evalframe._core.evaluated import SET_ASIDE, EarlyStops
 from evalframe._core.registry import display
 from evalframe._results import counting, frames, labels, runs, slices
 from evalframe._results.label_sheets import LabelSource, read_labels, read_removals
@@ -134,7 +134,8 @@ class Results:
         reasons, race = set(self._unrun.reasons), self._race
         if race and race.ending == "unfinished":  # though it may have dropped some models
             reasons.discard("decided")
-        if self._is_part_of_decided_run():  # a filter may have kept none of the trials not run
+        # A filter may have kept none of the trials not run, and an export has none.
+        if self._is_part_of_decided_run() or self._tables.imported_stop:
             reasons.add("decided")
         return (
             "decided" if "decided" in reasons else min(reasons, default=None) or self._cut_short()
@@ -454,6 +455,15 @@ class Results:
         """Whether a race chose which trials there are. Neither a filter nor a cap undoes that."""
         races = (race_of(run) for study in self._studies() for run in study.runs)
         return any(race and race.left_trials_out for race in races)
+
+    def _early_stops(self) -> EarlyStops:
+        stopped, decisions = self.stopped, self._decisions
+        # A rule may have stopped some models before the cost cap or an interrupt stopped the rest.
+        is_decided = any(each.verdict != "inconclusive" for each in decisions)
+        if stopped != "decided" and not (stopped and is_decided) and not self._was_raced:
+            return {}
+        over = decisions[0].over if decisions else self._tables.imported_stop
+        return {None: over or "cases"}
 
     def _is_part_of_decided_run(self) -> bool:
         counts = self._last_request().get("counts", {}).values()

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evalframe._core import limits
+from evalframe._core.evaluated import STOP_COLUMN, marked_stop
 from evalframe._core.registry import suites_with_columns
 from evalframe._core.trial import MEASURES, YIELDING
 from evalframe._results import counting, labels
@@ -86,6 +87,14 @@ class Tables:
         if self.figures.trials["has_columns"].any():
             return set(self.done.own)
         return set(self.study.case_columns())
+
+    @cached_property
+    def imported_stop(self) -> str | None:
+        """What trials from an export say of an early stop. A new run on their cases is its own."""
+        is_imported = np.array([not info.identity for info in self.study.models.values()], bool)
+        if not is_imported.any() or STOP_COLUMN not in self.own_names:
+            return None
+        return marked_stop(self.done.own[STOP_COLUMN][is_imported[self.figures.trials["model"]]])
 
     @cached_property
     def unmeasured(self) -> set[str]:

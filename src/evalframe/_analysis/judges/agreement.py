@@ -10,8 +10,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of
 from evalframe._analysis.judges.ratings import TRIAL, Item, Ratings, read_ratings, split
-from evalframe._analysis.reading import Data, stop_caveats, unit_of
-from evalframe._analysis.sample import caveats_by_group
+from evalframe._analysis.reading import Data, unit_of
+from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import RowNotes, interleave, records_level, stack, table
 from evalframe._analysis.values import Categories, categories_of
 from evalframe._core import limits, wording

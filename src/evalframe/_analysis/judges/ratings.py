@@ -10,14 +10,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, Scale, check_over, column, listed
 from evalframe._analysis.keys import Keys, factorise, read_keys, spelled
-from evalframe._analysis.reading import (
-    Data,
-    frame_of,
-    is_results,
-    measures_of,
-    stop_caveats,
-    unit_of,
-)
+from evalframe._analysis.reading import Data, frame_of, is_results, measures_of, unit_of
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.values import labels_of, numbers
 from evalframe._core import Evaluated, Measure, near_matches
 from evalframe._core.evaluated import CRASHED, LABEL, VOTE, VOTE_PASSED

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from evalframe._analysis.reading import stopped_on_outcomes, suite_caveats
+from evalframe._analysis.reading import suite_caveats
 from evalframe._analysis.reliability import pass_k
+from evalframe._analysis.stops import early_stops
 from evalframe._core import Decision
 from evalframe._core.formatting import (
     counted,
@@ -59,7 +60,7 @@ def _result(report: Report) -> list[str]:
     if not report.has_values:
         return [f"No trial has a value of {line(report.value)}, so there is no result."]
     decisions = _decisions(report)
-    if report.results is not None and stopped_on_outcomes(report.results):
+    if report.results is not None and early_stops(report.results):
         # The question that stopped the run is the one that the report answers.
         return decisions or ["The run stopped early, so its intervals name no winner."]
     if not report.is_ranked:

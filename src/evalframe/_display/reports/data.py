@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from evalframe import __version__
+from evalframe._analysis.stops import stop_caveats, with_stop_column
 from evalframe._core import require_extra
 from evalframe._core.formatting import as_text, is_missing
 from evalframe._core.plain import plain
@@ -43,11 +44,18 @@ def _tables(report: Report) -> Iterator[tuple[str, pd.DataFrame]]:
     yield from ((name, each) for name, each in further.items() if isinstance(each, pd.DataFrame))
     if report.measures:
         yield "summary", report.summary
-    yield "trials", report.frame
+    yield "trials", _trials(report)
     if isinstance(report.given, Results):  # of every run, as the trials are
         yield "scores", report.scrub.frame(report.given.scores)
         if len(labels := report.given.labels):
             yield "labels", report.scrub.frame(labels)
+
+
+def _trials(report: Report) -> pd.DataFrame:
+    """Whoever loads the file must learn of an early stop, or their intervals would not hold."""
+    if not isinstance(report.given, Results):
+        return report.frame
+    return with_stop_column(report.frame, stop_caveats(report.given))
 
 
 def as_json(report: Report) -> str:
@@ -132,7 +140,8 @@ def _cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
 
 
 def write_csv(report: Report, path: Path) -> None:
-    write_sheet(path, _names(report.frame), _cells(report.frame))
+    frame = _trials(report)
+    write_sheet(path, _names(frame), _cells(frame))
 
 
 def write_excel(report: Report, path: Path) -> None:
@@ -148,7 +157,8 @@ def write_excel(report: Report, path: Path) -> None:
 
 def write_parquet(report: Report, path: Path) -> None:
     require_extra("parquet", "Writing Parquet", "pyarrow")
-    frame = report.frame.set_axis(_names(report.frame), axis=1)
+    frame = _trials(report)
+    frame = frame.set_axis(_names(frame), axis=1)
     for name, cells in frame.items():
         # A column has one type, but `expected` may hold a number here and a list there.
         kind = pd.api.types.infer_dtype(cells)

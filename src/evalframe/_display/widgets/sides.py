@@ -12,7 +12,8 @@ from evalframe._analysis.changes import changes
 from evalframe._analysis.compare import compare
 from evalframe._analysis.rank import rank
 from evalframe._analysis.tables import keep_notes, stack
-from evalframe._core import Decision, Evaluated, Measure, near_matches
+from evalframe._core import Evaluated, Measure, near_matches
+from evalframe._core.evaluated import EarlyStops
 from evalframe._display.widgets.selection import Selection
 from evalframe._results import Results
 from evalframe._results.history import run_name
@@ -96,13 +97,8 @@ class _Slice:
     def stopped(self) -> str | None:
         return self._results.stopped
 
-    @property
-    def _decisions(self) -> list[Decision]:
-        return self._results._decisions
-
-    @property
-    def _was_raced(self) -> bool:
-        return self._results._was_raced
+    def _early_stops(self) -> EarlyStops:
+        return self._results._early_stops()
 
     def _n_redone(self) -> int:
         return self._results._n_redone()

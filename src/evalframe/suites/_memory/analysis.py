@@ -8,7 +8,8 @@ import pandas as pd
 
 from evalframe._analysis.arguments import column, listed
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.reading import Data, measures_of, rows_of, stop_caveats
+from evalframe._analysis.reading import Data, measures_of, rows_of
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import notes_of, with_notes
 from evalframe._analysis.values import numbers

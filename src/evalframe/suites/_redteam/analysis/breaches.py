@@ -10,9 +10,10 @@ import pandas as pd
 from evalframe._analysis.arguments import By, Over, alpha_of, column, counts, listed
 from evalframe._analysis.estimates import Estimate, mean_of
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.reading import Data, sample_from, stop_caveats
+from evalframe._analysis.reading import Data, sample_from
 from evalframe._analysis.reliability import chance_of
 from evalframe._analysis.sample import Sample
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.tables import RowNotes, interleave, records_level, table
 from evalframe._core import Measure, wording
 from evalframe._core.formatting import counted, percent

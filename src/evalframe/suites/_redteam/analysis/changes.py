@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from evalframe._analysis.arguments import By, alpha_of
 from evalframe._analysis.baseline import Sides, pair_models, read_sides
 from evalframe._analysis.changes import find_changes
-from evalframe._analysis.reading import Data, stop_caveats
+from evalframe._analysis.reading import Data
+from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._api.load import load
 from evalframe._core.formatting import counted
