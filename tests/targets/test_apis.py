@@ -11,6 +11,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 
 import evalframe as ef
 from evalframe._core import Call, Case, Turn
+from evalframe._core.call import blank_call
 from evalframe._engine.prices import Prices
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.tools import run_tool_loop
@@ -151,6 +152,12 @@ def test_a_failed_response_and_a_hosted_tool(server):
     assert (call.name, call.arguments) == ("web_search", {"query": "tea"})
 
 
+def test_a_hosted_tool_is_on_offer_under_its_type(server):
+    server.script = in_turn(HostedAnswer("a"))
+    target = chat(server, api="responses", tools=[{"type": "web_search"}])
+    assert trial_of(target).offered == target.capabilities().own_tools == ["web_search"]
+
+
 def test_the_fees_of_hosted_tools_are_part_of_the_cost(server):
     """OpenAI lists $10 for 1,000 web searches and $2.50 for 1,000 file searches."""
     tokens = 1000 * 2.5e-6 + 100 * 10e-6
@@ -172,7 +179,7 @@ def test_the_fees_of_hosted_tools_are_part_of_the_cost(server):
 
 def test_searches_that_only_the_usage_or_the_model_shows_are_priced():
     def cost(protocol, body):
-        call = Call(Case("", (Turn(""),)), 0, 0, None, [], {}, {})
+        call = blank_call()
         decoder = PROTOCOLS[protocol].decoder(call, body["model"])
         decoder.read_whole(body)
         trial = ef.Trial("m", "c", 0, spans=[decoder.span])

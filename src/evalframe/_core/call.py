@@ -1,7 +1,6 @@
 """One attempt at one turn: what a target is given, and where it notes what it sees."""
 
-import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ from time import perf_counter
 from typing import Any, Literal
 
 from evalframe._core import limits
-from evalframe._core.case import Case, Content, Message, text_of, tool_call
+from evalframe._core.case import Case, Content, Message, Turn, text_of, tool_call
+from evalframe._core.formatting import as_text
 from evalframe._core.plain import plain
 from evalframe._core.rate_limits import RateLimits, rate_limits_in
 from evalframe._core.streams import StreamClock
@@ -223,7 +223,7 @@ class Call:
         if (made := reply.tool_calls) is not None:
             self.spans += map(_tool_span, [made] if isinstance(made, str | Mapping) else made)
             self.report["tool_calls_seen"] = True
-        self.produced += tool_messages(self)
+        self.produced += tool_messages(self.spans, self.turn)
         if reply.context is not None:
             self.report["context"] = plain(reply.context)
 
@@ -254,31 +254,41 @@ def _tool_span(reported: object) -> Span:
     return span
 
 
-def tool_messages(call: Call) -> list[Message]:
-    """The tool spans of a call as one request message and a result message for each."""
-    spans = [span for span in call.spans if span.kind == "tool"]
-    if not spans:
-        return []
-    ids = [f"call_{call.turn}_{number}" for number in range(len(spans))]
+def tool_messages(spans: Iterable[Span], turn: int) -> list[Message]:
+    """The messages of the tool calls among a turn's spans, under ids that are made up."""
+    calls = [span for span in spans if span.kind == "tool"]
+    ids = [f"call_{turn}_{number}" for number in range(len(calls))]
+    return request_and_results(calls, ids) if calls else []
+
+
+def request_and_results(
+    calls: Sequence[Span], ids: Sequence[str], text: str | None = None
+) -> list[Message]:
+    """One message that asks for these tool calls, after its `text`, and one for each result."""
     requests = [
         {
             "id": id_,
             "type": "function",
-            "function": {"name": span.name, "arguments": _as_text(span.arguments or {})},
+            "function": {"name": span.name, "arguments": result_text(span.arguments or {})},
         }
-        for id_, span in zip(ids, spans, strict=True)
+        for id_, span in zip(ids, calls, strict=True)
     ]
     results: list[Message] = [
-        {"role": "tool", "tool_call_id": id_, "content": span.error or _as_text(span.result)}
-        for id_, span in zip(ids, spans, strict=True)
+        {"role": "tool", "tool_call_id": id_, "content": span.error or result_text(span.result)}
+        for id_, span in zip(ids, calls, strict=True)
     ]
-    return [{"role": "assistant", "content": None, "tool_calls": requests}, *results]
+    return [{"role": "assistant", "content": text or None, "tool_calls": requests}, *results]
 
 
-def _as_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False)
+def result_text(value: Any) -> str:
+    """A tool's result or arguments as a model is sent them."""
+    return "" if value is None else as_text(value)
+
+
+def blank_call(query: str = "") -> Call:
+    """A call that belongs to no trial."""
+    messages: list[Message] = [{"role": "user", "content": query}]
+    return Call(Case("", (Turn(query),)), 0, 0, None, messages, {}, {})
 
 
 def check_reply_length(chars: int) -> None:

@@ -41,13 +41,16 @@ def tool_call(call: object) -> ToolCall:
         raise ValueError(
             f'A tool call is a name or {{"name": ..., "arguments": {{...}}}}, got {call!r}.'
         )
-    arguments = fields.get("arguments")
+    return {"name": fields["name"], "arguments": parsed_arguments(fields.get("arguments"))}
+
+
+def parsed_arguments(arguments: Any) -> Any:
+    """A model's malformed arguments stay as text, for metrics to mark as wrong."""
     if isinstance(arguments, str):
-        # A model's malformed arguments stay as text, for metrics to mark as wrong.
         with suppress(ValueError, RecursionError):
             parsed = json.loads(arguments)
-            arguments = arguments if too_deep(parsed) else parsed
-    return {"name": fields["name"], "arguments": arguments}
+            return arguments if too_deep(parsed) else parsed
+    return arguments
 
 
 @dataclass(frozen=True, slots=True)

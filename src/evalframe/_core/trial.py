@@ -287,10 +287,15 @@ class Trial:
         return [self.spans[at] for at in sorted(inside - {position})]
 
 
+def tool_name(definition: Mapping[str, Any]) -> str:
+    """The name in a tool's definition, of any provider. A hosted one may have only a type."""
+    spec = definition.get("function", definition)
+    return str(spec.get("name") or spec.get("server_label") or spec.get("type"))
+
+
 def tool_names(definitions: Iterable[Any]) -> list[str]:
-    """The distinct names in tools' definitions, which are in OpenAI's format or flat."""
-    names = (t.get("function", t).get("name") for t in definitions if isinstance(t, dict))
-    return list(dict.fromkeys(map(str, names)))
+    """The distinct names in tools' definitions."""
+    return list(dict.fromkeys(tool_name(each) for each in definitions if isinstance(each, dict)))
 
 
 # What is measured of each trial, and may be missing. To add a column, declare its field in `Trial`

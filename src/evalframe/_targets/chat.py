@@ -13,7 +13,7 @@ from evalframe._core.errors import check_choice, refuse_options
 from evalframe._core.plain import plain
 from evalframe._core.secrets import keys_of, without_keys
 from evalframe._core.target import Input, Respond
-from evalframe._core.trial import tool_names
+from evalframe._core.trial import tool_name, tool_names
 from evalframe._targets.endpoint import Endpoint, endpoint_of, queue_name
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Json, Request, WireProtocol
@@ -217,10 +217,8 @@ class Chat(Target):
             messages = history + [_fill(self.template, message, call.case) for message in turns]
         tools = self.options.get("tools")
         if call.tools:
-            lent = {tool["function"]["name"] for tool in call.tools}
-            own = [
-                tool for tool in tools or () if tool.get("function", tool).get("name") not in lent
-            ]
+            lent = tool_names(call.tools)
+            own = [tool for tool in tools or () if tool_name(tool) not in lent]
             tools = [*own, *call.tools]
         system = _with_instructions(self.system, call.instructions)
         return Request(self.model, system, messages, tools, call.seed, call.schema, self.options)
@@ -229,7 +227,7 @@ class Chat(Target):
 def _hosted_tools(options: Json) -> list[str]:
     """The tools that the provider runs itself. A type that we don't know may be one."""
     names = [
-        str(tool.get("name") or tool.get("server_label") or tool["type"])
+        tool_name(tool)
         for tool in options.get("tools") or ()
         if isinstance(tool, dict) and not tool.get("type", "function").startswith(_RUN_BY_CALLER)
     ]

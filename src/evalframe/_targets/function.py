@@ -214,7 +214,7 @@ class Function(Target):
         if answered:
             call.report.setdefault("tool_calls_seen", False)  # it may have made others
         call.spans += answered
-        call.produced = tool_messages(call)
+        call.produced = tool_messages(call.spans, call.turn)
         return text
 
     def _lend(self, call: Call, tools: list[Callable[..., str]]) -> None:

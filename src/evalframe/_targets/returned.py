@@ -1,7 +1,6 @@
 """What a function returns: understood, or an error. No object is scored by a guess at its text."""
 
 import dataclasses
-import json
 from collections.abc import Iterable, Mapping, Set
 from datetime import date, time, timedelta
 from enum import Enum
@@ -14,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from evalframe._core import Call, Reply
 from evalframe._core.fingerprint.origin import is_users_class
+from evalframe._core.formatting import as_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Returned, adapters_in_use, find_agent
 from evalframe._targets.protocols.base import broken_off
@@ -57,8 +57,7 @@ def answer_text(output: Any) -> str:
         return output
     unknown = output if output is None else _unknown_part(output, set())
     if unknown is None and output is not None:
-        value = plain(_json_ready(output))
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return as_text(plain(_json_ready(output)))
     if unknown is output and isinstance(text := getattr(output, "text", None), str):
         return text
     got = type(output).__name__

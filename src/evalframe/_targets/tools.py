@@ -39,7 +39,7 @@ async def run_tool_loop(
         for span in asked:
             span.result = run_tool(span.name or "", span.arguments)
         # The turn's number only makes the ids of the calls, which must differ between rounds.
-        messages = tool_messages(replace(part, turn=call.turn * rounds + number))
+        messages = tool_messages(part.spans, call.turn * rounds + number)
         call.produced += messages
         if not asked:
             call.ended = part.ended

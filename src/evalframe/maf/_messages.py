@@ -1,6 +1,5 @@
 """Between the framework's messages and ours, which are in OpenAI's chat format."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +8,8 @@ from agent_framework import AgentResponse, ChatResponse, Content, Message
 
 from evalframe._core import Message as ChatMessage
 from evalframe._core import Span, text_of, tool_call
+from evalframe._core.case import parsed_arguments
+from evalframe._core.formatting import as_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Returned
 from evalframe._targets.agents.recorder import UNANSWERED
@@ -181,9 +182,7 @@ def _image_part(url: str) -> dict[str, Any]:
 
 
 def _tool_call(call: Content) -> dict[str, Any]:
-    arguments = call_arguments(call)
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    function = {"name": call_name(call), "arguments": text}
+    function = {"name": call_name(call), "arguments": as_text(call_arguments(call))}
     return {"id": call_id(call), "type": "function", "function": function}
 
 
@@ -240,7 +239,7 @@ def call_arguments(call: Content) -> Any:
         return {"commands": list(call.commands)}
     # A streamed hosted call starts empty, and its last event has the arguments.
     given = _hosted_arguments(call.raw_representation) if is_result(call) else call.arguments
-    return plain(tool_call({"name": "", "arguments": given or {}})["arguments"])
+    return plain(parsed_arguments(given or {}))
 
 
 def _hosted_arguments(item: object) -> Any:
@@ -261,9 +260,7 @@ def result_text(value: object) -> str:
         return value.text or value.stdout or ""
     if isinstance(value, list) and all(isinstance(each, Content) for each in value):
         return "\n".join(filter(None, map(result_text, value)))
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(plain(value), ensure_ascii=False)
+    return "" if value is None else as_text(value)
 
 
 def result_error(result: Content) -> str | None:

@@ -10,15 +10,16 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
-from evalframe._core.call import current_interceptor
+from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
+from evalframe._core.trial import tool_names
 from evalframe._targets.adapters import Adapter, Returned
 from evalframe._targets.agents.traced import checked_patches
 from evalframe._targets.agents.watch import Watch, current_watch, refuse_unstoppable
 from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols.usage import finish_reason
 from evalframe._targets.tracing.capture import Scope, enter
-from evalframe._targets.tracing.operations import Operation, answer, offer_in, request, result_text
+from evalframe._targets.tracing.operations import Operation, answer, offer_in, request
 
 # Reading its messages
 
@@ -99,8 +100,8 @@ class Callbacks(BaseCallbackHandler):
         if messages[0] and isinstance(messages[0][0], SystemMessage):
             self._watch.call.note_system(str(messages[0][0].text))
         self._begin(run_id, call)
-        lent = [each["function"]["name"] for each in self._watch.call.tools]
-        for tool in (each["function"]["name"] for each in call.offered):
+        lent = tool_names(self._watch.call.tools)
+        for tool in tool_names(call.offered):
             if tool not in self._stoppable and tool not in lent:
                 refuse_unstoppable(tool)
 
@@ -181,7 +182,7 @@ def _lend(original: Method, model: BaseChatModel, input: Any, *args: Any, **kwar
     )
     if kwargs.get("tools") and "ls_structured_output_format" not in kwargs:
         # Its own tool of that name serves as the decoy, and so keeps its need for approval.
-        own = {offer_in(each)["function"]["name"] for each in plain(kwargs["tools"])}
+        own = tool_names(plain(kwargs["tools"]))
         if decoys := [dict(t) for t in watch.call.tools if t["function"]["name"] not in own]:
             bound: Any = model.bind_tools(decoys)  # which writes them in the provider's form
             kwargs["tools"] = [*kwargs["tools"], *bound.kwargs["tools"]]

@@ -26,6 +26,7 @@ from langsmith import tracing_context
 from evalframe._core import Call, Capabilities, Target, limits, near_matches
 from evalframe._core.plain import plain
 from evalframe._core.target import Input
+from evalframe._core.trial import tool_name, tool_names
 from evalframe._targets.adapters import Adapter
 from evalframe._targets.agents import langchain
 from evalframe._targets.agents.common import AgentSettings, Factory, too_many_approvals
@@ -34,7 +35,7 @@ from evalframe._targets.agents.rehearsal import ready
 from evalframe._targets.agents.traced import TracedAgent
 from evalframe._targets.agents.watch import Watch, current_watch
 from evalframe._targets.patches import Method, Patch
-from evalframe._targets.tracing.operations import offer_in, request
+from evalframe._targets.tracing.operations import request
 
 # Keys of a call's `session` and `memory`.
 _MESSAGES, _THREAD, _SAVER, _ASKED, _STORE = "messages", "thread", "saver", "asked", "store"
@@ -46,7 +47,7 @@ def _tools_by_name(original: Method, node: ToolNode) -> Any:
     watch = current_watch()
     if watch is None or not watch.call.tools:
         return original(node)
-    names = (each["function"]["name"] for each in watch.call.tools)
+    names = tool_names(watch.call.tools)
     return {name: langchain.stand_in_tool(name) for name in names} | original(node)
 
 
@@ -88,7 +89,7 @@ class GraphAgent(TracedAgent):
         names = list(dict.fromkeys(each.name for each in tools))
         bindings = [each.kwargs for each in parts if isinstance(each, RunnableBinding)]
         bound = [
-            offer_in(tool)["function"]["name"]
+            tool_name(tool)
             for kwargs in bindings
             if "ls_structured_output_format" not in kwargs
             for tool in plain(kwargs.get("tools") or ())

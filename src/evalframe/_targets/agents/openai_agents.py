@@ -25,7 +25,7 @@ from agents.tracing import get_trace_provider
 from agents.tracing.processors import BackendSpanExporter
 
 from evalframe._core import Call, Capabilities, Message, Target, limits, text_of
-from evalframe._core.call import current_interceptor
+from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Adapter, Returned
 from evalframe._targets.agents.common import AgentSettings, Factory, too_many_approvals
@@ -33,15 +33,9 @@ from evalframe._targets.agents.rehearsal import ready
 from evalframe._targets.agents.traced import TracedAgent, checked_patches
 from evalframe._targets.agents.watch import Watch, current_watch, fail, refuse_unstoppable
 from evalframe._targets.patches import Method, Patch
+from evalframe._targets.protocols.responses import input_part
 from evalframe._targets.tracing.capture import Scope, current_scope, inside
-from evalframe._targets.tracing.operations import (
-    Operation,
-    answer,
-    beyond,
-    offer,
-    request,
-    result_text,
-)
+from evalframe._targets.tracing.operations import Operation, answer, beyond, offer, request
 from evalframe._targets.tracing.replies import json_of, read_reply
 
 _LAST_RUN = "last_run"  # a key of the call's session
@@ -69,18 +63,11 @@ def _to_items(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
             id_ = message.get("tool_call_id")
             yield {"type": "function_call_output", "call_id": id_, "output": text_of(content)}
         elif message["role"] == "user" and isinstance(content, list):
-            yield {"role": "user", "content": list(map(_to_part, content))}
+            yield {"role": "user", "content": list(map(input_part, content))}
         elif content:
             yield {"role": message["role"], "content": text_of(content)}
         for each in message.get("tool_calls") or ():
             yield {"type": "function_call", "call_id": each["id"], **each["function"]}
-
-
-def _to_part(part: dict[str, Any]) -> dict[str, Any]:
-    if part["type"] == "text":
-        return {"type": "input_text", "text": part["text"]}
-    image = part["image_url"]
-    return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
 
 
 def _handoff_names(agent: Any) -> list[str]:

@@ -20,7 +20,7 @@ from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import ApprovalRequiredToolset, WrapperToolset
 
 from evalframe._core import Capabilities, Content, Message, Target, text_of, tool_call
-from evalframe._core.call import current_interceptor
+from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Adapter, Returned
 from evalframe._targets.agents.common import AgentSettings, Factory
@@ -29,14 +29,7 @@ from evalframe._targets.agents.traced import TracedAgent, checked_patches
 from evalframe._targets.agents.watch import Watch, current_watch, refuse_unstoppable
 from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols.usage import finish_reason
-from evalframe._targets.tracing.operations import (
-    Operation,
-    answer,
-    beyond,
-    offer,
-    request,
-    result_text,
-)
+from evalframe._targets.tracing.operations import Operation, answer, beyond, offer, request
 
 _HISTORY = "history"  # a key of the call's session
 _SYSTEM_ROLES = ("system", "developer")

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
-from evalframe._core import Call, Capabilities, Case, Fatal, Turn, near_matches
-from evalframe._core.call import current_interceptor
+from evalframe._core import Call, Capabilities, Fatal, near_matches
+from evalframe._core.call import blank_call, current_interceptor
 from evalframe._core.callables import name_of
 from evalframe._core.fingerprint import fingerprint, reachable
 from evalframe._core.secrets import keys_held_by, keys_of_client
@@ -212,7 +212,7 @@ class TracedAgent(BaseAgentTarget):
         """This also shows, before any paid call, whether the hooks see what an agent does."""
         if (type(self), api) in _rehearsed:
             return
-        call = Call(Case("", (Turn("."),)), 0, 0, None, [{"role": "user", "content": "."}], {}, {})
+        call = blank_call(".")
         watch = Watch(call, {})
         watch.is_rehearsal = True
         async with canned_client(api) as client:

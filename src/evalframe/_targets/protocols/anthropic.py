@@ -6,6 +6,7 @@ from typing import Any
 
 from evalframe._core import Call, Content, Span, text_of, tool_call
 from evalframe._core.call import ToolDefinition
+from evalframe._core.case import parsed_arguments
 from evalframe._targets.protocols.base import (
     NATIVE,
     Decoder,
@@ -235,7 +236,7 @@ class MessageReply(Decoder):
             return
         given = streamed or json.dumps(block.get("input") or {})
         tool = StreamedToolCall(block["id"], str(block["name"]), given)
-        arguments = tool.parsed_arguments()
+        arguments = parsed_arguments(tool.arguments)
         block["input"] = arguments if isinstance(arguments, dict) else {}
         if kind == "tool_use":
             self.tools.append(tool)

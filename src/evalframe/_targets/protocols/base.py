@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
-from evalframe._core import Call, Content, Message, Span, tool_call
+from evalframe._core import Call, Content, Message, Span
 from evalframe._core.call import ToolDefinition, check_reply_length, tool_messages
+from evalframe._core.case import parsed_arguments
 from evalframe._core.errors import BrokenReply
 from evalframe._core.plain import plain
 from evalframe._core.streams import StreamClock
@@ -51,10 +52,6 @@ class StreamedToolCall:
     name: str
     arguments: str  # JSON, once all of it has arrived
     extras: Json = field(default_factory=dict)  # the provider's own fields, such as a signature
-
-    def parsed_arguments(self) -> Any:
-        """Malformed arguments stay as text."""
-        return tool_call({"name": self.name, "arguments": self.arguments})["arguments"]
 
 
 class Decoder:
@@ -167,9 +164,11 @@ class Decoder:
         call.note_reasoning("".join(self.thoughts))
         call.spans += self.hosted
         for tool in self.tools:
-            call.spans.append(Span("tool", tool.name, arguments=tool.parsed_arguments() or {}))
+            call.spans.append(
+                Span("tool", tool.name, arguments=parsed_arguments(tool.arguments) or {})
+            )
         if self.tools or self.hosted:
-            call.produced += tool_messages(call)
+            call.produced += tool_messages(call.spans, call.turn)
             call.reply = self._message(text)
         return text
 

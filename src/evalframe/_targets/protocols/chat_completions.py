@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from evalframe._core import Call
+from evalframe._core.case import parsed_arguments
 from evalframe._targets.protocols.base import (
     Decoder,
     Json,
@@ -166,7 +167,9 @@ def _is_another(new: StreamedToolCall, tool: StreamedToolCall) -> bool:
         return False
     if new.name != tool.name:
         return True
-    is_whole = tool.arguments.rstrip().endswith("}") and isinstance(tool.parsed_arguments(), dict)
+    is_whole = tool.arguments.rstrip().endswith("}") and isinstance(
+        parsed_arguments(tool.arguments), dict
+    )
     return is_whole and bool(new.arguments or new.id not in ("", tool.id))
 
 

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from evalframe._core import Call, Content, Span, text_of, tool_call
+from evalframe._core import Call, Content, Span, text_of
 from evalframe._core.call import ToolDefinition
+from evalframe._core.case import parsed_arguments
 from evalframe._targets.protocols.base import (
     NATIVE,
     Decoder,
@@ -99,10 +100,11 @@ def _items(message: Mapping[str, Any]) -> Iterator[Json]:
 
 
 def _content(content: Content) -> Content:
-    return content if isinstance(content, str) else list(map(_part, content))
+    return content if isinstance(content, str) else list(map(input_part, content))
 
 
-def _part(part: Json) -> Json:
+def input_part(part: Json) -> Json:
+    """A part of a message's content, from Chat Completions' form."""
     if part["type"] == "text":
         return {"type": "input_text", "text": part["text"]}
     if part["type"] == "image_url":
@@ -213,7 +215,7 @@ def _billed_tool(item: Json) -> str | None:
 def _hosted_call(item: Json) -> Span:
     name = str(item.get("name") or item["type"].removesuffix("_call"))
     given = item.get("arguments") or item.get("action") or {}
-    arguments = tool_call({"name": name, "arguments": given})["arguments"]
+    arguments = parsed_arguments(given)
     error = str(item["error"]) if item.get("error") else None
     return Span("tool", name, arguments=arguments, result=item.get("output"), error=error)
 

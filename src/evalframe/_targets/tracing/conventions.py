@@ -10,17 +10,12 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from evalframe._core import Message, Rejected, tool_call
+from evalframe._core import Message, Rejected
+from evalframe._core.call import result_text
+from evalframe._core.case import parsed_arguments
 from evalframe._core.plain import plain
 from evalframe._targets.protocols.usage import finish_reason
-from evalframe._targets.tracing.operations import (
-    Kind,
-    Operation,
-    answer,
-    offer_in,
-    request,
-    result_text,
-)
+from evalframe._targets.tracing.operations import Kind, Operation, answer, offer_in, request
 from evalframe._targets.tracing.replies import read_reply
 
 Attributes = Mapping[str, Any]
@@ -259,7 +254,7 @@ def _read_tool(attributes: Attributes, call: Operation) -> None:
     call.call_id = _first(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id")
     given = _first(attributes, "gen_ai.tool.call.arguments", "tool_arguments", "input.value")
     given = {} if given == "None" else plain(given)  # Agent Framework's word for no arguments
-    call.arguments = tool_call({"name": "", "arguments": given})["arguments"]
+    call.arguments = parsed_arguments(given)
     result = _first(attributes, "gen_ai.tool.call.result", "tool_response", "output.value")
     call.result = None if result is None else result_text(result)
 

@@ -7,9 +7,9 @@ from math import inf
 from typing import Any
 
 from evalframe._core import Call, Message, Span
-from evalframe._core.call import tool_messages
+from evalframe._core.call import request_and_results, tool_messages
 from evalframe._targets.tracing.duplicates import distinct
-from evalframe._targets.tracing.operations import MEASURES, Operation, result_text
+from evalframe._targets.tracing.operations import MEASURES, Operation
 
 CANCELLED = "Cancelled before it finished."
 
@@ -73,7 +73,8 @@ def trace_of(
             positions[call] = len(trace.spans)
             trace.spans.append(_tool_span(call, parent, clock))
         if made and parent is None:
-            trace.messages += _exchange(each.text, made, positions)
+            ids = [call.call_id or f"call_{positions[call]}" for call in made]
+            trace.messages += request_and_results(trace.spans[-len(made) :], ids, each.text)
     trace.report = _report(ordered, answered, has_tool_spans=bool(ran))
     first_tokens = [each.first_token for each in answered if each.first_token is not None]
     trace.ttft_s = clock(min(first_tokens, default=None))
@@ -166,25 +167,6 @@ def _error(call: Operation) -> str | None:
     return CANCELLED if is_under_way else call.error
 
 
-def _exchange(
-    text: str | None, made: list[Operation], positions: dict[Operation, int]
-) -> list[Message]:
-    ids = [call.call_id or f"call_{positions[call]}" for call in made]
-    requests = [
-        {
-            "id": id_,
-            "type": "function",
-            "function": {"name": call.name, "arguments": result_text(call.arguments or {})},
-        }
-        for id_, call in zip(ids, made, strict=True)
-    ]
-    results: list[Message] = [
-        {"role": "tool", "tool_call_id": id_, "content": _error(call) or result_text(call.result)}
-        for id_, call in zip(ids, made, strict=True)
-    ]
-    return [{"role": "assistant", "content": text or None, "tool_calls": requests}, *results]
-
-
 def _report(
     ordered: list[Operation], answered: list[Operation], *, has_tool_spans: bool
 ) -> dict[str, Any]:
@@ -227,7 +209,7 @@ def add_trace(call: Call, trace: Trace) -> None:
             if getattr(same, name) is None:
                 setattr(same, name, getattr(span, name))
     call.spans = traced + more
-    call.produced = tool_messages(call) if call.produced else trace.messages
+    call.produced = tool_messages(call.spans, call.turn) if call.produced else trace.messages
     is_seen = call.report.get("tool_calls_seen")
     call.report.update(trace.report | call.report)
     if is_seen is False and trace.report.get("tool_calls_seen"):

@@ -1,13 +1,15 @@
 """One thing that a program did, in the same form whoever reports it."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, fields
 from operator import attrgetter
 from typing import Any, Literal
 
-from evalframe._core import Message, tool_call
+from evalframe._core import Message
+from evalframe._core.call import result_text
+from evalframe._core.case import parsed_arguments
 from evalframe._core.plain import plain
+from evalframe._core.trial import tool_name
 from evalframe._targets.protocols.usage import token_count
 
 Kind = Literal["model", "embedding", "tool", "retrieval", "agent", "other"]
@@ -108,8 +110,8 @@ _learnt = attrgetter(*_LEARNT)
 
 def request(name: object, arguments: Any, call_id: Any = None) -> Operation:
     """A tool call that a model asked for. Malformed arguments stay as text."""
-    parsed = tool_call({"name": "", "arguments": arguments or {}})["arguments"]
-    return Operation("tool", str(name), arguments=plain(parsed), call_id=_text_or_none(call_id))
+    parsed = plain(parsed_arguments(arguments or {}))
+    return Operation("tool", str(name), arguments=parsed, call_id=_text_or_none(call_id))
 
 
 def answer(call_id: Any, content: Any, *, failed: bool = False) -> Operation:
@@ -131,8 +133,8 @@ def offer(name: object, description: Any = None, parameters: Any = None) -> dict
 def offer_in(definition: dict[str, Any]) -> dict[str, Any]:
     """The same from any provider's form. Of a hosted tool only the name, as it may hold a key."""
     spec = definition.get("function", definition)
-    name = spec.get("name") or spec.get("server_label") or spec.get("type")
-    return offer(name, spec.get("description"), spec.get("parameters", spec.get("input_schema")))
+    parameters = spec.get("parameters", spec.get("input_schema"))
+    return offer(tool_name(definition), spec.get("description"), parameters)
 
 
 def beyond(total: Any, calls: list[Operation]) -> list[Operation]:
@@ -142,12 +144,6 @@ def beyond(total: Any, calls: list[Operation]) -> list[Operation]:
     if sent <= 0 and received <= 0:
         return []
     return [Operation("model", input_tokens=sent, output_tokens=received)]
-
-
-def result_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(plain(value), ensure_ascii=False)
 
 
 def _text_or_none(value: Any) -> str | None:

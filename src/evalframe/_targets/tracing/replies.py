@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from evalframe._core import Call, Case, Turn
+from evalframe._core.call import blank_call
 from evalframe._targets.protocols import PROTOCOLS
-from evalframe._targets.protocols.base import Decoder, WireProtocol
+from evalframe._targets.protocols.base import Decoder, Json, WireProtocol
 from evalframe._targets.tracing.operations import MEASURES, Operation, request
-
-Json = dict[str, Any]
 
 
 def read_reply(reply: Json, call: Operation) -> bool:
@@ -30,7 +28,7 @@ def read_reply(reply: Json, call: Operation) -> bool:
 
 def decoder_of(protocol: WireProtocol) -> Decoder:
     """On a call of its own, since the trial's is timed and recorded elsewhere."""
-    return protocol.decoder(Call(Case("", (Turn(""),)), 0, 0, None, [], {}, {}), "")
+    return protocol.decoder(blank_call(), "")
 
 
 def note_decoded(decoder: Decoder, call: Operation) -> None:

@@ -22,6 +22,7 @@ from evalframe._core import Call, Capabilities, Fatal
 from evalframe._core.call import current_interceptor
 from evalframe._core.plain import plain
 from evalframe._core.target import Input
+from evalframe._core.trial import tool_name
 from evalframe.maf import _internals as internals
 from evalframe.maf._agents.isolation import lasting_providers
 from evalframe.maf._parts import is_agent, is_mcp, tools_of, walk
@@ -58,11 +59,7 @@ def capabilities_of(sample: Any, more_tools: Iterable[Any], takes_memory: bool) 
 
 def _hosted(tools: Iterable[Any]) -> list[str]:
     specs = [plain(each) for each in tools if not (isinstance(each, FunctionTool) or is_mcp(each))]
-    return [
-        str(spec.get("name") or spec.get("server_label") or spec.get("type"))
-        for spec in specs
-        if isinstance(spec, dict) and "function" not in spec
-    ]
+    return [tool_name(spec) for spec in specs if isinstance(spec, dict) and "function" not in spec]
 
 
 def lend(agent: Any, call: Call, arguments: Mapping[str, Any]) -> None:

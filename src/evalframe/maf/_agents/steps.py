@@ -1,6 +1,5 @@
 """The steps of one turn through a workflow: their spans, their route, and what they pass on."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from agent_framework import (
 )
 
 from evalframe._core import Call, Span
+from evalframe._core.formatting import as_text
 from evalframe._core.plain import plain
 from evalframe._targets.tracing.mapping import CANCELLED
 from evalframe.maf import _internals as internals
@@ -227,8 +227,7 @@ def payload_text(payload: Any) -> str:
             return joined_text(payload[-1:] if is_conversation else payload)
         if all(isinstance(each, AgentExecutorResponse | AgentResponse) for each in payload):
             return joined_text(payload)
-    value = plain(payload)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return as_text(plain(payload))
 
 
 def _only_updates_history(message: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_framework import Agent, Executor, FunctionExecutor, WorkflowBuilder, WorkflowContext
 
-from evalframe._core import Call, Case, Turn
+from evalframe._core.call import blank_call
 from evalframe._targets.agents.rehearsal import canned_client, ready
 from evalframe.maf import _internals as internals
 from evalframe.maf._agents.hooks import hooked
@@ -26,7 +26,7 @@ async def rehearse(parts: Iterable[Any]) -> None:
         api = "chat" if is_a(client, "RawOpenAIChatCompletionClient") else "responses"
         if api in _rehearsed:
             continue
-        call = Call(Case("", (Turn(""),)), 0, 0, None, [], {}, {})
+        call = blank_call()
         observer = Observer(call, {}, {})
         with hooked(), observing(observer):
             await _run_tool_loop(api)

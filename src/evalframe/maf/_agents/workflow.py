@@ -192,7 +192,7 @@ class WorkflowTarget(FrameworkTarget):
             why = "waits for input that a case can't give" if waiting else "came to a dead end"
             raise RuntimeError(f"The workflow {why} after {last!r}, with no output.")
         observer.close()  # so that every tool span has its outcome
-        call.produced += tool_messages(call)
+        call.produced += tool_messages(call.spans, call.turn)
         for response in responses_in(outputs):
             note_answer(call, response.messages)
         return joined_text(outputs)

@@ -1,7 +1,6 @@
 """Between the framework's `EvalItem` and our cases and trials, in both directions."""
 
 import inspect
-import json
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +8,11 @@ from typing import Any
 
 from agent_framework import ConversationSplit, EvalItem, ExpectedToolCall, FunctionTool, Message
 
-from evalframe._core import Call, Case, Metric, Trial, Turn, tool_call
+from evalframe._core import Case, Metric, Trial, Turn, tool_call
 from evalframe._core.call import tool_messages
 from evalframe._core.errors import describe
-from evalframe._core.plain import digest, plain
+from evalframe._core.formatting import as_text
+from evalframe._core.plain import digest
 from evalframe._io.cases.fields import input_id
 from evalframe.maf._messages import final_text, from_framework, is_refusal, to_framework, tool_spans
 from evalframe.metrics.code.matching import accepted_answers, to_text
@@ -160,9 +160,7 @@ def item_of(inputs: Inputs) -> EvalItem:
     asked, said = inputs["query_messages"], inputs["response_messages"]
     if not any(message.get("tool_calls") for message in (*asked, *said)):
         # A workflow's step and a table's row have their calls as spans only.
-        spans = inputs["seen_tool_calls"]
-        call = Call(Case("", (Turn(""),)), 0, 0, None, [], {}, {}, spans=spans)
-        said = tool_messages(call) + said
+        said = tool_messages(inputs["seen_tool_calls"], 0) + said
     if (trial := inputs.get("trial")) and trial.turns and "system" in trial.turns[0]:
         asked = [{"role": "system", "content": trial.turns[0]["system"]}, *asked]
     before, after = to_framework(asked), to_framework(said)
@@ -183,7 +181,7 @@ def _expected_text(expected: Any) -> str | None:
     if isinstance(expected, list | tuple) and len(answers := accepted_answers(expected)) == 1:
         expected = answers[0]
     if isinstance(expected, Mapping | list | tuple):
-        return json.dumps(plain(expected), ensure_ascii=False)
+        return as_text(expected)
     return None if expected is None else to_text(expected)
 
 
