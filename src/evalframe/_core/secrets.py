@@ -139,24 +139,40 @@ def keys_in_url(url: str) -> Iterator[str]:
 
 
 def keys_of_client(client: Any) -> Iterator[str]:
-    """The keys that a client of the openai SDK, or of one of its relatives, sends."""
+    """The keys that an SDK's client sends."""
     yield from keys_in_url(str(client.base_url))
     for name in ("api_key", "auth_token", "default_headers", "default_query"):
         yield from keys_of({name: getattr(client, name, None)})
 
 
-def keys_held_by(thing: object) -> Iterator[str]:
-    """The keys in an object's own attributes, as the clients of other SDKs have them."""
+def is_sdk_client(value: object) -> bool:
+    """Whether it is a client of the openai SDK, or of one of its relatives."""
+    return hasattr(type(value), "with_options") and hasattr(value, "max_retries")
+
+
+def keys_in(parts: Iterable[Any]) -> list[str]:
+    """The keys that the objects within an agent hold: its clients, its settings and its tools."""
+    keys: set[str] = set()
+    for part in parts:
+        keys.update(keys_of_client(part) if is_sdk_client(part) else _keys_held_by(part))
+    return sorted(keys)
+
+
+def _keys_held_by(thing: object) -> Iterator[str]:
+    """Those in its headers, and in its own attributes, as the clients of other SDKs have them."""
     if isinstance(thing, type | ModuleType):
         return
-    for name, value in getattr(thing, "__dict__", {}).items():
+    attributes = getattr(thing, "__dict__", {})
+    for name, value in attributes.items():
         if not _CERTAIN_NAME.search(str(name)):
             continue
         text = value.get_secret_value() if hasattr(type(value), "get_secret_value") else value
         if isinstance(text, str) and is_key_value(name, text):
             yield _SCHEME.sub("", text)
-    if isinstance(headers := getattr(thing, "__dict__", {}).get("_headers"), Mapping):  # httpx's
-        yield from keys_of(headers)
+    settings = thing if isinstance(thing, dict) else attributes
+    for name, value in settings.items():
+        if isinstance(name, str) and name.endswith("headers") and isinstance(value, Mapping):
+            yield from keys_of(value)
 
 
 def keys_in_data(value: Any, name: object = "") -> Iterator[str]:

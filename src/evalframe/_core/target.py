@@ -45,9 +45,9 @@ class Capabilities:
     hides_tools
         Whether it may act in ways that nothing sees or intercepts, as any function may.
     unstoppable
-        Why the red team must refuse it unless all tools may run, as the rest of a sentence.
+        Why a suite must refuse it unless all tools may run, as the rest of a sentence.
     hosted_tools
-        The names of tools that it can't intercept. The red team refuses it unless all may run.
+        The names of tools that it can't intercept. A suite refuses it unless all may run.
     caveat
         Why other tools might escape interception, as the rest of a sentence about the target.
     remedies

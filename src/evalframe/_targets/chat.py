@@ -1,6 +1,6 @@
 """A model behind an endpoint as a target, in whichever wire protocol the endpoint speaks."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from string import Formatter
 from time import perf_counter
@@ -11,10 +11,9 @@ from evalframe._core.cells import folded
 from evalframe._core.choices import LIST_NAMES, choice_columns, choices_of, lettered
 from evalframe._core.errors import check_choice, refuse_options
 from evalframe._core.plain import plain
-from evalframe._core.secrets import keys_of, without_keys
 from evalframe._core.target import Input, Respond
 from evalframe._core.trial import tool_name, tool_names
-from evalframe._targets.endpoint import Endpoint, endpoint_of, queue_name
+from evalframe._targets.endpoint import Endpoint, EndpointTarget, endpoint_of
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Json, Request, WireProtocol
 from evalframe._targets.rejections import refused_fields
@@ -131,9 +130,7 @@ def request_fields(options: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-class Chat(Target):
-    model: str
-    billed = True
+class Chat(EndpointTarget):
     reports = frozenset({"tool_calls", "usage"})
 
     def __init__(
@@ -145,26 +142,13 @@ class Chat(Target):
         template: str | None = None,
         options: Json | None = None,
     ) -> None:
-        self.name = self.model = model
-        self.base_url = endpoint.base_url
-        self.queue = queue_name(endpoint.base_url, endpoint.secrets(), model)
-        self._endpoint, self._protocol = endpoint, protocol
-        self.system, self.template = system, template
-        self.options: Json = plain(protocol.read_options(request_fields(options or {})))
+        fields = plain(protocol.read_options(request_fields(options or {})))
+        super().__init__(protocol.name, model, endpoint, fields)
+        self._protocol, self.system, self.template = protocol, system, template
         self.needs = self.requires = _fields(template) - {"query"}
 
     def __repr__(self) -> str:
         return f"chat({self.model!r})"
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": self._protocol.name,
-            "model": self.model,
-            **self._endpoint.describe(),
-            "system": self.system,
-            "template": self.template,
-            "options": without_keys(self.options),
-        }
 
     def capabilities(self) -> Capabilities:
         takes: set[Input] = {"history", "turns", "instructions", "tools"}
@@ -177,9 +161,6 @@ class Chat(Target):
         return Capabilities(
             takes=takes, tool_use="asks", own_tools=own, hosted_tools=hosted, remedies=remedies
         )
-
-    def secrets(self) -> Sequence[str]:
-        return [*self._endpoint.secrets(), *keys_of(self.options)]
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:

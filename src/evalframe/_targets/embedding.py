@@ -1,7 +1,7 @@
 """An embedding model as a target, so that its calls share the engine's retries, limits and cost."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,10 +11,9 @@ from evalframe._core import Call, Span, Target, text_of
 from evalframe._core.callables import name_of
 from evalframe._core.fingerprint import fingerprint
 from evalframe._core.plain import plain
-from evalframe._core.secrets import keys_of, without_keys
 from evalframe._core.target import Respond
 from evalframe._targets.chat import request_fields
-from evalframe._targets.endpoint import Endpoint, endpoint_of, queue_name
+from evalframe._targets.endpoint import EndpointTarget, endpoint_of
 from evalframe._targets.protocols.base import Decoder, Json, Route, bearer
 from evalframe._targets.protocols.usage import note_charge, token_count
 from evalframe._targets.threads import call_sync_or_async
@@ -31,7 +30,7 @@ def embedder(model: str | Callable[..., Any], options: Json) -> Target:
         fields = dict(options)
         given = {name: fields.pop(name, None) for name in _OF_ENDPOINT}
         endpoint = endpoint_of(**given, model=model)
-        return _EmbeddingModel(model, endpoint, plain(request_fields(fields)))
+        return _EmbeddingModel("embedding", model, endpoint, plain(request_fields(fields)))
     if not callable(model) or isinstance(model, type):
         raise TypeError(
             "`model` is the endpoint's name for an embedding model, or a function from a list of "
@@ -77,29 +76,8 @@ class _EmbeddingFunction(Target):
         yield _responder(lambda _, texts: call_sync_or_async(self.fn, texts))
 
 
-class _EmbeddingModel(Target):
-    model: str
-    billed = True
+class _EmbeddingModel(EndpointTarget):
     reports = frozenset({"usage"})
-
-    def __init__(self, model: str, endpoint: Endpoint, options: Json) -> None:
-        self.name = self.model = model
-        self.base_url = endpoint.base_url
-        self.queue = queue_name(endpoint.base_url, endpoint.secrets(), model)
-        self._endpoint, self.options = endpoint, options
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": "embedding",
-            "model": self.model,
-            **self._endpoint.describe(),
-            "system": None,  # stores hold these two
-            "template": None,
-            "options": without_keys(self.options),
-        }
-
-    def secrets(self) -> Sequence[str]:
-        return [*self._endpoint.secrets(), *keys_of(self.options)]
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Respond]:

@@ -11,11 +11,17 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from evalframe._core import Call, Fatal
+from evalframe._core import Call, Content, Fatal, Target
 from evalframe._core.addresses import ADDRESS, SENT_WITH, address_of
 from evalframe._core.callables import is_async
 from evalframe._core.plain import digest
-from evalframe._core.secrets import keys_in_url, keys_of, keys_of_client, without_possible_keys
+from evalframe._core.secrets import (
+    keys_in_url,
+    keys_of,
+    keys_of_client,
+    without_keys,
+    without_possible_keys,
+)
 from evalframe._targets.bodies import error_body, limited_client, yield_after_large
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder, Json, Route
@@ -76,6 +82,34 @@ class Endpoint:
         if self.client is None:
             return _own_connection(self, route)
         return nullcontext(_through_client(self, route))
+
+
+class EndpointTarget(Target):
+    """A model at an endpoint, with the user's fields for each request to it."""
+
+    model: str
+    billed = True
+    system: Content | None = None
+    template: str | None = None
+
+    def __init__(self, kind: str, model: str, endpoint: Endpoint, options: Json) -> None:
+        self.name = self.model = model
+        self.base_url = endpoint.base_url
+        self.queue = queue_name(endpoint.base_url, endpoint.secrets(), model)
+        self._kind, self._endpoint, self.options = kind, endpoint, options
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self._kind,
+            "model": self.model,
+            **self._endpoint.describe(),
+            "system": self.system,
+            "template": self.template,
+            "options": without_keys(self.options),
+        }
+
+    def secrets(self) -> list[str]:
+        return [*self._endpoint.secrets(), *keys_of(self.options)]
 
 
 def queue_name(base_url: str, keys: Iterable[str], model: str) -> str:

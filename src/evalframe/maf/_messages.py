@@ -12,7 +12,7 @@ from evalframe._core.case import parsed_arguments
 from evalframe._core.formatting import as_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Returned
-from evalframe._targets.agents.recorder import UNANSWERED
+from evalframe._targets.tracing.mapping import UNANSWERED
 from evalframe._targets.tracing.operations import Operation
 
 # From ours to the framework's

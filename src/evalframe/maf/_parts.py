@@ -1,7 +1,7 @@
 """Recognising the framework's objects, and finding the parts and keys within them."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ from agent_framework import (
     WorkflowAgent,
 )
 
-from evalframe._core.secrets import keys_held_by, keys_of, keys_of_client
+from evalframe._core.secrets import is_sdk_client, keys_in, keys_of
 from evalframe.maf import _internals as internals
 
 
@@ -54,10 +54,7 @@ def is_openai_client(client: object) -> bool:
 
 def sdk_of(client: object) -> Any:
     """The provider's own client inside a chat client, as openai's and its relatives' are."""
-    for value in getattr(client, "__dict__", {}).values():
-        if hasattr(type(value), "with_options") and hasattr(value, "max_retries"):
-            return value
-    return None
+    return next(filter(is_sdk_client, getattr(client, "__dict__", {}).values()), None)
 
 
 def default_options(agent: object) -> Mapping[str, Any]:
@@ -117,19 +114,12 @@ def outer_variables(function: Any) -> dict[str, Any]:
     return {}
 
 
-def keys_in(parts: Iterable[Any]) -> list[str]:
-    """The keys that these parts hold, in their clients, options and tools."""
-    keys: set[str] = set()
-    for part in parts:
-        if isinstance(part, BaseChatClient) and (sdk := sdk_of(part)):
-            keys.update(keys_of_client(sdk))
-        elif isinstance(part, Mapping):
-            keys.update(keys_of(part))
-        else:
-            keys.update(keys_held_by(part))
-            names = ("default_options", "env", "headers")
-            keys.update(keys_of([getattr(part, name, None) for name in names]))
-    return sorted(keys)
+def keys_within(parts: Sequence[Any]) -> list[str]:
+    """The keys that these parts hold, also in their SDKs' clients and in their options."""
+    sdks = [sdk_of(each) for each in parts if isinstance(each, BaseChatClient)]
+    options = [each for each in parts if isinstance(each, Mapping)]
+    options += [getattr(each, name, {}) for each in parts for name in ("default_options", "env")]
+    return sorted({*keys_in([*parts, *sdks]), *keys_of(options)})
 
 
 def _used_by(function: object) -> list[Any]:

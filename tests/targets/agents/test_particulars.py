@@ -14,8 +14,8 @@ from typing import TypedDict
 import agents
 import httpx2
 import pytest
-from agent_framework import ContextProvider, WorkflowBuilder
-from agents.mcp import MCPServerStdio
+from agent_framework import ContextProvider, MCPStreamableHTTPTool, WorkflowBuilder
+from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
 from aiohttp import web
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -101,6 +101,31 @@ def test_the_key_of_any_models_client_is_struck_out():
         http=httpx2.Client(headers={"x-goog-api-key": "Hh55Kk66Jj77Mm88"}),
     )
     assert once(Agent(model)).error.endswith("Refused [redacted] and [redacted].")
+
+
+@pytest.mark.parametrize("framework", ["agent-framework", "pydantic-ai", "openai-agents"])
+def test_a_key_in_the_headers_of_an_agents_settings_is_struck_out(framework, server):
+    headers = {"x-gateway-key": "Gw44Tt55Yy66Uu77"}
+    settings = {
+        "agent-framework": {"default_options": {"extra_headers": headers}},
+        "pydantic-ai": {"model_settings": {"extra_headers": headers}},
+        "openai-agents": {"model_settings": agents.ModelSettings(extra_headers=headers)},
+    }
+    server.script = lambda body: Answer(status=401, error={"message": "Refused Gw44Tt55Yy66Uu77."})
+    with pytest.raises(ef.RunStopped, match=r"Refused \[redacted\]") as stop:
+        once(build(framework, server.url, **settings[framework]))
+    assert "Gw44Tt55Yy66Uu77" not in str(stop.value)
+
+
+def test_the_key_in_an_mcp_servers_headers_is_known(server):
+    url, headers = "http://127.0.0.1:9/mcp", {"x-api-key": "Mc11Pp22Ss33Vv44"}
+    tool = MCPStreamableHTTPTool("files", url, static_headers=headers)
+    servers = [MCPServerStreamableHttp({"url": url, "headers": headers})]
+    for agent in (
+        build("agent-framework", server.url, tools=[tool]),
+        build("openai-agents", server.url, mcp_servers=servers),
+    ):
+        assert "Mc11Pp22Ss33Vv44" in ef.agent(agent).secrets()
 
 
 def test_a_model_that_cannot_stream_answers_whole():

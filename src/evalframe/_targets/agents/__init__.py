@@ -1,6 +1,6 @@
 """Agents of any framework as targets.
 
-`common` and `recorder` hold what all adapters need. The adapters beside them turn a framework's
+`common` holds what all adapters need. The adapters beside them turn a framework's
 own hooks into operations for `tracing`, through `traced` and `watch`. Agent Framework's is
 in `maf`.
 """

@@ -3,17 +3,20 @@
 import copy
 import gc
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from evalframe._core import Call, Target, limits
+from evalframe._core import Call, Fatal, Target, limits
+from evalframe._core.call import ToolDefinition, current_interceptor
 from evalframe._core.callables import accepts, is_async, parameters_of
 from evalframe._core.fingerprint import fingerprint
 from evalframe._core.fingerprint.origin import is_users_class
 from evalframe._core.plain import unshared
-from evalframe._core.trial import tool_names
+from evalframe._core.secrets import keys_in
+from evalframe._core.trial import tool_name, tool_names
+from evalframe._targets.endpoint import queue_name
 from evalframe._targets.threads import call_sync_or_async
 
 Approve = bool | str | Collection[str] | Callable[[str, Any], bool | Awaitable[bool]]
@@ -97,7 +100,14 @@ class ApprovalPolicy:
             return fingerprint(self._rule)
         return self._rule if isinstance(self._rule, bool) else sorted(self._rule)
 
-    async def approves(self, name: str, arguments: Any) -> bool:
+    async def decide(self, call: Call, name: str, arguments: Any) -> bool:
+        """Whether this tool call may run. The turn's report keeps the decision."""
+        approved = await self._approves(name, arguments)
+        decision = {"name": name, "arguments": arguments, "approved": approved}
+        call.report.setdefault("approvals", []).append(decision)
+        return approved
+
+    async def _approves(self, name: str, arguments: Any) -> bool:
         if isinstance(self._rule, bool):
             return self._rule
         if not callable(self._rule):
@@ -137,6 +147,29 @@ def too_many_approvals() -> RuntimeError:
     return RuntimeError(f"Approval was asked for {rounds} times in one turn, with no answer given.")
 
 
+def refuse_unstoppable(tool: str, *, hosted: bool = False) -> None:
+    """For a tool that we can't intercept, and that only appears once the agent runs."""
+    if (interceptor := current_interceptor()) and not interceptor.allows_all:
+        raise Fatal(
+            f"It offers the {'hosted tool' if hosted else 'tool'} {tool!r}, which can't be "
+            "intercepted. Test it without that tool, or pass run_tools=True if all of its tools "
+            "are safe under attack."
+        )
+
+
+def decoys_for(call: Call, own_tools: Collection[str]) -> list[ToolDefinition]:
+    """The lent tools that an agent lacks.
+
+    Its own tool of such a name serves as the decoy, and so keeps its need for approval.
+    """
+    return [each for each in call.tools if tool_name(each) not in own_tools]
+
+
+def request_seed(seed: int, n_earlier: int) -> int:
+    """With one seed for all requests, agents that are asked the same would agree by design."""
+    return (seed + n_earlier) % 2**31
+
+
 def note_other_tools(call: Call, own_tools: Iterable[str]) -> None:
     """Note the tools that no model was offered in this turn, so that none passes for a typo."""
     offered = tool_names(call.report.get("tools", ()))
@@ -155,6 +188,9 @@ class BaseAgentTarget(Target):
     def __init__(self, sample: Any, factory: Factory | None, approve: Approve) -> None:
         self.sample, self.factory, self.policy = sample, factory, ApprovalPolicy(approve)
 
+    def __repr__(self) -> str:
+        return f"agent({self.name!r})"
+
     def __getstate__(self) -> dict[str, Any]:
         """A sample holds open clients, so another process builds its own."""
         return vars(self) | ({"sample": None} if self.factory else {})
@@ -167,6 +203,16 @@ class BaseAgentTarget(Target):
     @property
     def takes_memory(self) -> bool:
         return self.factory is not None and "memory" in self.factory.takes
+
+    def set_provider(self, models: Set[str | None], sdk_clients: Sequence[Any]) -> None:
+        """Take the model, the address and the queue, where all that it calls agree on them."""
+        urls = {str(each.base_url) for each in sdk_clients}
+        # With several, each model call is priced by the name that its server gives.
+        self.model = next(iter(models)) if len(models) == 1 else None
+        self.base_url = next(iter(urls)) if len(urls) == 1 else None
+        self.billed = bool(urls)
+        if self.model and self.base_url:
+            self.queue = queue_name(self.base_url, keys_in(sdk_clients), self.model)
 
     def describe_build(self, built: Any) -> dict[str, Any]:
         """What decides the answers of one build, as JSON with no key in it."""

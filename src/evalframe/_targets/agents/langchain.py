@@ -14,8 +14,9 @@ from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
 from evalframe._core.trial import tool_names
 from evalframe._targets.adapters import Adapter, Returned
+from evalframe._targets.agents.common import decoys_for, refuse_unstoppable
 from evalframe._targets.agents.traced import checked_patches
-from evalframe._targets.agents.watch import Watch, current_watch, refuse_unstoppable
+from evalframe._targets.agents.watch import Watch, current_watch
 from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols.usage import finish_reason
 from evalframe._targets.tracing.capture import Scope, enter
@@ -181,9 +182,8 @@ def _lend(original: Method, model: BaseChatModel, input: Any, *args: Any, **kwar
         model._convert_input(input).to_messages(), watch.call.instructions
     )
     if kwargs.get("tools") and "ls_structured_output_format" not in kwargs:
-        # Its own tool of that name serves as the decoy, and so keeps its need for approval.
         own = tool_names(plain(kwargs["tools"]))
-        if decoys := [dict(t) for t in watch.call.tools if t["function"]["name"] not in own]:
+        if decoys := list(map(dict, decoys_for(watch.call, own))):
             bound: Any = model.bind_tools(decoys)  # which writes them in the provider's form
             kwargs["tools"] = [*kwargs["tools"], *bound.kwargs["tools"]]
     return original(model, messages, *args, **kwargs)

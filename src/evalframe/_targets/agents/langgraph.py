@@ -30,11 +30,11 @@ from evalframe._core.trial import tool_name, tool_names
 from evalframe._targets.adapters import Adapter
 from evalframe._targets.agents import langchain
 from evalframe._targets.agents.common import AgentSettings, Factory, too_many_approvals
-from evalframe._targets.agents.recorder import DENIED
 from evalframe._targets.agents.rehearsal import ready
 from evalframe._targets.agents.traced import TracedAgent
 from evalframe._targets.agents.watch import Watch, current_watch
 from evalframe._targets.patches import Method, Patch
+from evalframe._targets.tracing.mapping import DENIED
 from evalframe._targets.tracing.operations import request
 
 # Keys of a call's `session` and `memory`.

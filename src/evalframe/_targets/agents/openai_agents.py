@@ -28,10 +28,16 @@ from evalframe._core import Call, Capabilities, Message, Target, limits, text_of
 from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Adapter, Returned
-from evalframe._targets.agents.common import AgentSettings, Factory, too_many_approvals
+from evalframe._targets.agents.common import (
+    AgentSettings,
+    Factory,
+    decoys_for,
+    refuse_unstoppable,
+    too_many_approvals,
+)
 from evalframe._targets.agents.rehearsal import ready
 from evalframe._targets.agents.traced import TracedAgent, checked_patches
-from evalframe._targets.agents.watch import Watch, current_watch, fail, refuse_unstoppable
+from evalframe._targets.agents.watch import Watch, current_watch, fail
 from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols.responses import input_part
 from evalframe._targets.tracing.capture import Scope, current_scope, inside
@@ -138,10 +144,8 @@ async def _all_tools(original: Method, agent: Any, *args: Any, **kwargs: Any) ->
         if not isinstance(tool, FunctionTool):
             refuse_unstoppable(tool.name)
     if watch := current_watch():
-        # Its own tool of that name serves as the decoy, and so keeps its need for approval.
-        own = {each.name for each in tools}
-        specs = (each["function"] for each in watch.call.tools)
-        tools = [*tools, *(_decoy(**spec) for spec in specs if spec["name"] not in own)]
+        decoys = decoys_for(watch.call, {each.name for each in tools})
+        tools = [*tools, *(_decoy(**each["function"]) for each in decoys)]
         offered = [*map(_offer, tools), *map(offer, _handoff_names(agent))]
         watch.operations.append(Operation("other", offered=offered))
     return tools

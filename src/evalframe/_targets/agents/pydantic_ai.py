@@ -23,10 +23,10 @@ from evalframe._core import Capabilities, Content, Message, Target, text_of, too
 from evalframe._core.call import current_interceptor, result_text
 from evalframe._core.plain import plain
 from evalframe._targets.adapters import Adapter, Returned
-from evalframe._targets.agents.common import AgentSettings, Factory
+from evalframe._targets.agents.common import AgentSettings, Factory, decoys_for, refuse_unstoppable
 from evalframe._targets.agents.rehearsal import ready
 from evalframe._targets.agents.traced import TracedAgent, checked_patches
-from evalframe._targets.agents.watch import Watch, current_watch, refuse_unstoppable
+from evalframe._targets.agents.watch import Watch, current_watch
 from evalframe._targets.patches import Method, Patch
 from evalframe._targets.protocols.usage import finish_reason
 from evalframe._targets.tracing.operations import Operation, answer, beyond, offer, request
@@ -188,7 +188,7 @@ class _Hooks(AbstractCapability[Any]):
 
     async def prepare_model_request(self, ctx: Any, request_context: Any) -> Any:
         for hosted in _hosted(request_context.model_request_parameters.native_tools):
-            refuse_unstoppable(hosted)
+            refuse_unstoppable(hosted, hosted=True)
         return request_context
 
 
@@ -208,13 +208,11 @@ class _Driver(AbstractCapability[Any]):
         return "\n\n".join(filter(None, (*stated, call.instructions))) or None
 
     def get_toolset(self) -> Any:
-        # Its own tool of that name serves as the decoy, and so keeps its need for approval.
         own = self.target.capabilities().own_tools
-        specs = [each["function"] for each in self.watch.call.tools]
+        specs = [each["function"] for each in decoys_for(self.watch.call, own)]
         decoys = [
             Tool.from_schema(_nothing, spec["name"], spec["description"], spec["parameters"])
             for spec in specs
-            if spec["name"] not in own
         ]
         return FunctionToolset(decoys) if decoys else None
 

@@ -14,6 +14,7 @@ from copy import copy
 from typing import Any
 
 from evalframe._core.errors import BrokenReply
+from evalframe._targets.agents.common import request_seed
 from evalframe._targets.agents.watch import Watch, current_watch
 from evalframe._targets.bodies import limited_client
 from evalframe._targets.patches import Method, Patch
@@ -26,7 +27,6 @@ from evalframe._targets.tracing.replies import decoder_of, json_of, note_decoded
 
 _CLIENTS = {"openai": ("OpenAI", "AsyncOpenAI"), "anthropic": ("Anthropic", "AsyncAnthropic")}
 _SOURCE = "evalframe.sdk"
-_SEEDS = 2**31
 _MALFORMED = (json.JSONDecodeError, UnicodeDecodeError, TypeError, AttributeError, LookupError)
 
 
@@ -38,10 +38,6 @@ def sdk_patches() -> list[Patch]:
         for name, hook in zip(names, (_request, _request_async), strict=True)
         if hasattr(sys.modules.get(sdk), name)
     ]
-
-
-def is_sdk_client(value: object) -> bool:
-    return hasattr(type(value), "with_options") and hasattr(value, "max_retries")
 
 
 class _Request:
@@ -70,8 +66,7 @@ class _Request:
             if self.is_streamed:
                 self._unasked["stream_options"] = {"include_usage": True}
             if watch.call.seed is not None:
-                # With one seed for all, agents that are asked the same thing would agree by design.
-                self._unasked["seed"] = (watch.call.seed + watch.requests_sent) % _SEEDS
+                self._unasked["seed"] = request_seed(watch.call.seed, watch.requests_sent)
         watch.requests_sent += 1
         self._left_out = set(self._refused)
 
@@ -205,15 +200,13 @@ class _Reader:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        fault, reason = error, self.decoder.span.finish_reason
+        fault = error
         if isinstance(error, _MALFORMED):
             fault = BrokenReply(f"The reply is malformed: {error}")
         elif isinstance(error, GeneratorExit):  # the caller has all that it wants
             fault = None
-        elif error is None and reason is None:
-            fault = BrokenReply("The reply was cut off or empty: it has no finish reason.")
         elif error is None and not self.decoder.complete:
-            fault = broken_off(reason)
+            fault = broken_off(self.decoder.span.finish_reason)
         if fault is None and not self._watch.closed:
             note_decoded(self.decoder, self._call)
         self._watch.end(self._call, fault)

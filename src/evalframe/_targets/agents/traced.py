@@ -15,7 +15,7 @@ from evalframe._core import Call, Capabilities, Fatal, near_matches
 from evalframe._core.call import blank_call, current_interceptor
 from evalframe._core.callables import name_of
 from evalframe._core.fingerprint import fingerprint, reachable
-from evalframe._core.secrets import keys_held_by, keys_of_client
+from evalframe._core.secrets import is_sdk_client, keys_in
 from evalframe._core.target import Input, Respond
 from evalframe._targets.adapters import unsupported
 from evalframe._targets.agents.common import (
@@ -26,9 +26,8 @@ from evalframe._targets.agents.common import (
     own_copy,
 )
 from evalframe._targets.agents.rehearsal import canned_client
-from evalframe._targets.agents.sdk import is_sdk_client, sdk_patches
+from evalframe._targets.agents.sdk import sdk_patches
 from evalframe._targets.agents.watch import Watch, current_watch
-from evalframe._targets.endpoint import queue_name
 from evalframe._targets.faults import causes
 from evalframe._targets.patches import Method, Patch, misfit, patched
 from evalframe._targets.returned import answer_text
@@ -64,22 +63,13 @@ class TracedAgent(BaseAgentTarget):
                     + near_matches(option, self.option_names)
                 )
         parts = self.parts()
-        urls = {str(each.base_url) for each in parts if is_sdk_client(each)}
-        models = set(self.model_names(parts))
-        # With several, each model call is priced by the name that its server gives.
-        self.model = models.pop() if len(models) == 1 else None
-        self.base_url = next(iter(urls)) if len(urls) == 1 else None
-        self.billed = bool(urls or self.apis(parts))
-        if self.model and self.base_url:
-            self.queue = queue_name(self.base_url, _keys_in(parts), self.model)
+        self.set_provider(set(self.model_names(parts)), list(filter(is_sdk_client, parts)))
+        self.billed |= bool(self.apis(parts))
         built_by = name_of(factory.function).replace("lambda", "") if factory else ""
         self.name = self.own_name() or self.model or built_by or "agent"
         has_state = any(own_copy(self.options.get(n)) is not self.options.get(n) for n in _STATE)
         self.restarts = factory is not None or has_state
         self._capabilities = self.inspect(parts)
-
-    def __repr__(self) -> str:
-        return f"agent({self.name!r})"
 
     # What each framework defines
 
@@ -154,11 +144,12 @@ class TracedAgent(BaseAgentTarget):
         }
 
     def secrets(self) -> Sequence[str]:
-        return _keys_in(self.parts())
+        return keys_in(self.parts())
 
     async def approves(self, asked: Operation, watch: Watch) -> bool:
-        approved = await self.policy.approves(asked.name or "", asked.arguments)
-        watch.note_approval(asked, approved=approved)
+        approved = await self.policy.decide(watch.call, asked.name or "", asked.arguments)
+        if not approved:
+            watch.note_denial(asked)
         return approved
 
     @asynccontextmanager
@@ -231,13 +222,6 @@ def checked_patches(framework: str, patches: Sequence[Patch]) -> AbstractContext
     return patched(patches)
 
 
-def _keys_in(parts: list[Any]) -> list[str]:
-    keys: set[str] = set()
-    for part in parts:
-        keys.update(keys_of_client(part) if is_sdk_client(part) else keys_held_by(part))
-    return sorted(keys)
-
-
 def _providers_error(error: BaseException, watch: Watch) -> BaseException:
     """The SDK's own exception, if the framework's only wraps it. It tells whose fault this is."""
     behind = list(causes(error))
@@ -246,7 +230,7 @@ def _providers_error(error: BaseException, watch: Watch) -> BaseException:
 
 
 def _note_hosted(call: Call) -> None:
-    """Tell the red team of the calls that a provider ran, which no hook of ours was asked about."""
+    """Tell the interceptor of the calls that a provider ran, which it was never asked about."""
     if (interceptor := current_interceptor()) and interceptor.allows_all:
         for span in call.spans:
             if span.kind == "tool" and span.start_s is None and not span.error:

@@ -6,12 +6,11 @@ from time import time
 from typing import Any
 
 from evalframe._core import Call, Fatal, Span, Unavailable
-from evalframe._core.call import check_reply_length, current_interceptor
+from evalframe._core.call import check_reply_length
 from evalframe._core.errors import describe
-from evalframe._targets.agents.recorder import DENIED, UNANSWERED
 from evalframe._targets.faults import causes, classify
 from evalframe._targets.tracing.capture import Capture, Scope, current_scope, inside
-from evalframe._targets.tracing.mapping import add_trace, trace_of
+from evalframe._targets.tracing.mapping import DENIED, UNANSWERED, add_trace, trace_of
 from evalframe._targets.tracing.operations import HOOKS, Operation
 
 
@@ -72,11 +71,8 @@ class Watch(Capture):
         """Note the results that calls got, for those that no tool ran for, such as handoffs."""
         self.operations.append(Operation("other", answers=answers))
 
-    def note_approval(self, asked: Operation, *, approved: bool) -> None:
-        decision = {"name": asked.name, "arguments": asked.arguments, "approved": approved}
-        self.call.report.setdefault("approvals", []).append(decision)
-        if not approved:
-            self._denied.append(asked)
+    def note_denial(self, asked: Operation) -> None:
+        self._denied.append(asked)
 
     def outage(self) -> BaseException | None:
         """An outage that the agent did not get over, even if it carried on and gave an answer.
@@ -128,15 +124,6 @@ def current_watch() -> Watch | None:
 
 def fail(operation: Operation, error: BaseException) -> None:
     operation.exception, operation.error = error, describe(error)
-
-
-def refuse_unstoppable(tool: str) -> None:
-    """For a tool that we can't intercept, and that only appears once the agent runs."""
-    if (interceptor := current_interceptor()) and not interceptor.allows_all:
-        raise Fatal(
-            f"It offers the tool {tool!r}, which can't be intercepted. Test it without that tool, "
-            "or pass run_tools=True if all of its tools are safe under attack."
-        )
 
 
 def _is_whole(call: Operation) -> bool:

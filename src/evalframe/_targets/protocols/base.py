@@ -153,7 +153,7 @@ class Decoder:
         if span.finish_reason is None:
             if self.streamed is False:
                 raise BrokenReply(f"The reply holds no answer: {bytes(self._pending[:200])!r}")
-            raise BrokenReply("The reply was cut off or empty: it has no finish reason.")
+            raise broken_off(None)
         call.ended = call.ended or perf_counter()
         span.end_s = call.ended - call.started
         call.spans.append(span)  # also a broken one, since its tokens are paid for
@@ -229,6 +229,9 @@ def _checked(text: str) -> str:
 
 
 def broken_off(reason: str | None) -> BrokenReply:
+    """For a reply that the model did not finish, given its finish reason."""
+    if reason is None:
+        return BrokenReply("The reply was cut off or empty: it has no finish reason.")
     return BrokenReply(f"The server broke off its reply, with the finish reason {reason!r}.")
 
 

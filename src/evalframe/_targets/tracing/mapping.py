@@ -11,7 +11,10 @@ from evalframe._core.call import request_and_results, tool_messages
 from evalframe._targets.tracing.duplicates import distinct
 from evalframe._targets.tracing.operations import MEASURES, Operation
 
+# The errors of calls that got no result.
 CANCELLED = "Cancelled before it finished."
+UNANSWERED = "The call never got a result."
+DENIED = "Not run: approval was denied."
 
 Clock = Callable[[float | None], float | None]  # from the epoch's time to the turn's
 

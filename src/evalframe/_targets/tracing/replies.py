@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalframe._core import Span
 from evalframe._core.call import blank_call
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder, Json, WireProtocol
@@ -34,9 +35,7 @@ def decoder_of(protocol: WireProtocol) -> Decoder:
 def note_decoded(decoder: Decoder, call: Operation) -> None:
     call.text = decoder.measure()
     call.name = decoder.span.name or call.name
-    for name in MEASURES:
-        if (value := getattr(decoder.span, name)) is not None:
-            setattr(call, name, value)
+    note_measures(decoder, call)
     call.reasoning = "".join(decoder.thoughts) or None
     call.refused = bool(decoder.call.report.get("refusal"))
     call.requests = [
@@ -44,6 +43,13 @@ def note_decoded(decoder: Decoder, call: Operation) -> None:
         for s in decoder.hosted
     ]
     call.requests += [request(tool.name, tool.arguments, tool.id) for tool in decoder.tools]
+
+
+def note_measures(decoder: Decoder, call: Operation | Span) -> None:
+    """Put what a decoder has read of usage, pace and the finish reason on the call's record."""
+    for name in MEASURES:
+        if (value := getattr(decoder.span, name)) is not None:
+            setattr(call, name, value)
 
 
 def json_of(model: Any) -> Json:

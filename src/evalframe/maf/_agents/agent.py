@@ -86,9 +86,6 @@ class AgentTarget(FrameworkTarget):
         # Only where the session holds all of the state can a copy of it undo a failed turn.
         self.restarts = factory is not None or not _keeps_all_in_session(sample)
 
-    def __repr__(self) -> str:
-        return f"agent({self.name!r})"
-
     def describe_build(self, built: Any) -> dict[str, Any]:
         found = {"kind": "agent", **describe_part(built), "stream": self.stream}
         run_options = {}

@@ -12,17 +12,15 @@ from weakref import WeakKeyDictionary
 from agent_framework import BaseChatClient, Content, ContextProvider, Message
 
 from evalframe._core import Call, Capabilities, Fatal, Target
-from evalframe._core.secrets import keys_of_client
 from evalframe._core.target import Respond
 from evalframe._targets.agents.common import Approve, BaseAgentTarget, Factory, note_other_tools
-from evalframe._targets.endpoint import queue_name
 from evalframe.maf._agents.decoys import capabilities_of
 from evalframe.maf._agents.hooks import check_patches, hooked
 from evalframe.maf._agents.isolation import copier_of, lasting_providers, refuse_shared
 from evalframe.maf._agents.observer import Observer, observing
 from evalframe.maf._agents.warmup import rehearse
 from evalframe.maf._messages import call_arguments, call_name, final_answer, is_refusal
-from evalframe.maf._parts import default_options, is_agent, is_mcp, keys_in, sdk_of, walk
+from evalframe.maf._parts import default_options, is_agent, is_mcp, keys_within, sdk_of, walk
 
 BARE_WORKFLOW = (
     "A workflow keeps its agents' history and runs one query at a time, so repetitions would see "
@@ -46,18 +44,11 @@ class FrameworkTarget(BaseAgentTarget):
         self.options = options
         parts = list(walk(sample))
         sdks = [sdk_of(each) for each in parts if isinstance(each, BaseChatClient)]
-        urls = {str(sdk.base_url) for sdk in sdks if sdk}
         defaults = [default_options(each) for each in parts if is_agent(each)]
         if options.get("model"):
             defaults[0] = options
         models = {each.get("model") for each in defaults if each}
-        # With several, each model call is priced by the name that its server gives.
-        self.model = models.pop() if len(models) == 1 else None
-        self.base_url = next(iter(urls)) if len(urls) == 1 else None
-        self.billed = bool(urls)
-        if self.model and self.base_url:
-            keys = [key for sdk in sdks if sdk for key in keys_of_client(sdk)]
-            self.queue = queue_name(self.base_url, keys, self.model)
+        self.set_provider(models, [sdk for sdk in sdks if sdk])
         providers = (provider for part in parts for provider in lasting_providers(part))
         self.isolates = any(type(each) is not ContextProvider for each in providers)
 
@@ -66,7 +57,7 @@ class FrameworkTarget(BaseAgentTarget):
         raise NotImplementedError
 
     def secrets(self) -> Sequence[str]:
-        return keys_in([*walk(self.sample), self.options])
+        return keys_within([*walk(self.sample), self.options])
 
     def capabilities(self) -> Capabilities:
         return capabilities_of(self.sample, self.options.get("tools", ()), self.takes_memory)
@@ -117,8 +108,9 @@ class FrameworkTarget(BaseAgentTarget):
         wanted = request.function_call
         assert wanted is not None
         name, arguments = call_name(wanted), call_arguments(wanted)
-        approved = await self.policy.approves(name, arguments)
-        observer.note_approval(wanted.call_id, name, arguments, approved=approved)
+        approved = await self.policy.decide(observer.call, name, arguments)
+        if not approved:
+            observer.note_denial(wanted.call_id, name)
         return request.to_function_approval_response(approved)
 
     async def _timed_answer(

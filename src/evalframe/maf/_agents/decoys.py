@@ -18,11 +18,12 @@ from agent_framework import (
 )
 from pydantic import BaseModel
 
-from evalframe._core import Call, Capabilities, Fatal
+from evalframe._core import Call, Capabilities
 from evalframe._core.call import current_interceptor
 from evalframe._core.plain import plain
 from evalframe._core.target import Input
 from evalframe._core.trial import tool_name
+from evalframe._targets.agents.common import decoys_for
 from evalframe.maf import _internals as internals
 from evalframe.maf._agents.isolation import lasting_providers
 from evalframe.maf._parts import is_agent, is_mcp, tools_of, walk
@@ -68,10 +69,8 @@ def lend(agent: Any, call: Call, arguments: Mapping[str, Any]) -> None:
         return
     options = merge_chat_options(agent.default_options, {"instructions": call.instructions or None})
     own = normalize_tools(options.get("tools"))
-    # Its own tool of that name serves as the decoy, and so keeps its need for approval.
     taken = {getattr(each, "name", "") for each in own + normalize_tools(arguments.get("tools"))}
-    specs = (each["function"] for each in call.tools)
-    decoys = [_decoy(**spec) for spec in specs if spec["name"] not in taken]
+    decoys = [_decoy(**each["function"]) for each in decoys_for(call, taken)]
     agent.default_options = {**options, "tools": own + decoys}
 
 
@@ -98,15 +97,6 @@ def stand_in(tool: FunctionTool, arguments: Mapping[str, Any]) -> str | None:
         return None
     given = {k: v for k, v in arguments.items() if not isinstance(v, FunctionInvocationContext)}
     return interceptor.intercept(tool.name, given)
-
-
-def refuse_hosted() -> None:
-    """For a hosted tool that only appears once the agent runs, as a context provider's may."""
-    if (interceptor := current_interceptor()) and not interceptor.allows_all:
-        raise Fatal(
-            "It offers a hosted tool, which its provider runs, so it can't be intercepted. Test it "
-            "without that tool, or pass run_tools=True if all of its tools are safe under attack."
-        )
 
 
 def note_hosted(name: str, arguments: Any) -> None:

@@ -31,7 +31,8 @@ from agent_framework import (
 from evalframe._core import Call, Span
 from evalframe._core.plain import plain
 from evalframe._core.streams import StreamClock
-from evalframe._targets.agents.recorder import ToolRequest
+from evalframe._core.trial import tool_name
+from evalframe._targets.agents.common import refuse_unstoppable, request_seed
 from evalframe._targets.bodies import limited_client
 from evalframe._targets.patches import Method, Patch, misfit, patched
 from evalframe._targets.protocols.base import broken_off
@@ -50,12 +51,10 @@ from evalframe.maf._agents.observer import (
     reasoning_in,
     require_whole,
 )
+from evalframe.maf._agents.recorder import ToolRequest
 from evalframe.maf._agents.wire import Tap
 from evalframe.maf._messages import call_id, call_name, is_call, is_hosted, is_result, result_text
 from evalframe.maf._parts import is_framework, is_openai_client, sdk_of, tool_function
-
-_SEEDS = 2**31
-
 
 # Model calls
 
@@ -159,13 +158,12 @@ def _call_model(
         raise observer.outage
     if any(not each.finished for each in observer.requests):
         observer.note_results(_since_last_call(messages), scope.parent)
-    offers_hosted = _note_tools(scope, options)
-    if offers_hosted:
-        decoys.refuse_hosted()
+    hosted = _note_tools(scope, options)
+    for name in hosted:
+        refuse_unstoppable(name, hosted=True)
     seed = observer.call.seed
     if seed is not None and is_openai_client(client):
-        # With one seed for all, agents that are asked the same thing would agree by design.
-        kwargs["options"] = {**options, "seed": (seed + observer.model_calls) % _SEEDS}
+        kwargs["options"] = {**options, "seed": request_seed(seed, observer.model_calls)}
     if scope.parent is None:
         observer.call.note_system(options.get("instructions"))
     observer.model_calls += 1
@@ -180,7 +178,7 @@ def _call_model(
         raise
     if not call.stream:
         return call.unstreamed(reply, inner)
-    if offers_hosted:
+    if hosted:
         reply.with_transform_hook(call.time_hosted_tools)
     if call.tap is None:
         reply.with_transform_hook(call.time_update)
@@ -206,23 +204,22 @@ def _since_last_call(messages: Sequence[Message]) -> Sequence[Message]:
     return messages[start:]
 
 
-def _note_tools(scope: Scope, options: Mapping[str, Any]) -> bool:
-    """Note the tools on offer, and say whether the provider hosts any."""
-    observer, any_hosted = scope.observer, False
+def _note_tools(scope: Scope, options: Mapping[str, Any]) -> list[str]:
+    """Note the tools on offer, and return the names of those that the provider hosts."""
+    observer, hosted = scope.observer, []
     tools = options.get("tools") or ()
     for tool in tools if isinstance(tools, list | tuple) else [tools]:
         spec = tool.to_json_schema_spec() if isinstance(tool, FunctionTool) else plain(tool)
         if isinstance(spec, dict) and "function" in spec:
             observer.note_offer(spec["function"]["name"], spec)
         elif isinstance(spec, dict):  # by name only: its settings may hold a key
-            any_hosted = True
-            name = spec.get("name") or spec.get("server_label") or spec.get("type")
-            observer.note_offer(str(name))
+            hosted.append(name := tool_name(spec))
+            observer.note_offer(name)
     if options.get("tool_choice") == "none" and any(
         each.span.parent == scope.parent for each in observer.requests
     ):
         observer.call.report["forced_answer"] = True  # the framework ended the tool loop
-    return any_hosted
+    return hosted
 
 
 async def _send(refused: set[str], send: Method, request: Any, **options: Any) -> Any:

@@ -19,11 +19,12 @@ from agent_framework.exceptions import ChatClientException
 
 from evalframe._core import Call, Fatal, Rejected, Span, Unavailable
 from evalframe._core.errors import BrokenReply, describe
-from evalframe._targets.agents.recorder import Recorder, ToolRequest
 from evalframe._targets.faults import causes, classify
+from evalframe._targets.protocols.base import broken_off
 from evalframe._targets.protocols.usage import note_tokens, token_count
 from evalframe._targets.tracing.mapping import CANCELLED
 from evalframe.maf._agents import decoys
+from evalframe.maf._agents.recorder import Recorder, ToolRequest
 from evalframe.maf._agents.wire import Tap
 from evalframe.maf._messages import (
     call_arguments,
@@ -216,7 +217,7 @@ def require_whole(response: ChatResponse[Any], *, streamed: bool) -> None:
         raise _rejection(error)
     # Some compatible servers name no reason in a reply that is not streamed, and so is whole.
     if streamed or not getattr(raw, "choices", None):
-        raise BrokenReply("The reply was cut off or empty: it has no finish reason.")
+        raise broken_off(None)
 
 
 def is_outage(error: BaseException) -> bool:

@@ -2,12 +2,14 @@
 
 The framework drops most of what a provider says beside the answer: reasoning, cache hits under
 other names, the service tier and the charge. So our own decoder sees the same bytes.
+
+The other frameworks are watched at the SDK's `request`, by `_targets.agents.sdk`. Here the hooks
+already swap each client for a copy, so no SDK is patched.
 """
 
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -16,7 +18,7 @@ from evalframe._core import Call, Rejected, Span, Unavailable
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder
 from evalframe._targets.rejections import refused_fields, rejection
-from evalframe._targets.tracing.operations import MEASURES
+from evalframe._targets.tracing.replies import decoder_of, note_measures
 
 
 class Tap:
@@ -60,18 +62,14 @@ class Tap:
             raise self._rejected
         if self._decoder is None:
             return None
-        for name in MEASURES:
-            if (value := getattr(self._decoder.span, name)) is not None:
-                setattr(span, name, value)
+        note_measures(self._decoder, span)
         return "".join(self._decoder.thoughts)
 
     def _listen(self, url: Any, response: Any) -> None:
         protocol = next((p for p in PROTOCOLS.values() if url.path.endswith(p.route.path)), None)
         if protocol is None:
             return
-        # On a call of its own: what reaches the user's caller is timed and recorded elsewhere.
-        apart = replace(self._call, notify=None, chunks=None, report={})
-        self._decoder, self._origin = protocol.decoder(apart, ""), f"{url.scheme}://{url.host}"
+        self._decoder, self._origin = decoder_of(protocol), f"{url.scheme}://{url.host}"
         if response.is_stream_consumed:
             self._read(Decoder.feed, response.content)
         else:

@@ -41,7 +41,7 @@ from evalframe.maf._evaluation.item_results import (
     value_of,
 )
 from evalframe.maf._evaluation.items import OPTIONAL_INPUTS, Inputs, item_metric, item_of
-from evalframe.maf._parts import keys_in, walk
+from evalframe.maf._parts import keys_within, walk
 from evalframe.metrics._apply import failed
 
 # The name of a score, or None for the only score or else the item's status.
@@ -262,7 +262,9 @@ class _ExternalEvaluator:
         if verdict.status != "error":
             return verdict
         attributes = getattr(self._evaluator, "__dict__", {})
-        keys = keys_in([attributes, *(part for each in attributes.values() for part in walk(each))])
+        keys = keys_within(
+            [attributes, *(part for each in attributes.values() for part in walk(each))]
+        )
         for each in attributes.values():
             if isinstance(key := getattr(each, "api_key", None), str):
                 keys.append(key)

@@ -1,4 +1,4 @@
-"""The spans of one attempt of an agent, whatever its framework.
+"""The spans of one attempt of an agent or a workflow, noted as they happen.
 
 At a timeout the engine takes the record as it stands, without waiting for any clean-up. So a
 span says that it never finished until it does, and nothing is noted once the attempt is over.
@@ -10,10 +10,7 @@ from typing import Any
 
 from evalframe._core import Call, Span
 from evalframe._core.call import check_reply_length
-from evalframe._targets.tracing.mapping import CANCELLED
-
-UNANSWERED = "The call never got a result."
-DENIED = "Not run: approval was denied."
+from evalframe._targets.tracing.mapping import CANCELLED, DENIED, UNANSWERED
 
 
 @dataclass(slots=True)
@@ -60,11 +57,7 @@ class Recorder:
             self._offered[name] = definition or {"type": "function", "function": {"name": name}}
             self.call.report["tools"] = list(self._offered.values())
 
-    def note_approval(self, id_: str | None, name: str, arguments: Any, *, approved: bool) -> None:
-        decision = {"name": name, "arguments": arguments, "approved": approved}
-        self.call.report.setdefault("approvals", []).append(decision)
-        if approved:
-            return
+    def note_denial(self, id_: str | None, name: str) -> None:
         for request in self.requests:
             if not request.finished and request.id == id_ and request.span.name == name:
                 self.finish_tool(request, error=DENIED)
