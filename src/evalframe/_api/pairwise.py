@@ -28,7 +28,6 @@ from evalframe._engine.settings import Settings
 from evalframe._io.trials import as_responses
 from evalframe._results import Results
 from evalframe._store.file import is_store, open_store, store_path
-from evalframe._store.rows import unpack_trial
 from evalframe._store.study import Study, study_of
 from evalframe.metrics.judged.panel import JudgeLike, as_panel
 from evalframe.metrics.judged.preference import NAME, pair_trial, preference
@@ -380,8 +379,7 @@ def _pairs(
         )
     pairs, trials = [], []
     for a, b, case, repetition in keys:
-        of_a = unpack_trial(study.trials[a, case, repetition], study.cases[case])
-        of_b = unpack_trial(study.trials[b, case, repetition], study.cases[case])
+        of_a, of_b = (study.trial_of(study.trials[model, case, repetition]) for model in (a, b))
         swapped = a > b
         first, second = (of_b, of_a) if swapped else (of_a, of_b)
         name = f"{first.model!r} vs {second.model!r}"

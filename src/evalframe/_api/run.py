@@ -39,11 +39,10 @@ from evalframe._io.trials import as_responses
 from evalframe._results import Results
 from evalframe._results.history import results_of
 from evalframe._store.file import is_store, open_store, store_path
-from evalframe._store.rows import unpack_trial
 from evalframe._store.study import Study, study_of
 from evalframe._targets import Targets, as_targets, with_own_memory
 from evalframe.metrics._apply import Scorer
-from evalframe.metrics._define import as_metrics
+from evalframe.metrics._define import MetricLike, as_metrics
 from evalframe.metrics.assertions.tool_names import refuse_misspelt_tools, tools_in
 
 P = ParamSpec("P")
@@ -61,7 +60,6 @@ StrPath: TypeAlias = str | os.PathLike[str]
 CaseLike: TypeAlias = str | Mapping[str, Any] | Case
 Cases: TypeAlias = StrPath | pd.DataFrame | Mapping[str, Any] | Iterable[CaseLike]
 Responses: TypeAlias = Results | StrPath | pd.DataFrame | Iterable[Mapping[str, Any]]
-MetricLike: TypeAlias = Metric | Callable[..., Any]
 Metrics: TypeAlias = MetricLike | Mapping[str, MetricLike] | Iterable["Metrics"]
 Price: TypeAlias = tuple[float, float] | Mapping[str, float]
 
@@ -439,11 +437,7 @@ def score(
                 error.add_note("If this is another tool's log, use ef.score(ef.load(path), ...).")
             raise
     for metric in listed:
-        trials = (
-            unpack_trial(row, each.cases[row.case])
-            for each in studies
-            for row in each.trials.values()
-        )
+        trials = (each.trial_of(row) for each in studies for row in each.trials.values())
         refuse_misspelt_tools(metric, tools_in(trials, metric.tools))
     path = None if store is None else store_path(store)
     return block_on(_score_each_run(studies, listed, settings, prices, path))

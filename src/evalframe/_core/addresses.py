@@ -12,7 +12,7 @@ from evalframe._core.secrets import looks_random, without_keys
 ADDRESS = "address"  # its key in a target's description
 SENT_WITH = "headers or query"  # and that of what else goes with each request, where there is any
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost):(\d+)")
 _served: dict[int, str] = {}  # by port, what each of our own servers serves
 
@@ -39,7 +39,7 @@ def without_own_ports(text: str) -> str:
 def address_of(url: str) -> str:
     """Its host, port and path. The query, and a step that may be a key, count by their hashes."""
     parts = urlsplit(url)
-    port = "" if parts.port in (None, _DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
+    port = "" if parts.port in (None, DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
     steps = (digest(s) if looks_random(s) else s for s in parts.path.rstrip("/").split("/"))
     fields = without_keys(dict(parse_qsl(parts.query)))
     query = f"?{digest(fields)}" if fields else ""

@@ -1,7 +1,7 @@
 """A case: what a target is asked, and what is expected of it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Required, TypedDict
@@ -112,6 +112,11 @@ class Case:
         if name == "expected" and any(turn.expected is not None for turn in self.turns):
             return True
         return self.get(name) is not None
+
+
+def own_column_names(cases: Iterable[Case]) -> list[str]:
+    """The user's own columns of any of these cases, in the order of their first use."""
+    return list(dict.fromkeys(name for case in cases for name in case.columns))
 
 
 def _turn_as_written(turn: Turn) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from evalframe._core.plain import plain
+from evalframe._core.text import well_formed
 
 # In the settings of a target. Stores hold what these let through, so they are part of the format.
 _KEY_NAME = re.compile(r"(?i)(api_?key|(^|[_-])(key|token)$|secret|password|authorization)")
@@ -236,11 +237,6 @@ def _stored_setting(name: str, value: Any) -> Any:
     if name == "server_url" and isinstance(value, str):
         return urlsplit(value).hostname
     return without_keys(value)
-
-
-def well_formed(text: str) -> str:
-    """A broken surrogate, which no file can hold, becomes "?"."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class Redactor:

@@ -18,6 +18,7 @@ from evalframe._core.trial import Reply, Trial
 
 FactorLevel = str | int | float | bool
 
+ANSWERS = frozenset({"expected", "expected_tools"})  # the columns that no target may read
 OWN_VERSION = "own_version"  # in a description, the user's word in place of a fingerprint
 
 Input = Literal["history", "turns", "memory", "instructions", "tools", "context"]
@@ -307,6 +308,14 @@ def check_target(target: Target) -> None:
     _check_names("requires", target.requires)
     if unlisted := target.requires - target.needs:
         raise ValueError(f"{kind.__name__} requires {min(unlisted)!r}, so list it in `needs` too.")
+
+
+def refuse_answers(target: str, named: Set[str], answers: Set[str] = ANSWERS) -> None:
+    if seen := named & answers:
+        raise ValueError(
+            f"The target {target!r} names `{min(seen)}`, but a target never sees what is "
+            "expected of it. Remove that parameter; metrics can use it."
+        )
 
 
 def _check_names(argument: str, names: object, known: Sequence[str] | None = None) -> None:

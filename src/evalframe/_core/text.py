@@ -1,4 +1,4 @@
-"""Showing text that users or models wrote."""
+"""Showing and keeping text that users or models wrote."""
 
 import re
 
@@ -14,3 +14,8 @@ def printable(text: object) -> str:
 def writable(text: str) -> str:
     """`printable`, and without the code points that UTF-8 or XML can't hold."""
     return _NOT_CHARACTERS.sub("\ufffd", printable(text.replace("\r\n", "\n")))
+
+
+def well_formed(text: str) -> str:
+    """Half of a surrogate pair, which no file can hold, becomes "?"."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from math import inf
-from typing import Any, Literal, NotRequired, Protocol, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypedDict, TypeVar
 
 from evalframe._core.case import Message
 from evalframe._core.evaluated import Measure
 
+Number = TypeVar("Number", int, float)
 Status = Literal["ok", "error", "timeout", "unavailable"]
 
 # As pandas names them. A "datetime" is seconds since the epoch in a record, and UTC in a frame.
@@ -285,6 +286,18 @@ class Trial:
             if span.parent in inside:
                 inside.add(at)
         return [self.spans[at] for at in sorted(inside - {position})]
+
+
+def tokens_used(spans: Iterable[Span]) -> int:
+    """All the tokens that the model calls among these spans are known to have used."""
+    calls = (span for span in spans if span.kind == "model")
+    return sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in calls)
+
+
+def total_of(values: Sequence[Number | None]) -> Number | None:
+    """Missing if any part is, since a partial sum would pass for the whole."""
+    found = [value for value in values if value is not None]
+    return sum(found) if found and len(found) == len(values) else None
 
 
 def tool_name(definition: Mapping[str, Any]) -> str:

@@ -20,18 +20,18 @@ from evalframe._core import (
     Trial,
     Turn,
     Unavailable,
-    limits,
 )
-from evalframe._core.call import EventKind
+from evalframe._core.call import EventKind, check_reply_length
 from evalframe._core.choices import ORDER, choices_of, reordered, shuffled_order, with_choices_shown
 from evalframe._core.errors import describe
 from evalframe._core.plain import digest
 from evalframe._core.reasoning import may_hold_thoughts, separate_reasoning
 from evalframe._core.scenario import Dialogue, Scenario, Script, TeardownFailed
-from evalframe._core.secrets import Redactor, well_formed
+from evalframe._core.secrets import Redactor
 from evalframe._core.streams import total_measures
 from evalframe._core.target import Respond
-from evalframe._core.trial import FAULT
+from evalframe._core.text import well_formed
+from evalframe._core.trial import FAULT, tokens_used
 from evalframe._engine.limiter import Permit, Report, Request
 from evalframe._engine.loop import Expired, contain
 from evalframe._engine.pacer import Pacer
@@ -341,7 +341,7 @@ class _Conversation:
             permits.release(permit)
             raise
         if isinstance(outcome, str):
-            permits.report(permit, Report(None, call.rate_limits, _tokens(call)))
+            permits.report(permit, Report(None, call.rate_limits, tokens_used(call.spans)))
             permits.release(permit)
             return outcome
 
@@ -373,6 +373,7 @@ class _Conversation:
             trial.started_at, call.started = trial.started_at or time(), perf_counter()
             text = await respond(call)
             call.ended = call.ended or perf_counter()
+            check_reply_length(len(text or ""))
             return text
 
         if self._notify:
@@ -387,8 +388,6 @@ class _Conversation:
         self._began = self._began or call.started
         if left_running:
             left_running += threads.outcomes
-        if text is not None and len(text) > limits.MAX_REPLY_CHARS:
-            return ValueError(f"The reply is longer than {limits.MAX_REPLY_CHARS:,} characters.")
         # A target that blocks the loop keeps the timer from firing.
         if error is None and timeout and (call.ended or 0) - call.started > timeout:
             error = Expired()
@@ -492,14 +491,6 @@ class _Conversation:
             self._permits.mark_atypical()
             if answered and self._settings.max_cost_usd is not None:
                 self._permits.stop(self._target, _UNCOUNTED.format(name=trial.model))
-
-
-def _tokens(call: Call) -> int:
-    tokens = 0
-    for span in call.spans:
-        if span.kind == "model":
-            tokens += (span.input_tokens or 0) + (span.output_tokens or 0)
-    return tokens
 
 
 def _add_usage(attempt: Span, wasted: Sequence[Span]) -> None:

@@ -322,8 +322,7 @@ def _about_models(study: Study, models: list[str]) -> Iterator[str]:
 
 
 def _about_metric(study: Study, metric: Metric) -> Iterator[str]:
-    trials = (unpack_trial(row, study.cases[row.case]) for row in study.trials.values())
-    yield from unknown_tools(metric, trials)
+    yield from unknown_tools(metric, map(study.trial_of, study.trials.values()))
     scores = study.scores[metric.name].values()
     if errors := [score for score in scores if score.status == "error"]:
         broken = next((s for s in errors if not _fault(s).inconclusive), None)

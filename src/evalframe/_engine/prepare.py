@@ -6,12 +6,14 @@ from typing import Any
 
 from evalframe._core import TRIAL_COLUMNS, Case, Metric, Target, near_matches, text_of
 from evalframe._core.addresses import without_addresses
+from evalframe._core.case import own_column_names
 from evalframe._core.choices import ORDER, check_shuffling, choices_of
 from evalframe._core.fingerprint import Part
 from evalframe._core.plain import digest, plain
 from evalframe._core.score import UserCode
 from evalframe._core.secrets import Redactor
 from evalframe._core.target import OWN_VERSION, Wrapper
+from evalframe._core.text import well_formed
 from evalframe._engine.executor import Workload
 from evalframe._engine.prices import Prices
 from evalframe._engine.tracking import Owner, Tracker
@@ -35,7 +37,7 @@ def model_infos(
     """`tracker` is told what each target depends on."""
     _check_names("target", targets)
     _check_names("case", [case.id for case in cases])
-    columns = _own_columns(cases)
+    columns = own_column_names(cases)
     world = world or World(None, None)
     world.check_targets(targets)
     for name, target in targets.items():
@@ -68,7 +70,7 @@ def model_infos(
 
 
 def check_factors(targets: Iterable[Target], cases: Sequence[Case], metrics: Iterable[str]) -> None:
-    taken = {*_own_columns(cases), *metrics}
+    taken = {*own_column_names(cases), *metrics}
     if clashes := {name for target in targets for name in target.factors} & taken:
         raise ValueError(
             f"The factor {min(clashes)!r} has the name of a metric or of a column of the cases, "
@@ -78,7 +80,7 @@ def check_factors(targets: Iterable[Target], cases: Sequence[Case], metrics: Ite
 
 def _check_names(kind: str, names: Iterable[str]) -> None:
     for name in names:
-        if not name.isascii() and name != name.encode(errors="replace").decode():
+        if name != well_formed(name):
             raise ValueError(
                 f"The name of the {kind} {name!a} holds half of a character, which no file can "
                 "hold. Give it another."
@@ -139,7 +141,7 @@ def metric_infos(
     provides: Collection[str] = (),
 ) -> dict[str, MetricInfo]:
     """`retrieves` says whether a trial may bring its own context, and `provides` is a `World`'s."""
-    columns, infos = _own_columns(cases), {}
+    columns, infos = own_column_names(cases), {}
     for scorer in scorers:
         metric, name = scorer.metric, scorer.metric.name
         if name in infos or name in (*TRIAL_COLUMNS, "run", *columns, *trial_columns):
@@ -302,10 +304,6 @@ def checked_prices(
 def _number(value: Any) -> Any:
     """As JSON, in which a Fraction or a Decimal would otherwise be text."""
     return float(value) if isinstance(plain(value), str) else plain(value)
-
-
-def _own_columns(cases: Sequence[Case]) -> list[str]:
-    return list(dict.fromkeys(name for case in cases for name in case.columns))
 
 
 def _lacking(scorer: Scorer, needed: str, columns: list[str]) -> str:

@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from numbers import Real
 from time import time
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalframe._core import Span, Target, Trial, near_matches
+from evalframe._core.trial import total_of
 from evalframe._targets.providers import is_private, provider_at
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-N = TypeVar("N", int, float)
 
 _RATES = ("input", "output", "cached_input", "cache_write")
 _STANDARD_TIERS = (None, "default", "standard", "auto", "on_demand")
@@ -222,17 +222,11 @@ def _cost_at(rates: Mapping[str, float], tokens: _Tokens) -> float:
 
 
 def _total(whole: Span | Trial, calls: list[Span]) -> None:
-    whole.input_tokens = _sum([span.input_tokens for span in calls])
-    whole.output_tokens = _sum([span.output_tokens for span in calls])
-    whole.cached_tokens = _sum([span.cached_tokens for span in calls])
-    whole.reasoning_tokens = _sum([span.reasoning_tokens for span in calls])
-    whole.cost_usd = _sum([span.cost_usd for span in calls])
-
-
-def _sum(values: list[N | None]) -> N | None:
-    """Missing if any part is, since a partial sum would pass for the whole."""
-    found = [value for value in values if value is not None]
-    return sum(found) if found and len(found) == len(values) else None
+    whole.input_tokens = total_of([span.input_tokens for span in calls])
+    whole.output_tokens = total_of([span.output_tokens for span in calls])
+    whole.cached_tokens = total_of([span.cached_tokens for span in calls])
+    whole.reasoning_tokens = total_of([span.reasoning_tokens for span in calls])
+    whole.cost_usd = total_of([span.cost_usd for span in calls])
 
 
 def _rates(name: object, price: Any) -> dict[str, float]:

@@ -280,7 +280,7 @@ class Runner:
     def _announce(self, row: TrialRow, progress: Progress) -> None:
         progress.advance(row)
         if self.events:
-            trial = unpack_trial(row, self.study.cases[row.case])
+            trial = self.study.trial_of(row)
             self.events.emit(Event("trial_end", *_key(row), row.latency_s, trial=trial))
 
     async def _batches(self, scorer: Scorer) -> AsyncIterator[Work]:

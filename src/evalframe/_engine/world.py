@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from evalframe._core import Case, Target, Trial, Unavailable, near_matches, warn
+from evalframe._core.case import own_column_names
 from evalframe._core.errors import describe
 from evalframe._core.scenario import AskOwnTarget, Dialogue, ScriptedDialogue, TeardownFailed
 from evalframe._core.state import (
@@ -17,12 +18,11 @@ from evalframe._core.state import (
     changes_between,
     spelled,
 )
+from evalframe._core.target import ANSWERS, refuse_answers
 from evalframe._core.trial import Change
 from evalframe._engine.setup import LiveState, Setup
 from evalframe._engine.user import NAME, SimulatedDialogue, user
 from evalframe._targets import Targets, with_own_memory
-
-_ANSWERS = ("expected", "expected_tools", "expected_state")
 
 
 class World:
@@ -61,7 +61,7 @@ class World:
         return {name: getattr(self, name).describe() for name in sorted(self.provides)}
 
     def check(self, cases: Sequence[Case]) -> None:
-        columns = list(dict.fromkeys(name for case in cases for name in case.columns))
+        columns = own_column_names(cases)
         wanted = {"`setup`": self.setup.requires if self.setup else frozenset()}
         if self.user:
             # A function may name the state, but a template's fields are all columns.
@@ -82,12 +82,9 @@ class World:
             )
 
     def check_targets(self, targets: Mapping[str, Target]) -> None:
-        for name, target in targets.items():
-            if self.setup and (seen := sorted(target.needs & set(_ANSWERS))):
-                raise ValueError(
-                    f"The target {name!r} names `{seen[0]}`, but a target never sees what is "
-                    "expected of it. Remove that parameter; metrics can use it."
-                )
+        if self.setup:
+            for name, target in targets.items():
+                refuse_answers(name, target.needs, ANSWERS | {"expected_state"})
 
     async def with_sample_state(self, targets: Targets, cases: Sequence[Case]) -> Targets:
         """The targets, after those that can't be built without a state have been shown one."""

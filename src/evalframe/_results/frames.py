@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._core import Part
+from evalframe._core.text import well_formed
 from evalframe._results.outcomes import FAILED, Outcome
 from evalframe._store.rows import TrialRow, detail_of, unpack_parts
 from evalframe._store.study import Study
@@ -128,5 +129,5 @@ def _series(values: list[Any], dtype: str | None) -> "pd.Series[Any]":
     try:
         return pd.Series(values, dtype=dtype)
     except UnicodeEncodeError:  # half of an emoji becomes "?", as it does in a reply
-        mended = [v.encode(errors="replace").decode() if type(v) is str else v for v in values]
+        mended = [well_formed(v) if type(v) is str else v for v in values]
         return pd.Series(mended, dtype=dtype)

@@ -25,7 +25,6 @@ from evalframe._results.tables import Tables
 from evalframe._results.trials import Extent
 from evalframe._store.figures import UNAVAILABLE
 from evalframe._store.file import store_path
-from evalframe._store.rows import unpack_trial
 from evalframe._store.runs import RunRecord
 from evalframe._store.saving import save
 from evalframe._store.study import Study, Unrun
@@ -499,7 +498,7 @@ class Results:
         return view
 
     def _each_trial(self) -> Iterator[Trial]:
-        return (unpack_trial(row, self._study.cases[row.case]) for row in self._tables.rows)
+        return map(self._study.trial_of, self._tables.rows)
 
     def _measures(self) -> Mapping[str, Measure]:
         infos = self._tables.infos
@@ -537,14 +536,14 @@ class Results:
             {**cases[case].columns, "model": model, "case": case, "reason": reason}
             for model, case, reason in self._study.skipped()
         ]
-        own = dict.fromkeys(name for case in cases.values() for name in case.columns)
+        own = self._study.case_columns()
         return pd.DataFrame(rows, columns=list(dict.fromkeys(["model", "case", "reason", *own])))
 
     def _ratings(self, value: str) -> pd.DataFrame:
         self._sync_labels()
-        key, scores = ["model", "case", "repetition"], self.scores
+        scores = self.scores
         columns = [name for name in self.trials.columns if name not in scores.columns]
-        rows = scores[scores["metric"] == value].merge(self.trials[key + columns], on=key)
+        rows = scores[scores["metric"] == value].merge(self.trials[TRIAL + columns], on=TRIAL)
         known = value in self._tables.infos
         return self._with_labels(rows, value, only_drawn=False) if known else rows
 

@@ -17,7 +17,8 @@ from evalframe._core.cells import clean
 from evalframe._core.plain import digest
 from evalframe._core.trial import TRIAL_COLUMNS
 from evalframe._results.tables import Tables
-from evalframe._store.rows import Key, TrialRow, own_columns, pack_columns
+from evalframe._store.labels import of_trials
+from evalframe._store.rows import Key, ScoreRow, TrialRow, own_columns, pack_columns
 from evalframe._store.runs import RunRecord, restricted
 from evalframe._store.study import Gap, Study
 
@@ -168,14 +169,14 @@ def _kept(source: Source, gaps: list[Gap], done: Any, unrun: Any) -> Study:
         models={name: info for name, info in study.models.items() if name in models},
         cases={id_: case for id_, case in study.cases.items() if id_ in cases},
         trials={(row.model, row.case, row.repetition): row for row in rows},
-        scores={name: _of_trials(own, ids) for name, own in study.scores.items()},
-        labels={name: kept for name, own in study.labels.items() if (kept := _of_trials(own, ids))},
+        scores={name: _scores_of(own, ids) for name, own in study.scores.items()},
+        labels=of_trials(study.labels, ids),
         runs=list(map(record, study.runs)),
     )
 
 
-def _of_trials(by_trial: Mapping[int, Any], ids: set[int]) -> dict[int, Any]:
-    return {trial: each for trial, each in by_trial.items() if trial in ids}
+def _scores_of(scores: Mapping[int, ScoreRow], trials: set[int]) -> dict[int, ScoreRow]:
+    return {trial: score for trial, score in scores.items() if trial in trials}
 
 
 # assign

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from evalframe._core import Case, Decision, limits
+from evalframe._core import Case, limits
 from evalframe._store import figures, validation
 from evalframe._store.definitions import known_fields
 from evalframe._store.faults import as_damage
@@ -86,8 +86,6 @@ class Catalog:
         record = validation.parse_run(body, self.names)
         if record["id"] != id_ or "name" not in record:
             raise ValueError("a run lacks its id or its name")
-        for decision in record.get("decisions", ()):
-            Decision(**decision)
         self.records.append(record)
         if contents is not None:
             self.runs.append(

@@ -18,9 +18,9 @@ _HASHES = ("code", "factory")  # settings that stand for what the parts name
 _UNTRUSTED = "store format 1 did not record all that its code depends on, so an edit can't be seen"
 
 
-def listed(phrases: Sequence[str], most: int = 3) -> str:
-    more = f"; and {len(phrases) - most:,} more" if len(phrases) > most else ""
-    return "; ".join(phrases[:most]) + more
+def listed(phrases: Sequence[str]) -> str:
+    first, rest = "; ".join(phrases[:3]), phrases[3:]
+    return f"{first}; and {len(rest):,} more" if rest else first
 
 
 def edited_files(info: Versioned, written: Collection[str] = ()) -> list[str]:

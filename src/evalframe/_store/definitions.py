@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from evalframe._core import Case, Turn
+from evalframe._core.case import own_column_names
 from evalframe._core.plain import plain
 from evalframe._store.rows import MetricInfo, ModelInfo, to_json
 from evalframe._store.values import Encoder, decode, is_approximate
@@ -44,14 +45,10 @@ class CaseList:
         each = [define("case", pack_case(case, encoder)) for case in cases.values()]
         self.ids = list(cases)
         self.versions = [definition.id for definition in each]
-        self.columns = own_column_names(cases)
+        self.columns = own_column_names(cases.values())
         self.of_ids = define("names", self.ids)
         self.of_versions = define("versions", self.versions)
         self.definitions = [self.of_ids, self.of_versions, *each]
-
-
-def own_column_names(cases: Mapping[str, Case]) -> list[str]:
-    return list(dict.fromkeys(name for case in cases.values() for name in case.columns))
 
 
 def pack_case(case: Case, encoder: Encoder) -> dict[str, Any]:

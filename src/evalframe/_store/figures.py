@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from evalframe._core import Status
 from evalframe._core.score import ScoreStatus
+from evalframe._core.text import well_formed
 from evalframe._store.definitions import Definition, define
 from evalframe._store.rows import (
     MEASURED_NUMBERS,
@@ -216,12 +217,8 @@ def _trial_texts(row: TrialRow) -> tuple[Any, ...]:
     measured = {name: text for name in MEASURED_TEXTS if (text := getattr(row, name)) is not None}
     columns = row.columns if row.has_columns else None
     as_json = to_json(measured) if measured else None
-    return row.id, _encodable(row.response), _encodable(row.error), columns, as_json, row.detail
-
-
-def _encodable(text: str | None) -> str | None:
-    """Half of a surrogate pair, as a table of replies may have, becomes "?" as it does in a run."""
-    return text if text is None or text.isascii() else text.encode(errors="replace").decode()
+    response, error = (text and well_formed(text) for text in (row.response, row.error))
+    return row.id, response, error, columns, as_json, row.detail
 
 
 def join_blocks(db: sqlite3.Connection) -> None:

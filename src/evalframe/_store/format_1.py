@@ -15,13 +15,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple, cast
 
-from evalframe._core import Case, Decision, Message, Trial, Turn
+from evalframe._core import Case, Message, Trial, Turn
 from evalframe._core.plain import digest
 from evalframe._core.reasoning import HINTS, separate_reasoning
 from evalframe._core.registry import SUITES
 from evalframe._store import schema, validation
 from evalframe._store.contents import Writes, counts_of
-from evalframe._store.definitions import CaseList, own_column_names
+from evalframe._store.definitions import CaseList
 from evalframe._store.figures import Layout
 from evalframe._store.rows import (
     Key,
@@ -176,8 +176,6 @@ class _Migration:
     def _read_runs(self) -> Iterator[RunRecord]:
         for id_, body in self._db.execute("SELECT id, body FROM format_1_runs ORDER BY id"):
             record = validation.parse_run(body)
-            for decision in record.get("decisions", ()):
-                Decision(**decision)
             yield record | {"id": id_, "format_1": True}
 
     def _read_definitions(self) -> None:
@@ -443,7 +441,7 @@ def _add_reused(holding: _Holding, earlier: list[_Answered]) -> None:
 
 def _recognise_suites(study: Study) -> None:
     """Format 1 recorded no suite. Ours are told by their metrics and a column of their cases."""
-    metrics, columns = study.metrics, own_column_names(study.cases)
+    metrics, columns = study.metrics, study.case_columns()
     for name, suite in SUITES.items():
         alike = all(each in metrics and metrics[each].unit == suite.unit for each in suite.metrics)
         if alike and suite.column in columns:

@@ -13,7 +13,7 @@ from evalframe._store.changes import CaseChanges, defining
 from evalframe._store.faults import as_damage
 from evalframe._store.figures import NONE, SCORE_STATUSES, UNAVAILABLE, Columns, Finder
 from evalframe._store.lazy import StoredCases, StoredScores, StoredTrials
-from evalframe._store.rows import NOT_ASKED, MetricInfo, unpack_parts, unpack_trial
+from evalframe._store.rows import NOT_ASKED, MetricInfo, unpack_parts
 from evalframe._store.runs import RunRecord, first_id, restricted
 from evalframe._store.study import Study
 
@@ -102,7 +102,7 @@ def check_if_small(catalog: Catalog, study: Study) -> None:
     (pages,), (page,) = (catalog.snapshot.query(f"PRAGMA page_{n}")[0] for n in ("count", "size"))
     if pages * page <= _CHECKED_BYTES:
         for row in study.trials.values():
-            unpack_trial(row, study.cases[row.case])
+            study.trial_of(row)
         for scores in study.scores.values():
             for score in scores.values():
                 unpack_parts(score)

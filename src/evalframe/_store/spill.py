@@ -32,24 +32,23 @@ class Spiller:
         self._waiting: list[tuple[dict[Any, Any], Any, Any]] = []
         self._file: _File | None = None
 
-    def offer(self, rows: dict[Any, Any], key: Any, row: TrialRow | ScoreRow) -> bool:
-        """Whether `row`, which is `rows[key]`, will be replaced by one with its text on disk."""
+    def offer(self, rows: dict[Any, Any], key: Any, row: TrialRow | ScoreRow) -> None:
+        """`row`, which is `rows[key]`, may later be replaced by one with its text on disk."""
         if type(row) is TrialRow:
             size = max(map(len, filter(None, _long_texts(row))))
         elif type(row) is ScoreRow:
             size = len(row.parts)
         else:
-            return False
+            return
         if size <= SHORT:
-            return False
+            return
         if self._room >= size:
             self._room -= size
-            return False
+            return
         self._waiting.append((rows, key, row))
         self._gathered += size
         if self._gathered >= _BATCH:
             self.flush()
-        return True
 
     def flush(self) -> None:
         waiting, self._waiting, self._gathered = self._waiting, [], 0

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalframe._core import Case, Trial
+from evalframe._core.case import own_column_names
 from evalframe._core.plain import digest
 from evalframe._core.reasoning import separate_reasoning
 from evalframe._store import figures
-from evalframe._store.definitions import own_column_names
 from evalframe._store.figures import Columns, Figures
 from evalframe._store.labels import Labels
 from evalframe._store.lazy import StoredCases, StoredScores, StoredTrials, texts_of
@@ -27,6 +27,7 @@ from evalframe._store.rows import (
     own_columns,
     pack_trial,
     to_json,
+    unpack_trial,
 )
 from evalframe._store.runs import RunRecord, models_of
 
@@ -62,6 +63,10 @@ class Study:
             key=lambda row: (models[row.model], cases[row.case], row.repetition),
         )
 
+    def trial_of(self, row: TrialRow) -> Trial:
+        """A new object each time, with its whole conversation."""
+        return unpack_trial(row, self.cases[row.case])
+
     def figures(self, rows: Sequence[TrialRow] | None = None) -> Figures:
         """These trials as columns. By default all, in the order of `ordered`."""
         if rows is None and isinstance(self.trials, StoredTrials):
@@ -93,8 +98,9 @@ class Study:
 
     def case_columns(self) -> list[str]:
         """The names of the cases' own columns."""
-        cases = self.cases
-        return cases.columns if isinstance(cases, StoredCases) else own_column_names(cases)
+        if isinstance(self.cases, StoredCases):
+            return self.cases.columns
+        return own_column_names(self.cases.values())
 
     def trial_columns(self) -> set[str]:
         """The user's columns that belong to single trials, and not to their cases."""

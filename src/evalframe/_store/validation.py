@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from evalframe._core import limits
+from evalframe._core import Decision, limits
 from evalframe._core.plain import too_deep
 
 MALFORMED = (ValueError, TypeError, LookupError, RecursionError, OverflowError)
@@ -293,6 +293,8 @@ def parse_run(text: str, names: Callable[[int], list[str]] | None = None) -> dic
     """`names` gives the list of cases for which the record has an id, as it has since format 2."""
     body: dict[str, Any] = _load_shallow(text)
     _RUN.validate_python(body)
+    for decision in body.get("decisions", ()):
+        Decision(**decision)  # which takes no further field
     if body.keys() & {"models", "cases", "study"}:
         if names is None:
             _TEXTS.validate_python(body["cases"])

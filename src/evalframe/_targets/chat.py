@@ -11,7 +11,7 @@ from evalframe._core.cells import folded
 from evalframe._core.choices import LIST_NAMES, choice_columns, choices_of, lettered
 from evalframe._core.errors import check_choice, refuse_options
 from evalframe._core.plain import plain
-from evalframe._core.target import Input, Respond
+from evalframe._core.target import ANSWERS, Input, Respond
 from evalframe._core.trial import tool_name, tool_names
 from evalframe._targets.endpoint import Endpoint, EndpointTarget, endpoint_of
 from evalframe._targets.protocols import PROTOCOLS
@@ -233,7 +233,7 @@ def _fields(template: str | None) -> frozenset[str]:
             "`template` must hold {query}, and its other fields must name columns of the cases. "
             f"Write a literal brace twice. Got {template!r}."
         )
-    if names & {"expected", "expected_tools"}:
+    if names & ANSWERS:
         raise ValueError("`template` can't show a model what is expected of it.")
     return names
 

@@ -15,7 +15,7 @@ from evalframe._core.callables import accepts, is_async, name_of, parameters_of
 from evalframe._core.fingerprint import fingerprint
 from evalframe._core.plain import plain, unshared
 from evalframe._core.streams import StreamClock
-from evalframe._core.target import Input, Respond
+from evalframe._core.target import Input, Respond, refuse_answers
 from evalframe._targets.patches import patched
 from evalframe._targets.returned import read_returned
 from evalframe._targets.threads import in_thread
@@ -41,7 +41,6 @@ _TAKEN_BY: dict[Input, tuple[str, ...]] = {
     "tools": ("tools",),
     "context": ("context",),
 }
-_ANSWERS = ("expected", "expected_tools")
 _OWN_TOOLS = (
     "is a function, so only the tools of a supported framework can be intercepted: any other tool "
     "of its own runs for real, under attack"
@@ -103,12 +102,7 @@ class Function(Target):
         self.fn, self.name = fn, name_of(fn)
         self._is_async = is_async(fn)
         self._signature = signature = _Signature(fn)
-        for name in signature.names:
-            if name in _ANSWERS:
-                raise ValueError(
-                    f"The target {self.name!r} names `{name}`, but a target never sees what is "
-                    "expected of it. Remove that parameter; metrics can use it."
-                )
+        refuse_answers(self.name, set(signature.names))
         columns = [each for each in signature.parameters if each.name not in _FROM_CALL]
         without_default = frozenset(each.name for each in columns if each.default is each.empty)
         self.needs = frozenset(each.name for each in columns)

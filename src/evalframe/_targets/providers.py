@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 from evalframe._core import Fatal
+from evalframe._core.addresses import DEFAULT_PORTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,6 @@ _ROUTE = re.compile(r"/(chat/completions|responses|messages|embeddings)$")
 _DATED_VERSION = re.compile(r"\d{4}-\d\d-\d\d")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan")
-_PORTS = {"http": 80, "https": 443}
 
 
 class Address(NamedTuple):
@@ -131,7 +131,7 @@ def _default_url(api: str) -> str:
 
 def _split(url: str) -> SplitResult:
     parts = urlsplit(str(url).strip())
-    if parts.scheme not in _PORTS or not parts.hostname or parts.username:
+    if parts.scheme not in DEFAULT_PORTS or not parts.hostname or parts.username:
         raise ValueError(
             "`base_url` must look like https://host/v1, with no user name in it. "
             "Give a key as `api_key=`, or other credentials in `extra_headers=`."
@@ -143,7 +143,7 @@ def _is_same_address(parts: SplitResult, url: str) -> bool:
     """The path counts too: one gateway may pass each of its paths on to another provider."""
 
     def identity(each: SplitResult) -> tuple[object, ...]:
-        port = each.port or _PORTS[each.scheme]
+        port = each.port or DEFAULT_PORTS[each.scheme]
         return each.scheme, each.hostname, port, each.path.removesuffix("/v1")
 
     try:
@@ -178,7 +178,7 @@ def proxy_for(url: str) -> str | None:
         return None
     if "://" not in proxy:
         return f"http://{proxy}"
-    if (scheme := proxy.partition("://")[0].lower()) not in _PORTS:
+    if (scheme := proxy.partition("://")[0].lower()) not in DEFAULT_PORTS:
         raise Fatal(f"A {scheme} proxy needs an SDK's client. Pass one as `client=`.")
     return proxy
 
@@ -197,10 +197,8 @@ def _exempts(entry: str, url: SplitResult) -> bool:
         port = pattern.port
     except ValueError:
         return False
-    if pattern.scheme not in ("all", url.scheme) or port not in (
-        None,
-        url.port or _PORTS[url.scheme],
-    ):
+    own_port = url.port or DEFAULT_PORTS[url.scheme]
+    if pattern.scheme not in ("all", url.scheme) or port not in (None, own_port):
         return False
     name = pattern.hostname or ""
     if name.startswith((".", "*.")):

@@ -1,13 +1,14 @@
 """The one mapping from operations to a turn's spans, messages and report."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
 from evalframe._core import Call, Message, Span
 from evalframe._core.call import request_and_results, tool_messages
+from evalframe._core.trial import tokens_used
 from evalframe._targets.tracing.duplicates import distinct
 from evalframe._targets.tracing.operations import MEASURES, Operation
 
@@ -225,11 +226,7 @@ def _adds_usage(stated: list[Span], traced: list[Span]) -> bool:
     seen = [span for span in traced if span.kind == "model"]
     if not seen or any(span.cost_usd is not None for span in told):
         return bool(told)
-    return _tokens(told) > _tokens(seen)
-
-
-def _tokens(spans: Iterable[Span]) -> int:
-    return sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in spans)
+    return tokens_used(told) > tokens_used(seen)
 
 
 def _without_models(spans: list[Span]) -> list[Span]:

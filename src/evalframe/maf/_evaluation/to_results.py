@@ -12,10 +12,10 @@ from agent_framework import EvalItemResult, EvalResults, EvalScoreResult
 
 from evalframe._core import Part, Trial, near_matches
 from evalframe._core.score import SKIPPED
-from evalframe._core.trial import MEASUREMENTS
+from evalframe._core.trial import MEASUREMENTS, total_of
 from evalframe._results import Results, counting, frames
 from evalframe._results.outcomes import FAILED, Outcome
-from evalframe._store.rows import MetricInfo, TrialRow, unpack_parts, unpack_trial
+from evalframe._store.rows import MetricInfo, TrialRow, unpack_parts
 from evalframe._store.study import Study
 
 Scale = tuple[float, float] | None
@@ -284,7 +284,7 @@ def _executor_items(
                 value, passed = median(values), passed or (median(marks) > 0.5 if marks else None)
             scores[executor].append(_score(name, info, value, passed, parts, scale))
     if executors := dict.fromkeys([*scores, *errors]):
-        trial = unpack_trial(row, study.cases[row.case])
+        trial = study.trial_of(row)
         for executor in executors:
             yield executor, _step_item(trial, executor, whole, scores[executor], errors[executor])
 
@@ -312,11 +312,7 @@ def _step_item(
         item.input_text, item.output_text = str(step.arguments or ""), str(step.result or "")
         calls = [span for span in trial.spans_under(steps[-1]) if span.kind == "model"]
         item.token_usage = _usage(
-            _total([span.input_tokens for span in calls]),
-            _total([span.output_tokens for span in calls]),
+            total_of([span.input_tokens for span in calls]),
+            total_of([span.output_tokens for span in calls]),
         )
     return item
-
-
-def _total(counts: list[int | None]) -> int | None:
-    return sum(filter(None, counts)) if counts and None not in counts else None
