@@ -23,7 +23,7 @@ def test_a_rejected_request_uses_none_of_the_cap(endpoint, status):
 @pytest.mark.parametrize("broken", [Answer("a b", finish=None), Answer("a", delay=5)])
 def test_a_call_that_breaks_off_counts_as_the_dearest_trial(endpoint, broken):
     endpoint.script = in_turn(DOLLAR, broken, DOLLAR)
-    with pytest.warns(UserWarning, match=r"\$3 spent, \$1 assumed"):
+    with pytest.warns(UserWarning, match=r"\$3\.00 spent, \$1\.00 assumed"):
         run(chat(endpoint), repetitions=9, timeout=1, max_cost_usd=4.5, prices=PRICES)
     assert len(endpoint.requests) == 4
 
@@ -80,5 +80,5 @@ def test_a_few_calls_of_unknown_cost_stop_their_model(endpoint, broken):
 
 def test_calls_that_broke_off_before_the_first_answer_count_once_it_is_known(endpoint):
     endpoint.script = in_turn(*[Answer("a b", finish=None)] * 2, DOLLAR)
-    with pytest.warns(UserWarning, match=r"\$2 spent, \$2 assumed"):
+    with pytest.warns(UserWarning, match=r"\$2\.00 spent, \$2\.00 assumed"):
         run(chat(endpoint), repetitions=9, retries=0, max_cost_usd=4.5, prices=PRICES)

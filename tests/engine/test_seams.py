@@ -55,7 +55,7 @@ def test_the_users_calls_count_towards_the_cap_and_not_towards_the_trial(endpoin
         "DONE" if len(body["messages"]) > 1 else "hello", usage=(1_000_000, 0)
     )
     options = {"max_cost_usd": 5, "prices": {"user": (1, 1)}, "seed": 0, "repetitions": 9}
-    with pytest.warns(UserWarning, match=r"cost cap of \$5, with \$4 spent|is not known"):
+    with pytest.warns(UserWarning, match=r"cost cap of \$5\.00, with \$4\.00 spent|is not known"):
         results = run_with(Counting(), scenario=SimulatedUser(chat(endpoint)), **options)
     assert (len(results), results.stopped) == (2, "cost_cap")
     assert results.trials.cost_usd.isna().all()

@@ -433,7 +433,7 @@ def test_the_progress_bar_shows_failures_and_cost(endpoint, capsys):
     answers = itertools.cycle([Answer("a", usage=(100_000, 0)), too_long()])
     endpoint.script = lambda body: next(answers)
     run(chat(endpoint, "gpt-4o"), repetitions=4, progress=True)
-    assert "2 errors, $0.5000" in capsys.readouterr().err
+    assert "2 errors, $0.50" in capsys.readouterr().err
 
 
 def test_a_key_deep_in_the_request_is_sent_but_not_stored(endpoint, tmp_path):

@@ -236,6 +236,10 @@ class Target:
         """
         return self
 
+    def _describe_unversioned(self) -> dict[str, Any]:
+        """As `describe`, also where the user's `version` stands in for that."""
+        return self.describe()
+
     def _awaits_state(self) -> bool:
         """Whether its settings are unknown until `_with_state` has shown it a trial's state."""
         return False
@@ -274,6 +278,9 @@ class Wrapper(Target):
         wrapper.inner = self.inner.isolated()
         wrapper.restarts = self.restarts or wrapper.inner.restarts
         return wrapper
+
+    def _describe_unversioned(self) -> dict[str, Any]:
+        return self.inner._describe_unversioned()
 
     def _awaits_state(self) -> bool:
         return self.inner._awaits_state()

@@ -13,7 +13,7 @@ from typing import Any
 
 from evalframe._core import Metric, Part, RunStopped, warn
 from evalframe._core.errors import describe, inform
-from evalframe._core.formatting import counted
+from evalframe._core.formatting import counted, dollars, seconds
 from evalframe._core.secrets import Redactor
 from evalframe._core.text import printable
 from evalframe._engine.executor import Executor, LocalExecutor, Workload
@@ -275,14 +275,15 @@ def _run_stopped(fault: str, results: Results) -> RunStopped:
 def _closing_warnings(runner: Runner, results: Results, duration_s: float) -> Iterator[str]:
     budget, diagnostics = runner.budget, runner.executor.diagnostics()
     again = "Run it again to resume." if results._path else "With `store=`, a run can be resumed."
+    finished = f"{counted(len(results), 'trial')} finished"
     if runner.state.stopped == "interrupt":
-        yield f"Interrupted with {counted(len(results), 'trial')} finished. {again}"
+        yield f"Interrupted with {finished}. {again}"
     if runner.state.stopped == "cost_cap":
-        cut = f", ${budget.assumed:.4g} assumed for calls that broke off" if budget.assumed else ""
-        yield (
-            f"Stopped at the cost cap of ${budget.cap:g}, with ${budget.spent or 0:.4g} spent"
-            f"{cut} and {counted(len(results), 'trial')} finished. {again}"
-        )
+        spent = f"{dollars(budget.spent or 0)} spent"
+        if budget.assumed:
+            spent += f", {dollars(budget.assumed)} assumed for calls that broke off"
+        cap = dollars(budget.cap)
+        yield f"Stopped at the cost cap of {cap}, with {spent} and {finished}. {again}"
     if runner.state.stopped == "cost_cap" and budget.n_unknown:
         yield (
             f"{counted(budget.n_unknown, 'call')} timed out or broke off before any had shown its "
@@ -303,7 +304,7 @@ def _closing_warnings(runner: Runner, results: Results, duration_s: float) -> It
         yield from _about_metric(runner.study, scorer.metric)
     if diagnostics.stalls >= 3 and diagnostics.stalled_s > 0.25 * duration_s:
         yield (
-            f"The event loop was blocked for {diagnostics.stalled_s:.1f} s of this run, so "
+            f"The event loop was blocked for {seconds(diagnostics.stalled_s)} of this run, so "
             "latencies may be too high. Is there a blocking call in an async function? Make that "
             "function sync, or lower `concurrency`."
         )

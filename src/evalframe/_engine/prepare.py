@@ -12,7 +12,7 @@ from evalframe._core.fingerprint import Part
 from evalframe._core.plain import digest, plain
 from evalframe._core.score import UserCode
 from evalframe._core.secrets import Redactor
-from evalframe._core.target import OWN_VERSION, Wrapper
+from evalframe._core.target import OWN_VERSION
 from evalframe._core.text import well_formed
 from evalframe._engine.executor import Workload
 from evalframe._engine.prices import Prices
@@ -103,11 +103,8 @@ def _model_info(
     identity = digest(description)
     if OWN_VERSION in description:
         tracker.forget(Owner("target", name))
-        inner = target
-        while isinstance(inner, Wrapper):
-            inner = inner.inner
         # Its settings are still recorded, for reports. They are not compared.
-        description = without_code(plain(inner.describe())) | description
+        description = without_code(plain(target._describe_unversioned())) | description
     # The order of the choices follows from the seed.
     is_seeded = target.takes_seed or world.takes_seed or shown.get("choices") == "shuffled"
     # Code that reads `call.case` depends on the columns that it names, declared or not.

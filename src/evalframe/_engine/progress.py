@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from evalframe._core import Event
 from evalframe._core.errors import describe
-from evalframe._core.formatting import counted
+from evalframe._core.formatting import counted, dollars
 from evalframe._core.text import printable
 from evalframe._engine.dispatch import Shared
 from evalframe._store.rows import TrialRow
@@ -91,7 +91,7 @@ class Progress:
             if shared.n_retries:
                 parts.append(counted(shared.n_retries, "retry", "retries"))
             if shared.budget.spent is not None:
-                parts.append(f"${shared.budget.spent:.4f}")
+                parts.append(dollars(shared.budget.spent))
             parts += map(printable, shared.limiter.notices())
             self._bar.set_postfix_str(", ".join(parts), refresh=False)
             self._bar.update(self._new)

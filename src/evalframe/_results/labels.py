@@ -36,6 +36,7 @@ from evalframe._core.evaluated import (
     VOTE,
     VOTE_PASSED,
 )
+from evalframe._core.formatting import percent
 from evalframe._core.plain import digest
 from evalframe._results import counting, frames
 from evalframe._store.file import open_store
@@ -176,7 +177,7 @@ class Labellable:
         if question["rated"]:
             lowest = int(np.ceil(1 + 4 * mark - 1e-9))
             return f"{question['text']}\nPass means a rating of {lowest} or more."
-        return f"{question['text']}\nPass means a share of at least {mark:.0%}."
+        return f"{question['text']}\nPass means a share of at least {percent(mark, 0)}."
 
     def reported_scale(self, scale: Scale) -> Scale:
         """Grades are reported on the metric's own scale, where it has one."""

@@ -76,6 +76,7 @@ class _Planner:
         self._compare = changes.CaseChanges()
         self._compared: dict[tuple[int, bool], tuple[NDArray[np.int64], dict[int, set[str]]]] = {}
         self._refusals: dict[str, None] = {}
+        self._has_changed_target = False
         self._lost = [figures.no_trials()]  # as in `Plan`, the latest first
         self._n_timed = [0, 0]  # trials that a longer, and a shorter, timeout would change
 
@@ -201,6 +202,7 @@ class _Planner:
                 break
             if len(self._answered(run, name)["id"]):  # a mistyped model has none, and is no loss
                 self._refusals[changes.target_change(name, old, info, self._written)] = None
+                self._has_changed_target = True
                 if on_change == "keep":
                     kept = {old.version, *old.kept} - accepted
                     usable += [each for each in pool if catalog.model(each, name).version in kept]
@@ -289,7 +291,7 @@ class _Planner:
             "in the store, for ef.load(path, runs=...))",
             'on_change="keep" if the change can\'t affect the replies',
         ]
-        if any(each.startswith("the target") for each in found):
+        if self._has_changed_target:
             own_word = ' To say yourself when a target changes, use ef.target(it, version="1").'
         else:
             own_word = ""

@@ -66,7 +66,7 @@ def test_retry_after_holds_for_the_other_worker(client):
 
 def test_the_cost_cap(client, endpoint):
     endpoint.script = in_turn(DOLLAR, Answer("a b", finish=None), DOLLAR)
-    with pytest.warns(UserWarning, match=r"\$5 spent, \$1 assumed"):
+    with pytest.warns(UserWarning, match=r"\$5\.00 spent, \$1\.00 assumed"):
         results = run(
             chat(endpoint), repetitions=40, max_cost_usd=6.5, prices=PRICES, cluster=client
         )
