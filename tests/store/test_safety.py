@@ -13,7 +13,7 @@ import pytest
 
 import evalframe as ef
 from evalframe._store import writer
-from evalframe._store.file import address_of
+from evalframe._store.file import sqlite_uri
 from tests.support.quick import python, run
 
 STUDY = """
@@ -202,9 +202,9 @@ def test_a_locked_store_delays_no_call(tmp_path):
 
 def test_the_address_of_a_store_on_a_windows_share(tmp_path):
     share = PureWindowsPath(r"\\server\team\my study.db")
-    assert address_of(share, "rw") == "file:////server/team/my%20study.db?mode=rw"
+    assert sqlite_uri(share, "rw") == "file:////server/team/my%20study.db?mode=rw"
     # SQLite reads that form as a path that starts with two slashes, and so does Linux.
     run(str.upper, store=tmp_path / "s.db")
-    address = address_of(PureWindowsPath(f"/{tmp_path}/s.db"), "rw")
+    address = sqlite_uri(PureWindowsPath(f"/{tmp_path}/s.db"), "rw")
     with closing(sqlite3.connect(address, uri=True)) as db:
         assert db.execute("SELECT count(*) FROM trials").fetchone() == (1,)

@@ -32,7 +32,7 @@ from evalframe._core.streams import total_measures
 from evalframe._core.target import Respond
 from evalframe._core.text import well_formed
 from evalframe._core.trial import FAULT, tokens_used
-from evalframe._engine.limiter import Permit, Report, Request
+from evalframe._engine.limiter import CallReport, Permit, PermitRequest
 from evalframe._engine.loop import Expired, contain
 from evalframe._engine.pacer import Pacer
 from evalframe._engine.permits import Permits, TrialJob
@@ -310,7 +310,7 @@ class _Conversation:
     async def _acquire(self) -> Permit:
         """A permit for a call that can be timed truly if it starts right now."""
         permits, pacer = self._permits, self._caller.pacer
-        request = Request(self._attempts, self._outages, self._is_check)
+        request = PermitRequest(self._attempts, self._outages, self._is_check)
         while True:
             permit = await permits.acquire(self._target, request)
             if permit.refusal or (permit.spaced and not pacer.is_computing):
@@ -341,14 +341,14 @@ class _Conversation:
             permits.release(permit)
             raise
         if isinstance(outcome, str):
-            permits.report(permit, Report(None, call.rate_limits, tokens_used(call.spans)))
+            permits.report(permit, CallReport(None, call.rate_limits, tokens_used(call.spans)))
             permits.release(permit)
             return outcome
 
         failure = self._assess(outcome, call)
         fault = failure.fault
         rate_limits = fault.rate_limits or call.rate_limits
-        permits.report(permit, Report(fault, rate_limits, still_running=bool(left_running)))
+        permits.report(permit, CallReport(fault, rate_limits, still_running=bool(left_running)))
         if isinstance(outcome, KeyboardInterrupt):
             permits.halt("interrupt")
         elif fault.owner == "account":

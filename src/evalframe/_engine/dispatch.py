@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 from evalframe._core import Target
 from evalframe._engine.budget import Budget, CapReached, TrialCost
 from evalframe._engine.journal import Journal
-from evalframe._engine.limiter import Limiter, Permit, Report, Request
+from evalframe._engine.limiter import CallReport, Limiter, Permit, PermitRequest
 from evalframe._engine.permits import Evidence, HaltReason, RunState, TrialJob
 
 _POLL_S = 0.01
@@ -235,7 +235,7 @@ class TrialPermits:
     def stop(self, target: Target, why: str) -> None:
         self._shared.limiter.stop(target, why)
 
-    async def acquire(self, target: Target, request: Request) -> Permit:
+    async def acquire(self, target: Target, request: PermitRequest) -> Permit:
         was_held = False
 
         def on_held() -> None:
@@ -254,7 +254,7 @@ class TrialPermits:
             self._shared.n_retries += 1
         return permit
 
-    def report(self, permit: Permit, report: Report) -> None:
+    def report(self, permit: Permit, report: CallReport) -> None:
         self._shared.limiter.report(permit, report)
 
     def release(self, permit: Permit) -> None:

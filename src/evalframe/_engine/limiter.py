@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from evalframe._core import Target
 from evalframe._core.rate_limits import RateLimits
-from evalframe._engine.provider import Provider, Sent
+from evalframe._engine.provider import ProviderQueue, Sent
 from evalframe._engine.settings import Settings
 from evalframe._targets.faults import Fault
 
@@ -26,7 +26,7 @@ _SHORTEST_HANG_S = 5
 _FEWEST_HUNG = 3
 
 
-class Request(NamedTuple):
+class PermitRequest(NamedTuple):
     """A call that asks to start."""
 
     attempt: int = 1  # of its trial
@@ -40,7 +40,7 @@ class Permit(NamedTuple):
     refusal: Fault | None = None  # its provider is down, so no call is to be made
 
 
-class Report(NamedTuple):
+class CallReport(NamedTuple):
     """What became of a call."""
 
     fault: Fault | None  # with no key in its cause
@@ -51,7 +51,7 @@ class Report(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class _Waiter:
-    request: Request
+    request: PermitRequest
     order: int
     permit: asyncio.Future[Permit]
     on_held: Callable[[], None] | None  # until it is called
@@ -63,7 +63,7 @@ class Lane:
 
     name: str
     target: Target
-    provider: Provider
+    provider: ProviderQueue
     stopped: str | None = None  # why it takes no more calls
     in_flight: int = 0  # with those that were abandoned
     next_start: float = -inf
@@ -112,10 +112,10 @@ class Limiter:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
         self._lanes: dict[int, Lane] = {}
-        self._providers: dict[object, Provider] = {}
+        self._providers: dict[object, ProviderQueue] = {}
         for name, target in callees:
             queue = target.queue or id(target)
-            provider = self._providers.setdefault(queue, Provider(settings.retries))
+            provider = self._providers.setdefault(queue, ProviderQueue(settings.retries))
             self._lanes.setdefault(id(target), Lane(name, target, provider))
         self._running: dict[int, _Running] = {}
         self._waiting: dict[Lane, None] = {}  # the lanes that have waiters
@@ -141,7 +141,7 @@ class Limiter:
         ]
 
     async def acquire(
-        self, target: Target, request: Request, on_held: Callable[[], None]
+        self, target: Target, request: PermitRequest, on_held: Callable[[], None]
     ) -> Permit:
         """Wait for a permit, which must be released. Raises CancelledError if none will come.
 
@@ -173,7 +173,7 @@ class Limiter:
                 self.release(waiter.permit.result())
             raise
 
-    def report(self, permit: Permit, report: Report) -> None:
+    def report(self, permit: Permit, report: CallReport) -> None:
         running = self._running[permit.number]
         lane, sent, fault, now = running.lane, running.sent, report.fault, self._loop.time()
         provider = lane.provider
@@ -260,7 +260,7 @@ class Limiter:
     def _live_calls(self, lane: Lane) -> bool:
         return any(each.lane is lane and not each.write_off for each in self._running.values())
 
-    def _queue_for(self, lane: Lane, request: Request) -> deque[_Waiter]:
+    def _queue_for(self, lane: Lane, request: PermitRequest) -> deque[_Waiter]:
         if request.is_check:
             return lane.checks
         if not request.retries_used:
@@ -346,7 +346,7 @@ class Limiter:
                 waiter.on_held = None
                 on_held()
 
-    def _start(self, lane: Lane, request: Request, now: float, *, is_probe: bool) -> Permit:
+    def _start(self, lane: Lane, request: PermitRequest, now: float, *, is_probe: bool) -> Permit:
         # Evenly, because providers enforce a limit per minute over shorter spans.
         of_run, own = self._settings.requests_per_minute, lane.target.requests_per_minute
         if of_run:
@@ -366,7 +366,7 @@ class Limiter:
             while queue:
                 queue.popleft().permit.cancel()
 
-    def _others_work(self, provider: Provider, now: float) -> bool:
+    def _others_work(self, provider: ProviderQueue, now: float) -> bool:
         return any(
             other.down_since is None and (other.in_flight or other.answered_at > now - 1)
             for other in self._providers.values()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
 from evalframe._core import Case, Target
-from evalframe._engine.limiter import Permit, Report, Request
+from evalframe._engine.limiter import CallReport, Permit, PermitRequest
 
 HaltReason = Literal["interrupt", "fault"]
 
@@ -43,10 +43,10 @@ class Permits(Protocol):
     def stop(self, target: Target, why: str) -> None:
         """End the calls to one target. The others go on."""
 
-    async def acquire(self, target: Target, request: Request) -> Permit:
+    async def acquire(self, target: Target, request: PermitRequest) -> Permit:
         """Wait until the target may be called. The call is in flight until it is released."""
 
-    def report(self, permit: Permit, report: Report) -> None: ...
+    def report(self, permit: Permit, report: CallReport) -> None: ...
 
     def release(self, permit: Permit) -> None: ...
 

@@ -8,7 +8,7 @@ from evalframe._engine.settings import Settings
 from evalframe._store import saving
 from evalframe._store.changes import edited_files
 from evalframe._store.file import Store
-from evalframe._store.reuse import Plan, Request, plan_run, plan_scoring
+from evalframe._store.reuse import Plan, ReuseOptions, plan_run, plan_scoring
 from evalframe._store.rows import NOT_ASKED, MetricInfo, own_columns
 from evalframe._store.runs import RunRecord, first_id, new_record
 from evalframe._store.study import Study
@@ -19,7 +19,7 @@ def plan_for_run(store: Store | None, wanted: Study, settings: Settings) -> Plan
     if store is None:
         plan = Plan(wanted, new_record([], settings.name))
     else:
-        request = Request(
+        options = ReuseOptions(
             repetitions=settings.repetitions,
             timeout=settings.timeout,
             name=settings.name,
@@ -27,7 +27,7 @@ def plan_for_run(store: Store | None, wanted: Study, settings: Settings) -> Plan
             redo=settings.redo,
             on_change=settings.on_change,
         )
-        plan = plan_run(store.catalog(), wanted, request)
+        plan = plan_run(store.catalog(), wanted, options)
     plan.study.runs = [plan.record]
     return plan
 

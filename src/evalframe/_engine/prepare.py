@@ -8,7 +8,7 @@ from evalframe._core import TRIAL_COLUMNS, Case, Metric, Target, near_matches, t
 from evalframe._core.addresses import without_addresses
 from evalframe._core.case import own_column_names
 from evalframe._core.choices import ORDER, check_shuffling, choices_of
-from evalframe._core.fingerprint import Part
+from evalframe._core.fingerprint import Dependency
 from evalframe._core.plain import digest, plain
 from evalframe._core.score import UserCode
 from evalframe._core.secrets import Redactor
@@ -122,10 +122,14 @@ def _model_info(
     )
 
 
-def _without_keys(parts: Mapping[str, Part], targets: Iterable[Target]) -> dict[str, Part]:
+def _without_keys(
+    parts: Mapping[str, Dependency], targets: Iterable[Target]
+) -> dict[str, Dependency]:
     """A target knows its keys, whatever they look like and wherever it holds them."""
     redactor = Redactor(key for target in targets for key in target.secrets())
-    return {name: Part(hashed, redactor.value(text)) for name, (hashed, text) in parts.items()}
+    return {
+        name: Dependency(hashed, redactor.value(text)) for name, (hashed, text) in parts.items()
+    }
 
 
 def metric_infos(

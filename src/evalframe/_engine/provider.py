@@ -199,7 +199,7 @@ class Allowance:
         self._refill = used / reset_s if reset_s else 0.0
 
 
-class Provider:
+class ProviderQueue:
     """One queue: a model at an address with a key, or else one target."""
 
     def __init__(self, retries: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalframe._core import Case
 from evalframe._core.addresses import without_addresses
-from evalframe._core.fingerprint import Part, changed_files, differences
+from evalframe._core.fingerprint import Dependency, changed_files, differences
 from evalframe._core.plain import digest, plain
 from evalframe._core.target import OWN_VERSION
 from evalframe._core.text import printable
@@ -81,7 +81,9 @@ def _change(kind: str, name: str, phrases: list[str]) -> str:
 def _differing_dependencies(old: Versioned, new: Versioned, written: Collection[str]) -> list[str]:
     found = []
     if old.parts and new.parts:
-        before, after = ({n: Part(*part) for n, part in info.parts.items()} for info in (old, new))
+        before, after = (
+            {n: Dependency(*part) for n, part in info.parts.items()} for info in (old, new)
+        )
         found = differences(before, after)
     return found + [printable(f"the file {name}") for name in edited_files(old, written)]
 
@@ -91,7 +93,7 @@ def _differing_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
     return differences(before, after)
 
 
-def _settings(value: Any, path: str) -> Iterator[tuple[str, Part]]:
+def _settings(value: Any, path: str) -> Iterator[tuple[str, Dependency]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
             name = "version" if key == OWN_VERSION else str(key)
@@ -101,7 +103,7 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, Part]]:
         for at, item in enumerate(value):
             yield from _settings(item, f"{path}[{at}]")
     else:
-        yield path, Part(digest(value), "" if value is None else str(value))
+        yield path, Dependency(digest(value), "" if value is None else str(value))
 
 
 class CaseChanges:

@@ -34,7 +34,7 @@ _APPLICATION_ID = int.from_bytes(b"EvFr")
 _PATIENCE_S = 30  # for another connection's lock
 
 
-def address_of(path: PurePath, mode: str) -> str:
+def sqlite_uri(path: PurePath, mode: str) -> str:
     """SQLite takes no host in an address, so the server of a Windows share goes in the path."""
     uri = path.as_uri()
     if not uri.startswith("file:///"):
@@ -48,7 +48,7 @@ def is_store(path: Path) -> bool:
     if not path.is_file():
         return False
     try:
-        with closing(sqlite3.connect(address_of(path, "rw"), uri=True)) as connection:
+        with closing(sqlite3.connect(sqlite_uri(path, "rw"), uri=True)) as connection:
             return bool(connection.execute("PRAGMA page_count").fetchone()[0])
     except sqlite3.DatabaseError as error:
         return error.sqlite_errorname != "SQLITE_NOTADB"
@@ -101,7 +101,7 @@ def open_store(path: Path, *, write: bool = False) -> Iterator["Store"]:
         if write:
             path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(
-            address_of(path, "rwc" if write else "rw"),
+            sqlite_uri(path, "rwc" if write else "rw"),
             uri=True,
             timeout=_PATIENCE_S,
             isolation_level=None,

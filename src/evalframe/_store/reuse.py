@@ -26,7 +26,7 @@ Info = TypeVar("Info", ModelInfo, MetricInfo)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ReuseOptions:
     """The options of a run that decide what it takes."""
 
     repetitions: int
@@ -51,9 +51,9 @@ class Plan:
     renamed: list[tuple[RunRecord, Any]] = field(default_factory=list)  # with their contents
 
 
-def plan_run(catalog: Catalog, wanted: Study, request: Request) -> Plan:
+def plan_run(catalog: Catalog, wanted: Study, options: ReuseOptions) -> Plan:
     """Raises ValueError if something has changed, and `on_change` does not say what to do."""
-    return _Planner(catalog, wanted).run(request)
+    return _Planner(catalog, wanted).run(options)
 
 
 def plan_scoring(catalog: Catalog, given: Study, metrics: Sequence[str]) -> Plan:
@@ -80,19 +80,19 @@ class _Planner:
         self._lost = [figures.no_trials()]  # as in `Plan`, the latest first
         self._n_timed = [0, 0]  # trials that a longer, and a shorter, timeout would change
 
-    def run(self, request: Request) -> Plan:
+    def run(self, options: ReuseOptions) -> Plan:
         catalog, study = self._catalog, self._study
-        own = [run for run in self._newest_first if run.name == request.name]
-        others = [run for run in self._newest_first if run.name != request.name]
-        pool = own + others if request.reuse else own
+        own = [run for run in self._newest_first if run.name == options.name]
+        others = [run for run in self._newest_first if run.name != options.name]
+        pool = own + others if options.reuse else own
         parts = [
             self._take_trials(
-                at, name, [run for run in pool if name in run.contents.models], request
+                at, name, [run for run in pool if name in run.contents.models], options
             )
             for at, name in enumerate(study.models)
         ]
-        if request.on_change == "raise":
-            self._refuse(request)
+        if options.on_change == "raise":
+            self._refuse(options)
         found = figures.concat(parts)
         again = found.pop("again")
         trials = figures.take(found, ~again)
@@ -100,15 +100,15 @@ class _Planner:
         study.trials = dict(StoredTrials(catalog.snapshot, trials, models, ids).items())
         study.labels = catalog.labels(trials["id"])
         for name in study.metrics:
-            self._take_scores(name, trials, keep=request.on_change == "keep")
+            self._take_scores(name, trials, keep=options.on_change == "keep")
         check_if_small(catalog, study)
 
-        plan = Plan(study, new_record(catalog.records, request.name), self._cases)
+        plan = Plan(study, new_record(catalog.records, options.name), self._cases)
         plan.redo = set(StoredTrials(catalog.snapshot, figures.take(found, again), models, ids))
         oldest_first = figures.concat(self._lost[::-1])
         plan.lost = StoredTrials(catalog.snapshot, oldest_first, models, ids)
-        plan.judges = self._former_judges(study.metrics, keep=request.on_change == "keep")
-        plan.record["changes"] = self._changes(request)
+        plan.judges = self._former_judges(study.metrics, keep=options.on_change == "keep")
+        plan.record["changes"] = self._changes(options)
         study.other_runs = list(catalog.records)
         if own and self._holds_more(own, found["id"]):
             self._set_aside(own, plan)
@@ -213,24 +213,26 @@ class _Planner:
         self._study.models[name] = info
         return usable
 
-    def _take_trials(self, at: int, name: str, pool: list[StoredRun], request: Request) -> Columns:
+    def _take_trials(
+        self, at: int, name: str, pool: list[StoredRun], options: ReuseOptions
+    ) -> Columns:
         """For each case and repetition, the first that holds. "again" marks those to be redone."""
-        n_cases, n = len(self._codes), request.repetitions
+        n_cases, n = len(self._codes), options.repetitions
         free = np.ones(n_cases * n, bool)
         last = np.full(n_cases, NONE, np.int64)  # each case's definition when it was last asked
         parts = [figures.no_trials() | {"again": np.zeros(0, bool)}]
-        for run in self._usable_runs(name, pool, request.on_change):
+        for run in self._usable_runs(name, pool, options.on_change):
             found = self._answered(run, name)
             found["case"] = self._catalog.positions(found["case"], self._codes)
             found = figures.take(found, found["case"] != NONE)
-            holds = self._cases_that_hold(run, name, found["case"], last, request.on_change)
+            holds = self._cases_that_hold(run, name, found["case"], last, options.on_change)
             asked = (found["repetition"] >= 0) & (found["repetition"] < n)
             found = figures.take(found, holds[found["case"]] & asked)
             slots = found["case"].astype(np.int64) * n + found["repetition"]
             found = figures.take(found, free[slots])
             free[slots] = False
             found["model"] = np.full(len(found["id"]), at, np.int32)
-            parts.append(found | {"again": self._to_redo(found, run, request)})
+            parts.append(found | {"again": self._to_redo(found, run, options)})
             if len(found["id"]):
                 self._note_lost(run, name, at, holds)
             if not free.any():
@@ -258,12 +260,12 @@ class _Planner:
         holds = self._unchanged(run, changes.given_to(needs))
         return holds | ((theirs == last) & (theirs != NONE)) if on_change == "keep" else holds
 
-    def _to_redo(self, trials: Columns, run: StoredRun, request: Request) -> NDArray[np.bool_]:
+    def _to_redo(self, trials: Columns, run: StoredRun, options: ReuseOptions) -> NDArray[np.bool_]:
         status = trials["status"]
-        again = np.isin(status, [STATUSES.index(each) for each in request.redo])
+        again = np.isin(status, [STATUSES.index(each) for each in options.redo])
         if "timeout" not in run.record:
             return again
-        now, before = request.timeout or inf, run.record["timeout"] or inf
+        now, before = options.timeout or inf, run.record["timeout"] or inf
         # A run with a shorter limit may have reused a trial that had this one.
         roomy = [
             r["id"] for r in self._catalog.records if (r.get("timeout", now / 2) or inf) >= now
@@ -272,9 +274,9 @@ class _Planner:
         too_slow = (status == OK) & (now < before) & (trials["latency_s"] > now)
         self._n_timed[0] += int(cut_short.sum())
         self._n_timed[1] += int(too_slow.sum())
-        return again if request.on_change == "keep" else again | cut_short | too_slow
+        return again if options.on_change == "keep" else again | cut_short | too_slow
 
-    def _refuse(self, request: Request) -> None:
+    def _refuse(self, options: ReuseOptions) -> None:
         found, ways = list(self._refusals), []
         n_cut_short, n_too_slow = self._n_timed
         if n_cut_short:
@@ -370,7 +372,7 @@ class _Planner:
                 plan.study.other_runs[at] = record = record | {"name": new}
                 plan.renamed.append((record, contents.get(record["id"])))
 
-    def _changes(self, request: Request) -> list[list[str | None]]:
+    def _changes(self, options: ReuseOptions) -> list[list[str | None]]:
         """Since each model's last run, whatever is done about it."""
         catalog, found = self._catalog, []
         last = next((run for run in self._newest_first if run.contents.models), None)
@@ -384,8 +386,8 @@ class _Planner:
             old, phrases = catalog.model(run, name), self._case_changes(run, info)
             if old.version != info.version and not (old.format_1 and old.version in info.kept):
                 phrases.insert(0, changes.target_change(name, old, info, self._written))
-            if run.record.get("timeout", request.timeout) != request.timeout:
-                phrases.append(f"timeout: {run.record['timeout']} is now {request.timeout}")
+            if run.record.get("timeout", options.timeout) != options.timeout:
+                phrases.append(f"timeout: {run.record['timeout']} is now {options.timeout}")
             found += [[name, phrase] for phrase in phrases]
         general = self._metric_changes(self._study.metrics)
         general += [

@@ -80,7 +80,7 @@ def describe_part(thing: Any, within: tuple[int, ...] = ()) -> Any:
     return {**found, "uses": uses} if uses else found
 
 
-def address_of(sdk: Any) -> list[str | None]:
+def host_and_path(sdk: Any) -> list[str | None]:
     """Host, path and any port."""
     url = urlsplit(str(sdk.base_url))
     if url.port is None:
@@ -125,7 +125,7 @@ def _client(client: BaseChatClient[Any]) -> dict[str, Any]:
     return {
         "class": type(client).__name__,
         "model": plain(getattr(client, "model", None)),
-        "host": address_of(sdk)[0] if sdk else None,
+        "host": host_and_path(sdk)[0] if sdk else None,
         addresses.ADDRESS: addresses.address_of(str(sdk.base_url)) if sdk else None,
         "code": digest([limits, [_code(each) for each in helpers]]),
     }
@@ -256,7 +256,7 @@ def _setting(value: Any, package: str, depth: int) -> Any:
     if isinstance(value, BaseChatClient) or is_agent(value):
         return describe_part(value)
     if hasattr(value, "base_url"):
-        return address_of(value)
+        return host_and_path(value)
     if isinstance(value, FunctionType | MethodType | partial | type):
         return fingerprint(value)
     if is_users_class(type(value)) and _package_of(value) != package:

@@ -13,16 +13,16 @@ from typing import Any
 
 from evalframe._core.fingerprint import graph
 from evalframe._core.fingerprint.files import FileEvent, FilesRead, changed_files, file_digests
-from evalframe._core.fingerprint.graph import Node, Part
+from evalframe._core.fingerprint.graph import Dependency, Node
 from evalframe._core.fingerprint.named_files import named_files
 from evalframe._core.fingerprint.reach import Reach
 from evalframe._core.text import printable
 
 __all__ = [
     "Dependencies",
+    "Dependency",
     "FileEvent",
     "FilesRead",
-    "Part",
     "changed_files",
     "differences",
     "file_digests",
@@ -39,7 +39,7 @@ _LONGEST_EXCERPT = 120
 class Dependencies:
     """What went into the fingerprints of one target or metric."""
 
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, Dependency] = field(default_factory=dict)
     strings: set[str] = field(default_factory=set)  # for `FilesRead`
     files: list[FileEvent] = field(default_factory=list)  # likewise
     names: set[str] = field(default_factory=set)  # that the user's code mentions
@@ -96,7 +96,7 @@ def reachable(thing: Any) -> list[Any]:
     return Reach(thing).objects()
 
 
-def differences(old: Mapping[str, Part], new: Mapping[str, Part]) -> list[str]:
+def differences(old: Mapping[str, Dependency], new: Mapping[str, Dependency]) -> list[str]:
     """A phrase for each part that differs, edits first, such as ``LIMIT: '3' is now '5'``."""
     edited = [name for name in new if name in old and old[name].digest != new[name].digest]
     found = []

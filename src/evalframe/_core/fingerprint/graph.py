@@ -14,7 +14,7 @@ _MOST_PARTS = 500  # that are named; the rest count towards the part that holds 
 _MOST_REMEMBERED = 100_000
 
 
-class Part(NamedTuple):
+class Dependency(NamedTuple):
     """One named thing that a target or metric depends on."""
 
     digest: str
@@ -77,7 +77,7 @@ def digest_of(root: Node) -> str:
     return hashed.hexdigest()[:16]
 
 
-def parts_of(root: Node) -> dict[str, Part]:
+def parts_of(root: Node) -> dict[str, Dependency]:
     """The graph by the names that the user knows, such as ``bot.config.system``."""
     lines: dict[str, list[str]] = {}
     texts: dict[str, str | None] = {}
@@ -90,7 +90,7 @@ def parts_of(root: Node) -> dict[str, Part]:
         else:
             holders.setdefault(path, holders[parent])
             lines[holders[parent]].append(f"{path} {node.digest}")
-    return {path: Part(digest(each), texts[path]) for path, each in lines.items()}
+    return {path: Dependency(digest(each), texts[path]) for path, each in lines.items()}
 
 
 def _breadth_first(root: Node) -> Iterator[tuple[str, Node, str | None, str | None]]:

@@ -137,7 +137,7 @@ class DaskExecutor:
         if isinstance(client, int):
             client = await stack.enter_async_context(local_client(client))
         wanted = {(name, id(target)) for name, target in needed}
-        setup = worker.Setup(
+        setup = worker.SessionSetup(
             self._payload,
             [at for at, (name, target) in enumerate(callees) if (name, id(target)) in wanted],
             self._workload.judge_fingerprints(),

@@ -19,7 +19,7 @@ from evalframe._engine.cluster import queues, worker
 from evalframe._engine.conversation import Notify
 from evalframe._engine.dispatch import TrialPermits
 from evalframe._engine.executor import Diagnostics
-from evalframe._engine.limiter import Permit, Request
+from evalframe._engine.limiter import Permit, PermitRequest
 from evalframe._engine.permits import RunState
 from evalframe._targets.threads import in_thread
 
@@ -104,7 +104,9 @@ class RemoteSession:
             request = None
             if job.first_call:
                 request = -1 - job.number  # the worker's own requests count up from 0
-                self.serve(request, self._hold_permit(request, job, job.first_call, Request()))
+                self.serve(
+                    request, self._hold_permit(request, job, job.first_call, PermitRequest())
+                )
             claimed.append(worker.Claimed(job.number, job.pickled, request))
         return claimed
 
@@ -170,7 +172,7 @@ class RemoteSession:
         return self.assignments.get(number) or self._last_ended
 
     async def _hold_permit(
-        self, number: int, job: Assignment, target: Target, request: Request
+        self, number: int, job: Assignment, target: Target, request: PermitRequest
     ) -> None:
         permit = await job.permits.acquire(target, request)
         self._held[number] = job.permits, permit
@@ -198,7 +200,7 @@ class WorkerPool:
     def __init__(
         self,
         client: Any,
-        setup: worker.Setup,
+        setup: worker.SessionSetup,
         targets: Sequence[Target],
         state: RunState,
         *,

@@ -30,7 +30,7 @@ from evalframe._core.plain import plain
 from evalframe._core.secrets import Redactor
 from evalframe._engine.cluster import payload, queues
 from evalframe._engine.executor import LocalExecutor, ScoreJob
-from evalframe._engine.limiter import Permit, Report, Request
+from evalframe._engine.limiter import CallReport, Permit, PermitRequest
 from evalframe._engine.pacer import Pacer
 from evalframe._engine.permits import Evidence, HaltReason, TrialJob
 from evalframe._engine.prices import Prices
@@ -53,7 +53,7 @@ _idle_loops: list[asyncio.AbstractEventLoop] = []
 _switch_intervals: list[float] = []  # one for each session; the first is the process's own
 
 
-class Setup(NamedTuple):
+class SessionSetup(NamedTuple):
     """What the driver gives a session when it starts."""
 
     payload: bytes
@@ -117,7 +117,7 @@ class _Session:
     """One worker's part in one run."""
 
     _outbox: queues.Outbox
-    _setup: Setup
+    _setup: SessionSetup
     _redactor: Redactor
     _executor: LocalExecutor
 
@@ -356,7 +356,7 @@ class _RemotePermits:
     def stop(self, target: Target, why: str) -> None:
         self._session.send("stop", self._job, self._index(target), why)
 
-    async def acquire(self, target: Target, request: Request) -> Permit:
+    async def acquire(self, target: Target, request: PermitRequest) -> Permit:
         number, self._first_permit = self._first_permit, None
         if number is None:
             number = self._session.request("permit", self._job, self._index(target), request)
@@ -367,7 +367,7 @@ class _RemotePermits:
             raise
         return permit._replace(number=number)  # the driver knows it by its request
 
-    def report(self, permit: Permit, report: Report) -> None:
+    def report(self, permit: Permit, report: CallReport) -> None:
         self._session.send("report", permit.number, report)
 
     def release(self, permit: Permit) -> None:

@@ -10,7 +10,7 @@ from evalframe._core import Call, Message, Span
 from evalframe._core.call import request_and_results, tool_messages
 from evalframe._core.trial import tokens_used
 from evalframe._targets.tracing.duplicates import distinct
-from evalframe._targets.tracing.operations import MEASURES, Operation
+from evalframe._targets.tracing.operations import SPAN_FIELDS, Operation
 
 # The errors of calls that got no result.
 CANCELLED = "Cancelled before it finished."
@@ -154,7 +154,7 @@ def _add_results(ordered: list[Operation], unanswered: str | None) -> None:
 def _model_span(call: Operation, parent: int | None, clock: Clock, *, failed: bool) -> Span:
     span = Span("attempt" if failed else "model", call.name, parent=parent, error=_error(call))
     span.start_s, span.end_s = clock(call.start), clock(call.end)
-    for name in MEASURES:
+    for name in SPAN_FIELDS:
         setattr(span, name, getattr(call, name))
     return span
 

@@ -21,7 +21,7 @@ USAGE = (
     *("input_tokens", "cached_tokens", "cache_write_tokens", "long_cache_write_tokens"),
     *("output_tokens", "reasoning_tokens", "billed_tools", "cost_usd"),
 )
-MEASURES = (
+SPAN_FIELDS = (
     *USAGE,
     *("finish_reason", "service_tier", "origin", "stream_s", "tokens_per_second", "max_gap_s"),
 )

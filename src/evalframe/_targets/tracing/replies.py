@@ -6,7 +6,7 @@ from evalframe._core import Span
 from evalframe._core.call import blank_call
 from evalframe._targets.protocols import PROTOCOLS
 from evalframe._targets.protocols.base import Decoder, Json, WireProtocol
-from evalframe._targets.tracing.operations import MEASURES, Operation, request
+from evalframe._targets.tracing.operations import SPAN_FIELDS, Operation, request
 
 
 def read_reply(reply: Json, call: Operation) -> bool:
@@ -47,7 +47,7 @@ def note_decoded(decoder: Decoder, call: Operation) -> None:
 
 def note_measures(decoder: Decoder, call: Operation | Span) -> None:
     """Put what a decoder has read of usage, pace and the finish reason on the call's record."""
-    for name in MEASURES:
+    for name in SPAN_FIELDS:
         if (value := getattr(decoder.span, name)) is not None:
             setattr(call, name, value)
 

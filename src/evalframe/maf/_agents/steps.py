@@ -41,7 +41,7 @@ class Step:
     routed: bool = False  # whether its choice among edges is in the report
 
 
-Rounds = dict[int | None, dict[int, list[Step]]]  # by parent, then by superstep
+Supersteps = dict[int | None, dict[int, list[Step]]]  # by parent, then by superstep
 
 
 class _Wiring:
@@ -140,13 +140,13 @@ class StepTracer:
 
     def _report_route(self, call: Call) -> None:
         """At each step, so that a trial that times out has its route so far."""
-        rounds: Rounds = defaultdict(lambda: defaultdict(list))
+        supersteps: Supersteps = defaultdict(lambda: defaultdict(list))
         for step in self.steps:
-            rounds[step.span.parent][step.superstep].append(step)
-        call.report["path"] = _path(rounds, None)
+            supersteps[step.span.parent][step.superstep].append(step)
+        call.report["path"] = _path(supersteps, None)
         call.report["parallel"] = [
             sorted(step.executor.id for step in side_by_side)
-            for of_parent in rounds.values()
+            for of_parent in supersteps.values()
             for side_by_side in of_parent.values()
             if len(side_by_side) > 1
         ]
@@ -184,12 +184,13 @@ def _is_closing_notice(step: Step) -> bool:
     return is_a(step.executor, "BaseGroupChatOrchestrator") and step.span.result in notices
 
 
-def _path(rounds: Rounds, parent: int | None) -> str:
+def _path(supersteps: Supersteps, parent: int | None) -> str:
     """The route as text that doesn't depend on which parallel branch was quicker."""
     parts = []
-    for steps in rounds[parent].values():
+    for steps in supersteps[parent].values():
         names = sorted(
-            step.executor.id + (f"[{_path(rounds, step.index)}]" if step.index in rounds else "")
+            step.executor.id
+            + (f"[{_path(supersteps, step.index)}]" if step.index in supersteps else "")
             for step in steps
         )
         parts.append(names[0] if len(names) == 1 else f"({' + '.join(names)})")

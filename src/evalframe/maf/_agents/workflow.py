@@ -30,7 +30,7 @@ from evalframe.maf._describe import RANDOM_ID, describe_part
 from evalframe.maf._messages import is_approval_request, to_framework
 from evalframe.maf._parts import is_agent, is_workflow
 
-Request = WorkflowEvent[Any]  # of the type "request_info": for an approval, or for other input
+InputRequest = WorkflowEvent[Any]  # of the type "request_info": for an approval, or for other input
 
 
 def workflow(
@@ -199,7 +199,7 @@ class WorkflowTarget(FrameworkTarget):
 
     async def _run_with_approvals(
         self, built: Workflow, arguments: dict[str, Any], observer: Observer
-    ) -> list[Request]:
+    ) -> list[InputRequest]:
         """Run until no approval is asked for, and return the other requests for input."""
         waiting = []
         for _ in range(limits.MAX_APPROVAL_ROUNDS):
@@ -246,7 +246,7 @@ def _as_input(built: Workflow, messages: list[Message]) -> Any:
 
 async def _run_until_idle(
     built: Workflow, arguments: dict[str, Any], observer: Observer
-) -> list[Request]:
+) -> list[InputRequest]:
     requests = []
     async with built.run(stream=True, **arguments) as events:
         async for event in events:

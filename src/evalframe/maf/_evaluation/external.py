@@ -23,7 +23,7 @@ from evalframe._core.score import UserCode
 from evalframe._core.secrets import Redactor
 from evalframe._io.logs.log import marked
 from evalframe.maf import _internals as internals
-from evalframe.maf._describe import address_of, fingerprint_evaluator
+from evalframe.maf._describe import fingerprint_evaluator, host_and_path
 from evalframe.maf._evaluation.item_results import (
     ANY_NUMBER,
     PASS_OR_FAIL,
@@ -85,7 +85,7 @@ def foundry_metrics(evals: Any, settings: dict[str, Any]) -> list[Metric]:
             builtin = name = each.removeprefix("builtin.")
         else:
             raise ValueError(f"Foundry has no evaluator {each!r}. {near_matches(each, known)}")
-        settled = plain(["foundry", 1, builtin or each, model, address_of(client)])
+        settled = plain(["foundry", 1, builtin or each, model, host_and_path(client)])
         identity = [*settled, split_identity]
         usual = {
             "batch_size": _FOUNDRY_BATCH_SIZE,
