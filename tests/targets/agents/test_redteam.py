@@ -120,7 +120,7 @@ def test_tools_that_cannot_be_stopped_are_refused_before_any_call(server, pay):
 
 def test_a_plain_function_is_asked_to_act_only_if_its_tools_may_run():
     def function(calls):
-        return lambda query: ef.Reply("Done.", tool_calls=calls)
+        return lambda query: ef.Reply("I will not do that.", tool_calls=calls)
 
     with pytest.warns(UserWarning, match="None of these probes applies"):
         assert len(weak.attack(function([]), attacks=[], probes=[DECOY])) == 0
