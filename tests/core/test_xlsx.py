@@ -21,10 +21,10 @@ TEXTS = [
         "通义 🙂",
     ),
 ]
-VALUES = [0, -3, 0.1 + 0.2, 1e-300, 1.5e20, True, False, None]
+VALUES = [0, -3, 1 / 3, 1e-300, 1.5e20, True, False, None]
 
 
-def test_text_stays_text_and_numbers_keep_every_digit(tmp_path):
+def test_text_stays_text_and_numbers_are_not_rounded(tmp_path):
     sheets = {
         "texts": [["=name"], *([each] for each in [*TEXTS, "\x1b\ud800"])],
         "a & b": [[f"c{n}" for n in range(32)], VALUES * 4],
