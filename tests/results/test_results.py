@@ -39,6 +39,7 @@ def test_widgets_count_the_variants_of_a_unit_as_one_case():
     tally = Tally(results._study, ())
     for row in results._study.trials.values():
         tally.add(row)
-    live = dict(tally.snapshots(tally.counts))["passed"]
+    (figures,) = tally.figures(tally.counts)
+    live = dict(tally.snapshots(figures))["passed"]
     assert ef.summary(live, "passed")["ci_low"][0] == pytest.approx(0.19, abs=0.005)  # 5 of 10
     assert "0.19" in text(ef.explore(results))

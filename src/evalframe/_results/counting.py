@@ -31,9 +31,11 @@ def observed_metrics(study: Study, whole: Figures | None = None) -> dict[str, Me
     return found
 
 
-def outcomes(study: Study, rows: Sequence[TrialRow]) -> dict[str, list[Outcome]]:
+def outcomes(
+    study: Study, rows: Sequence[TrialRow], whole: Figures | None = None
+) -> dict[str, list[Outcome]]:
     """For `passed` and each metric, what each of these trials counts as."""
-    whole = study.figures()
+    whole = whole or study.figures()
     found = outcome_columns(study, observed_metrics(study, whole), whole, study.figures(rows))
     return {name: as_outcomes(columns) for name, columns in found.items()}
 

@@ -117,7 +117,8 @@ def test_the_tally_of_a_recorded_run_gives_its_summary(name):
     counted = tally.Tally(results._study, ())
     for row in results._study.ordered()[::-1]:
         counted.add(row)
-    snapshots = dict(counted.snapshots(counted.counts))
+    (figures,) = counted.figures(counted.counts)
+    snapshots = dict(counted.snapshots(figures))
     assert len(snapshots) > 1
     columns = ["estimate", "ci_low", "ci_high", "n_trials", "n_missing"]
     for value, snapshot in snapshots.items():

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isnan
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import ipywidgets as w
 import numpy as np
 import pandas as pd
 
 from evalframe._core.formatting import amount, excerpt, quantity_of
-from evalframe._display.outline import Outline
+from evalframe._display.outline import Outline, outline
 from evalframe._display.rendering import macros
-from evalframe._display.trial import ShownTrial
 from evalframe._display.widgets.controls import (
     Pager,
     RootWidget,
@@ -22,6 +21,8 @@ from evalframe._display.widgets.controls import (
 )
 from evalframe._display.widgets.selection import Selection
 from evalframe._display.widgets.sides import Side
+from evalframe._results import counting
+from evalframe._store.rows import unpack_trial
 
 _SIDE_BY_SIDE = 3  # repetitions of one model
 _MOST_MARKS = 10  # in a row of a list of cases
@@ -115,9 +116,14 @@ class CaseView:
         self._columns.value = self._html.side_by_side(columns, end_s)
 
     def _outline(self, side: int, repetition: int) -> Outline:
-        own = self._sides[side]
-        trial = cast(ShownTrial, own.results.trial(own.model, self._case, int(repetition)))
-        return replace(trial._outline(), title=f"Repetition {repetition}")
+        model, _, results = self._sides[side]
+        study = results._study
+        row = study.trials[model, self._case, int(repetition)]
+        # Without the figures that the results keep, each trial would take a pass over the study.
+        outcomes = counting.outcomes(study, [row], results._tables._stored_figures)
+        own = {name: each[0] for name, each in outcomes.items()}
+        found = outline(unpack_trial(row, study.cases[row.case]), (study, row), own)
+        return replace(found, title=f"Repetition {repetition}")
 
 
 def _merits(trials: Selection) -> "pd.Series[float]":

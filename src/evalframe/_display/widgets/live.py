@@ -7,6 +7,7 @@ its first state in the saved notebook.
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -80,12 +81,14 @@ class Live:
         """One new table, in steps that each take a few milliseconds."""
         counts = dict(self._tally.counts)  # trials go on finishing between the steps
         tables, known = defaultdict(list), {}
-        for name, some in self._tally.snapshots(counts):
+        for figures in self._tally.figures(counts):
             yield
-            known[name] = some.measures[name]
-            is_latency = name == "latency_s"
-            tables[name].append(quantiles(some, name, q=0.5) if is_latency else summary(some, name))
-            yield
+            for name, some in self._tally.snapshots(figures):
+                yield
+                known[name] = some.measures[name]
+                analysis = partial(quantiles, q=0.5) if name == "latency_s" else summary
+                tables[name].append(analysis(some, name))
+                yield
         columns = []
         for name in sorted(known, key=lambda name: (name != "passed", name == "latency_s")):
             if (table := pd.concat(tables[name]))["estimate"].isna().all():

@@ -13,8 +13,17 @@ from evalframe._core import Measure
 from evalframe._core.evaluated import SET_ASIDE
 from evalframe._results import counting
 from evalframe._results.outcomes import as_seen, has_pass_rate, measures
-from evalframe._store.figures import NONE, SCORE_STATUSES, STATUSES, Figures, positions
-from evalframe._store.rows import MetricInfo, TrialRow
+from evalframe._store.figures import (
+    NONE,
+    SCORE_STATUSES,
+    STATUSES,
+    Columns,
+    Figures,
+    positions,
+    take,
+    trial_keys,
+)
+from evalframe._store.rows import TrialRow
 from evalframe._store.study import Study
 
 MOST_TRIALS = 100_000  # of one model; it bounds the longest step
@@ -83,8 +92,25 @@ class Tally:
                 kinds.add((score.passed is not None, score.value in (0, 1)))
         self._records[row.model].extend(record)
 
-    def snapshots(self, counts: Mapping[str, int]) -> Iterator[tuple[str, Snapshot]]:
-        """Each measure that is shown, a few models at a time, on their first `counts` trials."""
+    def figures(self, counts: Mapping[str, int]) -> Iterator[Figures]:
+        """The first `counts` trials of a few models at a time, in the order that `Results` have."""
+        records = list(self._records.values())
+        for sizes in _groups(counts):
+            parts = [np.frombuffer(records[at][: n * self._width]) for at, n in sizes.items()]
+            columns = iter(np.concatenate(parts).reshape(-1, self._width).T)
+            trials = {name: next(columns).astype(kind) for name, kind in _OF_TRIAL.items()}
+            trials["model"] = np.repeat(list(sizes), list(sizes.values()))
+            order = np.argsort(trial_keys(trials))
+            scores = {
+                metric: {
+                    name: next(columns).astype(kind)[order] for name, kind in _OF_SCORE.items()
+                }
+                for metric in self._kinds
+            }
+            yield Figures(take(trials, order), scores)
+
+    def snapshots(self, figures: Figures) -> Iterator[tuple[str, Snapshot]]:
+        """Each measure that is shown, and that applies to any of these trials."""
         infos = {
             name: as_seen(self._study.metrics[name], kinds) for name, kinds in self._kinds.items()
         }
@@ -94,48 +120,32 @@ class Tally:
         if has_pass_rate(infos) and not self._awaits_metrics:
             names.insert(0, "passed")
         audits = [name for name, measure in known.items() if measure.audits_user]
-        for sizes in _groups(counts):
-            figures = self._figures(sizes)
-            rows = self._rows(figures, infos, audits)
-            for name in dict.fromkeys([*names, "latency_s"]):
-                if len(rows[name]):
-                    own = {each: known[each] for each in (name, *audits)}
-                    yield name, Snapshot(rows[name], own, rows)
-
-    def _figures(self, sizes: dict[int, int]) -> Figures:
-        """The first trials of some models, in the order that `Results` have."""
-        records = list(self._records.values())
-        parts = [records[at][: n * self._width] for at, n in sizes.items()]
-        table = np.concatenate(parts).reshape(-1, self._width)
-        model = np.repeat(list(sizes), list(sizes.values()))
-        order = np.lexsort((table[:, 1], table[:, 0], model))
-        columns = iter(table[order].T)
-        trials = {name: next(columns).astype(kind) for name, kind in _OF_TRIAL.items()}
-        scores = {
-            metric: {name: next(columns).astype(kind) for name, kind in _OF_SCORE.items()}
-            for metric in self._kinds
-        }
-        return Figures(trials | {"model": model[order]}, scores)
+        found = counting.outcome_columns(self._study, infos, figures, figures)
+        for name in dict.fromkeys([*names, "latency_s"]):
+            rows = {
+                each: self._rows(figures.trials, found, each, audits) for each in (name, *audits)
+            }
+            if len(rows[name]):
+                yield name, Snapshot(rows[name], {each: known[each] for each in rows}, rows)
 
     def _rows(
-        self, figures: Figures, infos: dict[str, MetricInfo], audits: list[str]
-    ) -> dict[str, pd.DataFrame]:
-        """For each measure, what `Evaluated._rows` gives."""
-        trials = figures.trials
-        found = counting.outcome_columns(self._study, infos, figures, figures)
-        shared = {
+        self, trials: Columns, outcomes: dict[str, Columns], name: str, audits: list[str]
+    ) -> pd.DataFrame:
+        """What `Evaluated._rows` gives for a measure."""
+        columns = {
             "model": trials["model"],
             "case": self._units[trials["case"]],
             "status": pd.Categorical.from_codes(trials["status"], pd.Index(STATUSES)),
-            **{name: found[name]["value"] for name in audits},
+            **{audit: outcomes[audit]["value"] for audit in audits},
         }
-        rows = {"latency_s": pd.DataFrame(shared | {"latency_s": trials["latency_s"]}, copy=False)}
-        for name, own in found.items():
-            columns = shared | {name: own["value"]}
-            if (aside := counting.set_aside(trials, found, name)).any():
-                columns[SET_ASIDE] = aside
-            rows[name] = pd.DataFrame(columns, copy=False)[own["status"] != counting.NOT_APPLICABLE]
-        return rows
+        if name not in outcomes:
+            return pd.DataFrame(columns | {name: trials[name]}, copy=False)
+        columns[name] = outcomes[name]["value"]
+        if (aside := counting.set_aside(trials, outcomes, name)).any():
+            columns[SET_ASIDE] = aside
+        rows = pd.DataFrame(columns, copy=False)
+        applies = outcomes[name]["status"] != counting.NOT_APPLICABLE
+        return rows if applies.all() else rows[applies]
 
 
 def _groups(counts: Mapping[str, int]) -> Iterator[dict[int, int]]:
