@@ -154,7 +154,7 @@ def test_less_time_is_better_and_a_timeout_only_bounds_a_difference():
     ]
     panel = ef.explore(scored(rows, "latency_s"), "latency_s", compare=("a", "b"))
     assert links(panel)[2:] == ["quick", "slow"]
-    assert "≤ −8.00 s" in text(panel)
+    assert "≤ −8 s" in text(panel)
     assert "Another 1 case lacks" in text(panel)
     choose(panel, "Order", "Worse first")
     assert links(panel)[2:] == ["slow", "quick"]
