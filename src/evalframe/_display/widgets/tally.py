@@ -98,10 +98,10 @@ class Tally:
         for sizes in _groups(counts):
             parts = [np.frombuffer(records[at][: n * self._width]) for at, n in sizes.items()]
             columns = iter(np.concatenate(parts).reshape(-1, self._width).T)
-            trials = {name: next(columns).astype(kind) for name, kind in _OF_TRIAL.items()}
+            trials: Columns = {name: next(columns).astype(kind) for name, kind in _OF_TRIAL.items()}
             trials["model"] = np.repeat(list(sizes), list(sizes.values()))
             order = np.argsort(trial_keys(trials))
-            scores = {
+            scores: dict[str, Columns] = {
                 metric: {
                     name: next(columns).astype(kind)[order] for name, kind in _OF_SCORE.items()
                 }
