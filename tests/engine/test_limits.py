@@ -1,5 +1,6 @@
 """Limits that find themselves, on a virtual clock against simulated providers."""
 
+import asyncio
 import random
 
 import numpy as np
@@ -52,6 +53,19 @@ def test_stated_limits_are_kept(states, cost):
     assert set(results.trials.status) == {"ok"}
     assert len(target.sent) <= 200 + 2  # to learn that nothing comes back before the reset
     assert 180 < seconds < 182
+
+
+def test_a_reset_is_not_expected_early_where_requests_take_time_to_arrive():
+    class Distant(Simulated):
+        async def respond(self, call):
+            if len(self.sent) % 50 > 10:  # as when a new connection has to be opened
+                await asyncio.sleep(0.2)
+            return await super().respond(call)
+
+    target = Distant(fixed(50, period=60, states="requests"))
+    _, seconds = simulate(target, 200, concurrency=8)
+    assert len(target.sent) <= 200 + 4
+    assert 180 < seconds < 185
 
 
 def test_a_stated_limit_that_refills_is_used_as_it_refills():

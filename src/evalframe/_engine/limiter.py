@@ -187,7 +187,7 @@ class Limiter:
             provider.is_up()
         if report.rate_limits:
             rejected = fault is not None and fault.kind == "rate_limit"
-            provider.read_limits(report.rate_limits, sent, rejected=rejected)
+            provider.read_limits(report.rate_limits, sent, now, rejected=rejected)
         if report.still_running:
             lane.n_hanging += 1
             patience_s = max(2 * (self._settings.timeout or 0), _SHORTEST_HANG_S)

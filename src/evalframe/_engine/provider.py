@@ -35,6 +35,7 @@ _LONG_PATIENCE_S = 600  # and for one that has
 _MINUTE_S = 70  # outlasts a limit per minute
 
 _RESET_MARGIN_S = 0.02  # a connection may have been opened before the provider read its clock
+_RESET_SLACK = 0.01  # the share by which the wait for a reset may be longer than was stated
 
 
 def backoff_s(retries_used: int) -> float:
@@ -182,7 +183,9 @@ class Allowance:
             self._reset = now + self._period
         self._left -= self.per_request
 
-    def read(self, quota: Quota | None, sent: Sent, n_sent: int, *, rejected: bool) -> None:
+    def read(
+        self, quota: Quota | None, sent: Sent, n_sent: int, now: float, *, rejected: bool
+    ) -> None:
         if quota is None or quota.remaining is None:
             return
         if rejected and quota.remaining < self.per_request and self._refill:
@@ -194,7 +197,10 @@ class Allowance:
         self._stated_by, self._limit = sent.number, quota.limit
         self._left = quota.remaining - (n_sent - sent.number) * self.per_request
         self._since = sent.at + _RESET_MARGIN_S
-        self._reset, self._period = self._since + reset_s, max(self._period, reset_s)
+        # The provider read its clock at some time before its reply. To be early by a moment would
+        # have a whole burst rejected, so a little of a long wait is given up to be safe.
+        late_s = min(now - sent.at, reset_s * _RESET_SLACK)
+        self._reset, self._period = self._since + late_s + reset_s, max(self._period, reset_s)
         used = max((quota.limit or 0) - quota.remaining, 0)
         self._refill = used / reset_s if reset_s else 0.0
 
@@ -248,9 +254,9 @@ class ProviderQueue:
         if sent.is_probe and self._probe_at == inf:
             self._probe_at = now
 
-    def read_limits(self, limits: RateLimits, sent: Sent, *, rejected: bool) -> None:
-        self._requests.read(limits.requests, sent, self._n_sent, rejected=rejected)
-        self._tokens.read(limits.tokens, sent, self._n_sent, rejected=rejected)
+    def read_limits(self, limits: RateLimits, sent: Sent, now: float, *, rejected: bool) -> None:
+        self._requests.read(limits.requests, sent, self._n_sent, now, rejected=rejected)
+        self._tokens.read(limits.tokens, sent, self._n_sent, now, rejected=rejected)
 
     def answered(self, sent: Sent, now: float, tokens: int | None) -> None:
         self._pace.answered(sent.at)
