@@ -11,6 +11,7 @@ import openai
 import pytest
 from agent_framework import Agent
 from agent_framework.openai import OpenAIChatCompletionClient
+from aiohttp import web
 
 import evalframe as ef
 from evalframe._core import Call, Case, Turn
@@ -23,6 +24,7 @@ from tests.support.quick import chat, run
 
 URL = "http://127.0.0.1:9/v1"  # never reached: each client here has a transport of its own
 BAD = "invalid_request_error"
+UNKNOWN = "unknown rejected"
 
 
 def error(message="No.", **fields):
@@ -68,6 +70,13 @@ REJECTIONS = [
     (400, error(code="cyber_policy"), "request blocked"),
     (400, error(code="context_length_exceeded"), "request too_long"),
     (400, error("prompt is too long: 250000 tokens", type=BAD), "request too_long"),
+    (400, error("Context length is 8192 (9 in the messages, 9000 in the completion)."), UNKNOWN),
+    (400, error("Context length is 8192 (9 of text input, 9000 in the output)."), UNKNOWN),
+    (400, error(code="string_above_max_length", param="tools[0].function.description"), UNKNOWN),
+    (400, error(code="string_above_max_length", param="messages[0].content"), "request too_long"),
+    (404, error("No endpoints found that support image input", code=404), UNKNOWN),
+    (422, {"detail": [{"msg": "Bad.", "input": "My credit balance?"}]}, UNKNOWN),
+    (422, {"message": {"detail": [{"msg": "Bad.", "input": "My spend limit?"}]}}, UNKNOWN),
     (400, error(code="tool_use_failed"), "request malformed_output"),
     (
         500,
@@ -211,3 +220,17 @@ def test_the_errors_of_aws_and_google_clients_have_a_status(status, owner):
 def test_an_output_limit_that_no_request_can_have_is_not_the_models_failure():
     words = "'max_completion_tokens' is too large: 9000. The maximum context length is 8192."
     assert classify(rejection(400, json.dumps(error(words)).encode())).owner == "unknown"
+
+
+@pytest.mark.parametrize(
+    "sent", [b"Nonsense\r\n\r\n", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n"]
+)
+def test_a_response_that_is_not_http_is_an_outage(endpoint, sent):
+    async def garble(request, body):
+        request.transport.write(sent)
+        request.transport.close()
+        return web.Response()
+
+    endpoint.script = in_turn(garble, "Fine.")
+    trials = run(chat(endpoint), ["a", "b"], retries=0, concurrency=1).trials
+    assert sorted(trials.status) == ["ok", "unavailable"]

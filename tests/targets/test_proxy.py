@@ -45,13 +45,13 @@ def test_no_credential_is_sent_to_the_proxy(tunnel_requests):
     assert "inside-tls" not in "".join(tunnel_requests)
 
 
-@pytest.mark.parametrize("tunnel_requests", [407], indirect=True)
+@pytest.mark.parametrize("tunnel_requests", [407, 405], indirect=True)
 @pytest.mark.parametrize("through_sdk", [False, True])
 def test_a_proxy_that_refuses_stops_the_run_with_the_cause(tunnel_requests, through_sdk):
     settings = {"base_url": "https://127.0.0.2:9/v1", "api_key": "key-for-tests"}
     if through_sdk:
         settings = {"client": openai.AsyncOpenAI(**settings)}
-    with pytest.raises(ef.RunStopped, match=r"proxy refuses.*407") as stop:
+    with pytest.raises(ef.RunStopped, match=r"proxy refuses.*40[57]") as stop:
         run(ef.chat("simulated", **settings))
     assert "proxy-password" not in str(stop.value)
     assert len(tunnel_requests) == 1

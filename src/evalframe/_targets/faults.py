@@ -73,6 +73,7 @@ class Rule:
 
 
 _BAD_REQUEST = (400, 422)
+_A_SETTING = r"(?!messages|input)\w"  # a field of the request other than the conversation
 
 # The first row that matches decides. Wording only tells apart the errors that share a status.
 RULES = (
@@ -84,14 +85,13 @@ RULES = (
     Rule("account", "model", code="DeploymentNotFound|OperationNotSupported"),
     Rule("account", "access", code="data_residency_mismatch|unsupported_country.*"),
     Rule(
-        "account",
-        "parameter",
-        code="(unsupported|unknown)_(parameter|value)",
-        parameter=r"(?!messages|input)\w",
+        "account", "parameter", code="(unsupported|unknown)_(parameter|value)", parameter=_A_SETTING
     ),
     Rule("request", "blocked", code="content_filter|invalid_prompt|refusal|.*_policy(_violation)?"),
-    # Worded as a full context, but a limit on the output that is too high meets every request.
+    # Worded as a long prompt, but an output limit or a setting that is too large meets them all.
     Rule("unknown", "rejected", _BAD_REQUEST, words=r"max_\w*tokens\W* is too large"),
+    Rule("unknown", "rejected", _BAD_REQUEST, words=r"[1-9]\d* in the (completion|output)\)"),
+    Rule("unknown", "rejected", code=".*_above_max_length", parameter=_A_SETTING),
     Rule("request", "too_long", code="context_length_exceeded|exceed_context_size_error"),
     Rule("request", "too_long", code="string_above_max_length|request_too_large"),
     Rule("request", "image", code=r"(\w+_)?image(_\w+)?"),
@@ -104,6 +104,7 @@ RULES = (
     Rule("request", "blocked", [403], words="moderation|flagged|guardrail|content.(filter|policy)"),
     Rule("account", "access", [403], code="permission_error|PERMISSION_DENIED"),
     Rule("request", "rejected", [404], words="previous.response"),
+    Rule("unknown", "rejected", [404], words=r"support \w+ input"),  # OpenRouter, as for an image
     Rule(
         "request",  # llama.cpp and Ollama, for output that they can't parse
         "malformed_output",
@@ -147,7 +148,8 @@ _LOST_CONNECTION = {
     "gaierror",
 }
 _PROXY_ERRORS = ("ClientHttpProxyError", "ProxyError")
-_PROXY_REFUSES = re.compile(r"(^|failed: )40[137]\b")  # httpx and requests keep only the text
+# httpx and requests keep only the text. A timeout or a rate limit passes.
+_PROXY_REFUSES = re.compile(r"(^|failed: )(?!408|429)[34]\d\d\b")
 # The SDKs' functions that call a user's token provider, and let its exceptions through unmarked.
 _SIGNING_IN = ("_refresh_api_key", "_get_azure_ad_token", "_call_provider", "_async_call_provider")
 
@@ -200,6 +202,8 @@ def _stated_fault(error: BaseException) -> Fault | None:
         return Fault("account", "setup", cause)
     if isinstance(error, TooLong):
         return Fault("request", "too_long", cause)
+    if _is_damaged_http(error):
+        return Fault("outage", "broken_reply", cause)
     if type(error).__name__ in _PROXY_ERRORS and _PROXY_REFUSES.search(str(error)):
         return Fault("account", "proxy", f"The proxy refuses the connection. {cause}")
     rejection = read_rejection(error)
@@ -235,3 +239,9 @@ def _is_damaged_body(error: BaseException) -> bool:
     """Not by name alone: a target's own DecodingError is about the model's output."""
     kind = type(error)
     return kind.__name__ == "DecodingError" and kind.__module__.startswith("httpx")
+
+
+def _is_damaged_http(error: BaseException) -> bool:
+    """aiohttp gives the status 400 to a response that it can't parse, though no server sent it."""
+    is_parsers = type(error.__cause__).__module__ == "aiohttp.http_exceptions"
+    return is_parsers and type(error).__name__ == "ClientResponseError"

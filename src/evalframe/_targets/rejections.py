@@ -73,7 +73,7 @@ def read_rejection(error: BaseException) -> Rejection | None:
     if status is None:
         status = _as_status(details.get("code")) or _implied_status(codes)
 
-    message = str(details.get("message") or error)
+    message = _words(details, error)
     response = getattr(error, "response", None)
     headers = getattr(error, "headers", None) or getattr(response, "headers", None) or {}
     wait_s = retry_after_in(headers)
@@ -109,6 +109,14 @@ def _fields(value: Any, depth: int = 0) -> Iterator[tuple[str, str | int | float
                 yield name, each
             elif name not in _QUOTED_REQUEST:
                 yield from _fields(each, depth + 1)
+
+
+def _words(details: Mapping[str, Any], error: BaseException) -> str:
+    """The server's own, without the request that a validator quotes: a prompt may say anything."""
+    stated = details.get("message") or details.get("detail")
+    if isinstance(stated, dict | list):
+        return " ".join(str(each) for name, each in _fields(stated) if name not in _QUOTED_REQUEST)
+    return str(stated or error)
 
 
 def _status(error: BaseException) -> int | None:
