@@ -277,6 +277,15 @@ def test_bad_arguments_are_refused(server):
         ef.chat("m", api="anthropic", client=sdk(server, "chat"))
     with pytest.raises(TypeError, match="give only one"):
         chat(server, api="responses", max_tokens=1, max_output_tokens=2)
+    with pytest.raises(TypeError, match=r"no request can be made.*thinking"):
+        chat(server, api="anthropic", thinking=True)
+    with pytest.raises(ValueError, match="API key holds a line break"):
+        chat(server, api_key="first-half\nsecond-half")
+
+
+def test_a_header_may_be_a_number_or_a_line_of_a_file(server):
+    run(chat(server, extra_headers={"X-Tier": 3, "X-Team": "blue\n"}))
+    assert (server.headers[0]["X-Tier"], server.headers[0]["X-Team"]) == ("3", "blue")
 
 
 def test_the_protocol_is_part_of_a_description_and_of_a_study_file(server, tmp_path):

@@ -471,3 +471,10 @@ def test_a_header_or_a_query_is_a_setting_unless_it_is_a_key_or_an_id(
         reused(beta="b")
     with pytest.raises(ValueError, match=r"query\.v"):
         reused(version="2")
+
+
+def test_the_account_in_the_environment_is_no_setting(endpoint, monkeypatch):
+    before = chat(endpoint).describe()
+    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_a")
+    assert chat(endpoint).describe() == before

@@ -120,7 +120,23 @@ def chat(
     headers, query = options.pop("extra_headers", None), options.pop("extra_query", None)
     check_choice("api", api, list(PROTOCOLS))
     endpoint = endpoint_of(base_url, api_key, client, headers, query, api=api, model=model)
-    return Chat(model, endpoint, PROTOCOLS[api], system, template, options)
+    target = Chat(model, endpoint, PROTOCOLS[api], system, template, options)
+    _check_request(target, api)
+    return target
+
+
+def _check_request(target: "Chat", api: Api) -> None:
+    """Settings that no request can be made of would fail every trial, as if the model had."""
+    system, options = target.system, target.options
+    try:
+        PROTOCOLS[api].encode(
+            Request(target.model, system, [], options.get("tools"), None, None, options)
+        )
+    except (TypeError, AttributeError, LookupError) as error:
+        raise TypeError(
+            f"With api={api!r}, no request can be made of `system` and the options "
+            f"{sorted(options)} ({error}). Give them in the form that the API documents."
+        ) from error
 
 
 def request_fields(options: Json) -> Json:

@@ -40,6 +40,7 @@ _STALE_S = 0.25
 _STALE_RESENDS = 2
 
 _SDKS_OWN_HEADERS = ("x-stainless", "user-agent", "accept", "content-type", "anthropic-version")
+_ACCOUNT_HEADERS = ("openai-organization", "openai-project")
 
 
 @dataclass(frozen=True, repr=False)  # its text would show the key
@@ -64,7 +65,7 @@ class Endpoint:
             name.lower(): digest(str(value))  # it may be a secret all the same
             for name, value in sent.items()
             if isinstance(value, str | int | float)
-            and not name.lower().startswith(_SDKS_OWN_HEADERS)
+            and not name.lower().startswith(_SDKS_OWN_HEADERS + _ACCOUNT_HEADERS)
             and not any(keys_of({name: value}))
             and without_possible_keys(str(value)) == str(value)
         }
@@ -130,7 +131,11 @@ def endpoint_of(
     model: str = "",
 ) -> Endpoint:
     """The endpoint that these arguments of `ef.chat` name."""
-    headers, query = dict(extra_headers or {}), dict(extra_query or {})
+    query = dict(extra_query or {})
+    headers = {
+        name: _header_value(f"The header {name!r}", value)
+        for name, value in (extra_headers or {}).items()
+    }
     if client is not None:
         if base_url is not None or api_key is not None:
             raise TypeError("Give either `client`, or `base_url` and `api_key`, not both.")
@@ -144,10 +149,21 @@ def endpoint_of(
     if not isinstance(api_key, str | None):
         raise TypeError("`api_key` is text. For a token provider, pass an openai `client=`.")
     found = locate(base_url, api_key, api=api, model=model, query=query)
-    endpoint = Endpoint(found.base_url, found.api_key, None, found.headers | headers, query)
+    api_key = _header_value("The API key", found.api_key)
+    endpoint = Endpoint(found.base_url, api_key, None, found.headers | headers, query)
     if any(endpoint.secrets()):
         return endpoint
     return replace(endpoint, missing_key=found.key_variable)
+
+
+def _header_value(what: str, value: Any) -> Any:
+    """As it can be sent. One that can't would fail every trial, as if the model had."""
+    if not isinstance(value, str | int | float):
+        return value  # None, or an SDK's mark for a header to leave out
+    text = str(value).strip()
+    if not text.isprintable():
+        raise ValueError(f"{what} holds a line break or an invisible character. Copy it again.")
+    return text
 
 
 @asynccontextmanager
