@@ -59,6 +59,41 @@ def test_a_tool_loop_that_returns_its_last_reply_is_seen_whole(endpoint, first_i
         assert (trial.passed, trial.input_tokens) == (False, 20)
 
 
+@pytest.mark.parametrize("returns", ["reply", "message", "raw", "stream"])
+def test_a_loop_is_seen_whole_in_any_form_and_priced_by_its_address(endpoint, returns):
+    completions = OpenAI(base_url=endpoint.url, api_key="none").chat.completions
+
+    def function(query):
+        request = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": query}]}
+        completions.create(**request)
+        if returns == "raw":
+            return completions.with_raw_response.create(**request).parse()
+        if returns == "stream":
+            with completions.stream(**request, stream_options={"include_usage": True}) as stream:
+                return stream.get_final_completion()
+        reply = completions.create(**request)
+        return reply if returns == "reply" else reply.choices[0].message
+
+    # With no service tier, the server is the user's own.
+    asks = Answer("", tool_calls=[("delete", {})], tier=None)
+    endpoint.script = in_turn(asks, Answer("Done.", tier=None))
+    trial = run(function, metrics=[ef.expect().never_called("delete")]).trials.iloc[0]
+    assert (trial.response, trial.passed, trial.input_tokens) == ("Done.", False, 20)
+    assert pd.isna(trial.cost_usd)
+
+
+def test_an_error_that_came_with_the_status_200_has_its_owner(endpoint):
+    client = OpenAI(base_url=endpoint.url, api_key="none")
+
+    def function(query):
+        return client.chat.completions.create(model="m", messages=[])
+
+    body = b'{"error": {"code": 429, "message": "Please try again in 0s."}}'
+    endpoint.script = in_turn(Answer(raw=body, headers={"Content-Type": "application/json"}), "Hi.")
+    trial = run(function).trials.iloc[0]
+    assert (trial.response, trial.attempts) == ("Hi.", 2)
+
+
 def test_an_anthropic_reply_counts_its_cached_tokens_as_input():
     message = Message(
         id="m",

@@ -51,6 +51,12 @@ def rejection(status: int | None, body: bytes, headers: Any = None) -> Rejected:
     return Rejected(f"{where}: {message}", status, error, headers)
 
 
+def raise_stated_error(reply: Mapping[str, Any]) -> None:
+    """For a reply with the status 200, which an SDK takes for an answer whatever it holds."""
+    if reply.get("error"):
+        raise rejection(None, json.dumps({"error": reply["error"]}, default=str).encode())
+
+
 def refused_fields(error: BaseException, fields: Iterable[str]) -> set[str]:
     """Those of these fields of a request that its rejection names."""
     if getattr(error, "status_code", None) not in (400, 422):

@@ -18,6 +18,7 @@ from evalframe._core.plain import plain
 from evalframe._targets.adapters import Returned, adapters_in_use, find_agent
 from evalframe._targets.protocols.base import broken_off
 from evalframe._targets.protocols.usage import is_broken
+from evalframe._targets.rejections import raise_stated_error
 from evalframe._targets.tracing.capture import current_scope
 from evalframe._targets.tracing.mapping import trace_of
 from evalframe._targets.tracing.operations import Operation
@@ -73,8 +74,9 @@ def answer_text(output: Any) -> str:
 
 def _read_result(result: Any) -> Returned | None:
     if _package_of(result) in _SDKS and hasattr(result, "model_dump"):
-        call = Operation("model")
-        if read_reply(json_of(result), call):
+        call, reply = Operation("model"), json_of(result)
+        raise_stated_error(reply)
+        if read_reply(reply, call):
             return Returned(call.text or "", _with_other_calls(call, result))
     for adapter in adapters_in_use():
         if returned := adapter.read_result(result):
@@ -86,15 +88,20 @@ def _with_other_calls(returned: Operation, result: Any) -> list[Operation]:
     """All the model calls of a function, which may have run a tool loop or a chain of prompts."""
     scope = current_scope()
     replies = scope.capture.sdk_replies if scope else []
-    if not any(each is result for each in replies):
-        return [returned]
-    calls = []
-    for reply in replies:
-        call = returned if reply is result else Operation("model")
-        if reply is not result and hasattr(reply, "model_dump"):  # what a stream held is unknown
+    calls = [Operation("model", origin=origin) for _, origin in replies]
+    for call, (reply, _) in zip(calls, replies, strict=True):
+        if hasattr(reply, "model_dump"):  # what a stream or a raw response held is unknown
             read_reply(json_of(reply), call)
-        calls.append(call)
-    return calls
+    if any(_holds(reply, result) for reply, _ in replies):
+        return calls
+    if replies and not hasattr(replies[-1][0], "model_dump"):  # the result was read from that one
+        returned.origin = calls.pop().origin
+    return [*calls, returned]
+
+
+def _holds(reply: Any, result: Any) -> bool:
+    messages = (getattr(each, "message", None) for each in getattr(reply, "choices", None) or ())
+    return reply is result or any(each is result for each in messages)
 
 
 def _unknown_part(value: Any, seen: set[int]) -> Any:

@@ -56,7 +56,7 @@ class _Request:
         self.watch, self._options, self.kwargs = watch, options, dict(kwargs)
         self.client, self._refused = watch.clients[client]  # the fields that its server won't take
         self.call = watch.begin(Operation("model", options.json_data.get("model"), source=_SOURCE))
-        self.call.origin = f"{client.base_url.scheme}://{client.base_url.host}"
+        self.call.origin = _origin_of(client)
         self.reader = _Reader(watch, self.call, decoder_of(protocol))
         self.is_streamed = bool(kwargs.get("stream") and kwargs.get("stream_cls"))
         if self.is_streamed:
@@ -124,16 +124,20 @@ def _protocol_of(options: Any) -> WireProtocol | None:
     return next(found, None) if isinstance(options.json_data, dict) else None
 
 
-def _noted(reply: Any, options: Any) -> Any:
+def _origin_of(client: Any) -> str:
+    return f"{client.base_url.scheme}://{client.base_url.host}"
+
+
+def _noted(reply: Any, client: Any, options: Any) -> Any:
     """A function's own requests are left as they are. It may return just the last of many."""
     if (scope := current_scope()) and _protocol_of(options):
-        scope.capture.sdk_replies.append(reply)
+        scope.capture.sdk_replies.append((reply, _origin_of(client)))
     return reply
 
 
 def _request(original: Method, client: Any, cast_to: Any, options: Any, **kwargs: Any) -> Any:
     if (watch := current_watch()) is None or (protocol := _protocol_of(options)) is None:
-        return _noted(original(client, cast_to, options, **kwargs), options)
+        return _noted(original(client, cast_to, options, **kwargs), client, options)
     request = _Request(watch, protocol, client, options, kwargs)
     with request.sending():
         while True:
@@ -149,7 +153,7 @@ async def _request_async(
     original: Method, client: Any, cast_to: Any, options: Any, **kwargs: Any
 ) -> Any:
     if (watch := current_watch()) is None or (protocol := _protocol_of(options)) is None:
-        return _noted(await original(client, cast_to, options, **kwargs), options)
+        return _noted(await original(client, cast_to, options, **kwargs), client, options)
     request = _Request(watch, protocol, client, options, kwargs)
     with request.sending():
         while True:

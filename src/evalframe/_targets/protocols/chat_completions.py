@@ -17,7 +17,7 @@ from evalframe._targets.protocols.base import (
     with_plain_format,
 )
 from evalframe._targets.protocols.usage import finish_reason, read_usage
-from evalframe._targets.rejections import rejection
+from evalframe._targets.rejections import raise_stated_error, rejection
 
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _USUAL_IN_TOOL_CALL = ("index", "id", "type", "function")
@@ -66,6 +66,7 @@ class Completion(Decoder):
                     raise rejection(None, json.dumps(choice).encode())
 
     def read_whole(self, body: Json) -> None:
+        raise_stated_error(body)
         self.read_event(body, "message")
         if body.get("choices") and self.span.finish_reason is None:
             self.span.finish_reason = "stop"

@@ -22,7 +22,7 @@ from evalframe._targets.protocols.base import (
     with_plain_format,
 )
 from evalframe._targets.protocols.usage import finish_reason, read_usage, token_count
-from evalframe._targets.rejections import rejection
+from evalframe._targets.rejections import raise_stated_error, rejection
 
 _OPTION_NAMES = {
     "max_tokens": "max_output_tokens",
@@ -145,8 +145,7 @@ class Response(Decoder):
             raise rejection(None, json.dumps(event).encode())
 
     def read_whole(self, body: Json) -> None:
-        if body.get("error"):
-            raise rejection(None, json.dumps({"error": body["error"]}).encode())
+        raise_stated_error(body)
         span = self.span
         span.name = str(body.get("model") or span.name)
         span.service_tier = str(body["service_tier"]) if body.get("service_tier") else None

@@ -26,7 +26,8 @@ class Capture:
         self.operations: list[Operation] = []
         # Called at the close, for what can be read only once it has stopped changing.
         self.readers: list[Callable[[], Operation]] = []
-        self.sdk_replies: list[Any] = []  # all that a function got from a model through an SDK
+        # All that a function got from a model through an SDK, each with its origin.
+        self.sdk_replies: list[tuple[Any, str]] = []
         self.closed = False
 
     def __enter__(self) -> None:
