@@ -44,6 +44,31 @@ def test_a_resumed_run_keeps_the_requests_that_outages_took(endpoint, tmp_path, 
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("way", ["restart", "resume"])
+def test_turns_that_are_done_again_are_counted_and_paid_for(endpoint, tmp_path, way):
+    endpoint.script = in_turn(*"abcde", Answer(status=503, headers=NOW), "f")
+    options = {"store": tmp_path / "s.db", "concurrency": 1, "prices": {"simulated": (1e5, 0)}}
+    options |= {"setup": dict} if way == "restart" else {"retries": 0}
+    for _ in range(2):
+        results = run(chat(endpoint), [{"turns": [*"123"]}], repetitions=2, **options)
+    assert len(endpoint.requests) == 9
+    assert ef.availability(results).set_index("outcome").n.to_dict() == {"ok": 8, "server": 1}
+    assert "$8.00" in repr(results)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_said", [0, 2])
+def test_a_simulated_users_outage_is_not_the_targets(n_said):
+    def customer(messages):
+        if len(messages) > 2 * n_said:
+            raise ef.Unavailable("Down.", retry_after=0)
+        return "More."
+
+    found = ef.availability(run(str.upper, user=ef.user(customer), retries=0))
+    assert found[["outcome", "n", "n_requests"]].values.tolist() == [["ok", n_said, n_said]]
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_a_run_that_gave_no_answer_is_no_part_of_the_next(endpoint, tmp_path):
     endpoint.script = in_turn(Answer(status=503, headers=NOW), "a")
     for _ in range(2):

@@ -15,6 +15,7 @@ from evalframe._core import Trial
 from evalframe._core.evaluated import Recorded
 from evalframe._core.formatting import counted
 from evalframe._core.notes import Note
+from evalframe._core.trial import n_answered
 from evalframe._stats.cases import ratio
 from evalframe._stats.means import beta_limits
 
@@ -124,7 +125,8 @@ def _requests_of(trial: Trial) -> Counter[str]:
         n_unnamed -= 1
     found["unavailable"] += max(n_unnamed, 0)
     found["retried"] = sum(span.kind == "attempt" for span in trial.work)
-    found["ok"] = len(trial.turns) - 1 if has_failed else max(len(trial.turns), 1)
+    found["ok"] = n_answered(trial) if has_failed else max(n_answered(trial), 1)
+    found["ok"] += sum(span.turns_lost or 0 for span in trial.spans)
     return +found
 
 

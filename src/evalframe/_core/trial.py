@@ -131,6 +131,7 @@ class Span:
     stream_s: float | None = None  # the time over which `tokens_per_second` was measured
     tokens_per_second: float | None = None
     max_gap_s: float | None = None
+    turns_lost: int | None = None  # of an attempt: answered turns that had to be done again
 
     @property
     def is_runs_attempt(self) -> bool:
@@ -292,6 +293,13 @@ def tokens_used(spans: Iterable[Span]) -> int:
     """All the tokens that the model calls among these spans are known to have used."""
     calls = (span for span in spans if span.kind == "model")
     return sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in calls)
+
+
+def n_answered(trial: Trial) -> int:
+    """The turns that the target answered."""
+    n_turns = len(trial.turns)
+    user_failed = sum(span.kind == "user" for span in trial.spans) > n_turns
+    return n_turns if trial.status == "ok" or user_failed else max(n_turns - 1, 0)
 
 
 def total_of(values: Sequence[Number | None]) -> Number | None:

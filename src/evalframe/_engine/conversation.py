@@ -225,6 +225,7 @@ class _Conversation:
                     self._caller.warnings.append(f"A teardown of `setup` failed. {cause}")
             except Unavailable as error:  # the scenario's, since the target's are contained
                 self._fail(trial, "unavailable", self._redactor.error(describe(error)))
+                self._attempts -= 1  # no request to the target has failed
                 outage = None
             except asyncio.CancelledError:
                 self._charge(trial)  # its earlier turns are paid for
@@ -232,7 +233,7 @@ class _Conversation:
             self._charge(trial)
             if outage is None:
                 break
-            _add_usage(self._failed[-1], trial.spans)  # the turns that have to be done again
+            note_lost_turns(self._failed[-1], len(trial.turns), trial.spans)
             await self._wait_after(outage)
         trial.attempts = self._attempts
         trial.n_turns = None if trial.status == "unavailable" else len(trial.turns)
@@ -491,6 +492,12 @@ class _Conversation:
             self._permits.mark_atypical()
             if answered and self._settings.max_cost_usd is not None:
                 self._permits.stop(self._target, _UNCOUNTED.format(name=trial.model))
+
+
+def note_lost_turns(attempt: Span, n_turns: int, spans: Sequence[Span]) -> None:
+    """Put on a failed attempt the answered turns that have to be done again, and their cost."""
+    attempt.turns_lost = (attempt.turns_lost or 0) + n_turns or None
+    _add_usage(attempt, spans)
 
 
 def _add_usage(attempt: Span, wasted: Sequence[Span]) -> None:

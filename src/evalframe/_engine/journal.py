@@ -10,6 +10,8 @@ from typing import Any
 
 from evalframe._core import Part, StoreError, Trial, Verdict
 from evalframe._core.secrets import Redactor
+from evalframe._core.trial import n_answered
+from evalframe._engine.conversation import note_lost_turns
 from evalframe._engine.tracking import Tracker, is_any_call_under_way
 from evalframe._store.contents import Writes, new_file_rows
 from evalframe._store.figures import Layout
@@ -194,6 +196,8 @@ def _with_attempts_of(lost: Trial, trial: Trial) -> Trial:
     """Reusing a run's answers without its failed requests would flatter the provider."""
     failed = [span for span in lost.spans if span.is_runs_attempt]
     untimed = [replace(span, start_s=None, end_s=None) for span in failed]
+    if untimed:
+        note_lost_turns(untimed[-1], n_answered(lost), lost.spans)
     own = [span for span in trial.spans if span.is_runs_attempt]
     others = [span for span in trial.spans if not span.is_runs_attempt]
     attempts = (lost.attempts or 0) + (trial.attempts or 0)

@@ -90,6 +90,7 @@ _SPAN = _record(
         "billed_tools": _or_null(core.dict_schema(_TEXT, _COUNT)),
         "service_tier": _or_null(_TEXT),
         "origin": _or_null(_TEXT),
+        "turns_lost": _or_null(_COUNT),
         "stream_s": _or_null(_NUMBER),
         "tokens_per_second": _or_null(_NUMBER),
         "max_gap_s": _or_null(_NUMBER),
