@@ -116,3 +116,57 @@ def test_clusters_widen_the_agreement_and_leave_each_case_its_weight():
     plain, clustered = (only(ef.consistency(trials, clustered_by=by)) for by in (None, "passage"))
     assert plain.estimate == clustered.estimate == 0.75
     assert clustered.ci_low < plain.ci_low
+
+
+def test_an_empty_reply_is_a_miss_and_an_unknown_one_is_missing():
+    trials = pd.DataFrame({"case": range(8), "expected": list("ab") * 4})
+    empty = ef.classification(trials.assign(response=["a", "b", "a", ""] * 2)).iloc[0]
+    unknown = ef.classification(trials.assign(response=["a", "b", "a", None] * 2)).iloc[0]
+    assert (empty.estimate, empty.n_missing) == (0.75, 0)
+    assert (unknown.estimate, unknown.n_missing) == (1, 2)
+
+
+def test_true_is_one_as_in_scikit_learn():
+    trials = pd.DataFrame({"expected": [True, False] * 4, "response": [1, 0, 1, 1] * 2})
+    expected = metrics.f1_score(trials["expected"], trials["response"], average="macro")
+    assert values(ef.classification(trials), "macro_f1") == pytest.approx([expected])
+
+
+def test_a_letter_that_was_read_stands_for_its_choices_text():
+    orders = [["spam", "ham"], ["ham", "spam"]] * 3
+    cases = [
+        {"query": f"Mail {n}", "choices": order, "expected": "spam" if n < 4 else "ham"}
+        for n, order in enumerate(orders)
+    ]
+    results = run(lambda query: "The answer is A.", cases, [ef.metrics.choice()], repetitions=2)
+    pair = [case["expected"] for case in cases], [order[0] for order in orders]
+    for data in (results, results.trials.astype({"choices": str})):
+        found = ef.classification(data, "choice.answer")
+        assert values(found, "precision") == pytest.approx(
+            metrics.precision_score(*pair, average=None)
+        )
+    voted = ef.consistency(results, "choice.answer", actual="expected")
+    assert values(voted, "majority_accuracy") == [only(ef.summary(results, "passed")).estimate]
+
+
+def test_a_number_that_was_read_is_right_however_the_key_is_written():
+    replies = {"1,000": "1000", "0.50": "0.5", "$18": "18", "1/2": "0.5", "7": "1000"}
+    cases = [{"query": key, "expected": key} for key in replies]
+    results = run(lambda query: replies[query], cases, [ef.metrics.numeric_match()], repetitions=2)
+    voted = ef.consistency(results, "numeric_match.answer", actual="expected")
+    assert values(voted, "majority_accuracy") == pytest.approx([0.8])
+    found = ef.classification(results, "numeric_match.answer").query("category == '1,000'")
+    assert values(found, "precision") == [0.5]
+
+
+def test_consistency_allows_for_what_lost_repetitions_might_have_said():
+    def table(lost, **options):
+        trials = pd.DataFrame({"case": np.arange(300) // 5, "response": ["a", "a", *lost] * 60})
+        return ef.consistency(trials.assign(expected="a"), actual="expected", **options)
+
+    bound, ignored = table([None] * 3), table([None] * 3, missing="ignore")
+    assert bound["estimate"].tolist() == ignored["estimate"].tolist() == [1, 1]
+    assert (ignored["ci_low"] > 0.9).all()
+    for lost in ("bbb", "bcd", "aaa"):
+        truth = table(lost)["estimate"]
+        assert ((bound["ci_low"] <= truth) & (truth <= bound["ci_high"])).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,10 @@ def alpha_of(confidence_level: float) -> float:
 
 def check_over(over: Over) -> None:
     check_choice("over", over, ("cases", "repetitions", None))
+
+
+def check_missing(missing: Missing) -> None:
+    check_choice("missing", missing, get_args(Missing))
 
 
 def check_scale(scale: Any) -> Scale:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, alpha_of, column
+from evalframe._analysis.arguments import By, Missing, alpha_of, check_missing, column, listed
 from evalframe._analysis.keys import resolved, spelled
 from evalframe._analysis.reading import Data
 from evalframe._analysis.summary import summary
@@ -15,13 +15,16 @@ from evalframe._analysis.tables import RowNotes, interleave, notes_of, records_l
 from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
 from evalframe._analysis.values import status_test
 from evalframe._core import limits, wording
-from evalframe._core.errors import check_choice
+from evalframe._core.cells import unpacked
+from evalframe._core.choices import position_by_letter
 from evalframe._core.notes import without
 from evalframe._stats import classification as stats
 from evalframe._stats import jackknife
 from evalframe._stats.cases import Codes, Floats, Mask, ratio, sums
 
 _AROUND = " \t\r\n.*\"'`"  # what a model puts around a label
+_AS_NUMBERS = {"true": "1", "false": "0"}
+_READ_BY_METRIC = ".answer"  # ends the name of the column in which a metric keeps what it read
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,14 @@ class Answers:
 
     trials: TrialGroups
     given: Codes  # -1 where a trial gave no answer
+    meant: Codes  # the same, in the spelling of `actual` where a metric has matched the two
     actual: Codes  # -1 where the case has none
     missing: Mask
     categories: list[Any]
 
     @property
     def predicted(self) -> Codes:
-        return np.where(self.given < len(self.categories), self.given, stats.OTHER)
+        return np.where(self.meant < len(self.categories), self.meant, stats.OTHER)
 
     def weights(self, rows: Codes) -> Floats:
         """So that each case weighs the same, however often it ran."""
@@ -48,27 +52,64 @@ class Answers:
 
 def read_answers(trials: TrialGroups, given: tuple[str, str], actual: str | None) -> Answers:
     """`given` is an argument's name and the column that it names."""
-    frame, wanted = trials.frame, np.full(len(trials.frame), -1)
+    (argument, name), frame = given, trials.frame
+    cells, wanted = column(frame, resolved(frame, name), argument), np.full(len(frame), -1)
+    # Only a status tells a trial that gave no answer from one whose answer is unknown.
+    missing = trials.missing | (cells.isna().to_numpy() & (spelled(frame, "status") is None))
+    metric = _metric_that_read(frame, name) if actual == "expected" else None
+    if metric is not None and "choices" in frame:
+        cells = _choices_as_expected(cells, frame["expected"], frame["choices"])
+
     codes: dict[str, int] = {}
     spellings: list[Any] = []
     if actual is not None:
-        wanted, spellings = _coded(frame, "actual", actual, codes)
-    answers, _ = _coded(frame, *given, codes)
-    # Only a status tells a trial that gave no answer from one whose answer is unknown.
-    missing = trials.missing | ((answers < 0) & (spelled(frame, "status") is None))
+        keys = column(frame, resolved(frame, actual), "actual")
+        wanted, spellings = _coded(keys, "actual", codes)
+    answers, _ = _coded(cells, argument, codes)
     answers[status_test(frame)("error", "timeout")] = -1
-    return Answers(trials, answers, wanted, missing, spellings)
+    meant = answers
+    if metric is not None:
+        meant = _matched(answers, wanted, (frame[metric] == 1).to_numpy(bool, na_value=False))
+    return Answers(trials, answers, meant, wanted, missing, spellings)
+
+
+def _metric_that_read(frame: pd.DataFrame, name: Any) -> str | None:
+    """The metric whose answers a column holds. Its verdicts say which of them are right."""
+    metric = str(name).removesuffix(_READ_BY_METRIC)
+    return metric if metric != str(name) and metric in frame and "expected" in frame else None
+
+
+def _choices_as_expected(
+    letters: "pd.Series[Any]", expected: "pd.Series[Any]", choices: "pd.Series[Any]"
+) -> "pd.Series[Any]":
+    """Each letter as its choice's text, in the cases whose `expected` is a text too."""
+    found = letters.tolist()
+    for row, (key, texts) in enumerate(zip(expected, map(unpacked, choices), strict=True)):
+        texts = listed(texts)
+        if isinstance(found[row], str) and position_by_letter(key, texts) is None:
+            position = position_by_letter(found[row], texts)
+            found[row] = found[row] if position is None else texts[position]
+    return pd.Series(found, name=letters.name, dtype=object)
+
+
+def _matched(answers: Codes, wanted: Codes, is_right: Mask) -> Codes:
+    """An answer that was once right for "1,000", such as "1000", means that wherever it stands."""
+    is_right = is_right & (answers >= 0) & (wanted >= 0)
+    meaning = np.append(np.arange(answers.max(initial=0) + 1), -1)
+    meaning[answers[is_right]] = wanted[is_right]
+    return np.where(is_right, wanted, meaning[answers])
 
 
 def _coded(
-    frame: pd.DataFrame, argument: str, name: str, codes: dict[str, int]
+    values: "pd.Series[Any]", argument: str, codes: dict[str, int]
 ) -> tuple[Codes, list[Any]]:
     """Each cell's code, adding to `codes`, and the first spelling of each that is new."""
     try:
-        positions, cells = pd.factorize(column(frame, resolved(frame, name), argument))
+        positions, cells = pd.factorize(values)
     except TypeError:
         raise TypeError(
-            f"`{argument}` is {name!r}, which holds lists or objects. A category is one value."
+            f"`{argument}` is {values.name!r}, which holds lists or objects. A category is one "
+            "value."
         ) from None
     found, new = np.full(len(cells) + 1, -1), []
     words = [_plain(cell) for cell in cells.tolist()]
@@ -81,12 +122,14 @@ def _coded(
 
 
 def _plain(cell: Any) -> str:
-    """ "Spam." is "spam", and "4" is 4.0."""
+    """ "Spam." is "spam", "4" is 4.0, and True is 1."""
     if isinstance(cell, Real) and not isinstance(cell, bool):
         return str(cell).removesuffix(".0")
     text = " ".join(str(cell).split()).casefold()
     text = text.rstrip(_AROUND).lstrip(_AROUND.replace(".", "")) or text
-    return text.removesuffix(".0") if text[:-2].lstrip("-").isdigit() else text
+    if text[:-2].lstrip("-").isdigit():
+        return text.removesuffix(".0")
+    return _AS_NUMBERS.get(text, text)
 
 
 def _in_order(word: str) -> tuple[int, str]:
@@ -102,7 +145,7 @@ def classification(
     by: By = "model",
     case: str | None = "case",
     clustered_by: str | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate accuracy and macro F1, and each category's precision, recall and F1.
@@ -116,6 +159,7 @@ def classification(
         `Results`, or any frame with one row per trial.
     predicted, actual
         The columns of the model's answer, such as ``"choice.answer"``, and of the right one.
+        An answer that a metric read is right wherever that metric found it to match ``expected``.
     by, case, clustered_by, missing
         As in `summary`.
     confidence_level
@@ -143,7 +187,7 @@ def classification(
     [['accuracy', 0.75], ['macro_f1', 0.73]]
     """
     alpha = alpha_of(confidence_level)
-    check_choice("missing", missing, ("bound", "ignore"))
+    check_missing(missing)
     trials = read_trial_groups(data, by, case, clustered_by)
     answers = read_categories(trials, predicted, actual)
     groups = range(len(trials.keys))
@@ -228,6 +272,7 @@ def consistency(
     by: By = "model",
     case: str = "case",
     clustered_by: str | None = None,
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate how often two repetitions give the same answer, and how good their vote is.
@@ -242,8 +287,9 @@ def consistency(
     value
         The column of answers, such as ``"numeric_match.answer"``.
     actual
-        The column of right answers, such as ``"expected"``, for the accuracy of the vote.
-    by, case, clustered_by
+        The column of right answers, such as ``"expected"``, for the accuracy of the vote. An
+        answer that a metric read is right wherever that metric found it to match ``expected``.
+    by, case, clustered_by, missing
         As in `summary`.
     confidence_level
         Of each interval, which is for new cases like these, run as often.
@@ -268,25 +314,26 @@ def consistency(
     >>> found[["metric", "estimate"]].round(2).values.tolist()
     [['agreement', 0.67], ['majority_accuracy', 0.5]]
     """
+    check_missing(missing)
     trials = read_trial_groups(data, by, case, clustered_by)
     votes = _votes(read_answers(trials, ("value", value), actual))
     if not (votes["asked"] > 1).any():
         raise ValueError("No case is repeated, so no answers can agree. Run with `repetitions=`.")
-    tables = [_mean(trials, votes[votes["asked"] > 1], "agreement", confidence_level)]
+    tables = [_mean(trials, votes[votes["asked"] > 1], "agreement", missing, confidence_level)]
     if actual is not None:
         keyed = votes[votes["has_actual"]]
         if keyed.empty:
             raise ValueError(f"`actual` is {actual!r}, which is empty in every row.")
-        tables.append(_mean(trials, keyed, "majority_accuracy", confidence_level))
+        tables.append(_mean(trials, keyed, "majority_accuracy", missing, confidence_level))
     return interleave(tables) if len(set(map(len, tables))) == 1 else stack(tables)
 
 
 def _votes(answers: Answers) -> pd.DataFrame:
-    """One row for each group and case."""
+    """One row for each group and case, with each figure also at its ``_low`` and ``_high``."""
     trials, key = answers.trials, ["group", "case"]
     rows = pd.DataFrame({"group": trials.group, "case": trials.variant, "unit": trials.unit})
     rows = rows.assign(given=answers.given, seen=~answers.missing, has_actual=answers.actual >= 0)
-    rows["right"] = answers.given == answers.actual
+    rows["right"] = answers.meant == answers.actual
     cases = rows.groupby(key).agg(
         unit=("unit", "first"),
         asked=("seen", "size"),
@@ -301,20 +348,41 @@ def _votes(answers: Answers) -> pd.DataFrame:
     seen = cases["seen"]
     cases["agreement"] = pairs / (seen * (seen - 1)).where(seen > 1)
     cases["majority_accuracy"] = won.where(seen > 0)
+
+    def most_votes(among: "pd.Series[Any]") -> "pd.Series[Any]":
+        return among.groupby(key).max().reindex(cases.index, fill_value=0)
+
+    # At worst the lost trials agree with none, or all join the strongest wrong answer.
+    lost, all_pairs = cases["asked"] - seen, cases["asked"] * (cases["asked"] - 1)
+    cases["agreement_low"] = pairs / all_pairs
+    cases["agreement_high"] = (pairs + lost * (2 * most_votes(count) + lost - 1)) / all_pairs
+    lead = most_votes(count.where(right > 0, 0)) - most_votes(count.where(right == 0, 0))
+    cases["majority_accuracy_low"] = won.where(lost == 0, (lead > lost).astype(float))
+    cases["majority_accuracy_high"] = won.where(lost == 0, (lead >= -lost).astype(float))
     return cases.reset_index()
 
 
-def _mean(trials: TrialGroups, votes: pd.DataFrame, name: str, level: float) -> pd.DataFrame:
-    found = summary(
-        votes,
-        name,
-        by=["group"],
-        case="case" if trials.clustered else "unit",
-        clustered_by="unit" if trials.clustered else None,
-        over="cases",
-        scale=(0, 1),
-        confidence_level=level,
-    )
+def _mean(
+    trials: TrialGroups, votes: pd.DataFrame, name: str, missing: Missing, level: float
+) -> pd.DataFrame:
+    def mean(of: str) -> pd.DataFrame:
+        return summary(
+            votes,
+            of,
+            by=["group"],
+            case="case" if trials.clustered else "unit",
+            clustered_by="unit" if trials.clustered else None,
+            over="cases",
+            scale=(0, 1),
+            missing="ignore",
+            confidence_level=level,
+        )
+
+    found = mean(name)
+    low, high = found["ci_low"].to_numpy(), found["ci_high"].to_numpy()
+    if missing == "bound" and (votes["seen"] < votes["asked"]).any():
+        low = np.minimum(low, mean(f"{name}_low")["ci_low"].to_numpy())
+        high = np.maximum(high, mean(f"{name}_high")["ci_high"].to_numpy())
     sizes = votes.groupby("group")[["asked", "seen"]].sum().to_numpy()
     lost = sizes[:, 0] - sizes[:, 1]
     notes = trials.notes(found["group"].tolist())
@@ -323,8 +391,8 @@ def _mean(trials: TrialGroups, votes: pd.DataFrame, name: str, level: float) -> 
     columns = {
         "metric": name,
         "estimate": found["estimate"].to_numpy(),
-        "ci_low": found["ci_low"].to_numpy(),
-        "ci_high": found["ci_high"].to_numpy(),
+        "ci_low": low,
+        "ci_high": high,
         "n_cases": found["n_cases"].to_numpy(),
         "n_trials": sizes[:, 1],
         "n_missing": lost,

@@ -8,7 +8,16 @@ from typing import Any, TypeGuard
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Kind, Missing, Scale, check_scale, column, listed
+from evalframe._analysis.arguments import (
+    By,
+    Kind,
+    Missing,
+    Scale,
+    check_missing,
+    check_scale,
+    column,
+    listed,
+)
 from evalframe._analysis.keys import Keys, read_clusters, read_keys, resolved
 from evalframe._analysis.lapses import with_lapses
 from evalframe._analysis.partly_scored import set_aside_in_frame
@@ -81,7 +90,7 @@ def read_samples(
     """Read the measures named, or all for None. A frame's keys are factorised only once."""
     check_choice("kind", kind, ("binary", "graded", "smooth", None))
     check_choice("higher_is_better", higher_is_better, (True, False, None))
-    check_choice("missing", missing, ("bound", "ignore"))
+    check_missing(missing)
     scale = None if scale is None else check_scale(scale)
     if lean := getattr(type(data), "_figures", None):  # `Results` leave their long text on disk
         data = lean(data, [*listed(values), *listed(by), case, clustered_by])
