@@ -110,3 +110,34 @@ def test_a_factor_may_not_hide_behind_a_column_or_a_metric():
         run(targets, [{"query": "q", "times": 3}])
     with pytest.raises(ValueError, match="factor 'loud'"):
         run(targets, metrics={"loud": lambda response: response.isupper()})
+
+
+@pytest.mark.parametrize("suffix", [None, "json", "csv"])
+def test_a_score_that_follows_a_factor_is_not_taken_for_one(tmp_path, suffix):
+    cases = [{"query": f"q{n}", "expected": f"Q{n}"} for n in range(8)]
+    targets = ef.grid(answer, loud={"yes": True, "no": False}, times=[1, 2])
+    results = run(targets, cases, [ef.metrics.contains()], repetitions=1)
+    data = ef.load(ef.export(results, tmp_path / f"grid.{suffix}")) if suffix else results.trials
+    found, expected = ef.effects(data), ef.effects(results)
+    assert found["factor"].tolist() == expected["factor"].tolist()
+    assert found["estimate"].tolist() == expected["estimate"].tolist()
+
+
+@pytest.mark.parametrize("factors", [None, FACTORS])
+def test_an_empty_cell_that_completes_the_grid_is_a_level(factors):
+    trials = TRIALS.assign(model=TRIALS[FACTORS].astype(str).agg("".join, axis=1))
+    emptied = trials.assign(a=trials["a"].mask(trials["a"] == 2), b=trials["b"].map({0: "x"}))
+    found = ef.effects(emptied, factors=factors)
+    assert found["level"].tolist()[2:5] == ["None", "x", "None"]
+    assert found["estimate"].tolist() == pytest.approx(study.true_effects(CELLS))
+
+
+def test_clusters_widen_the_intervals_until_they_hold():
+    assert study.clustered(10, 0.5, 1.0, 25) >= 0.92
+    assert study.clustered(10, 0.5, 1.0, 25, clustered_by=None) < 0.7
+
+
+def test_one_cluster_gives_no_interval():
+    found = ef.effects(TRIALS.assign(passage="p"), factors=FACTORS, clustered_by="passage")
+    assert found["ci_low"].isna().all() and (found["verdict"] == "inconclusive").all()
+    assert found["note"].str.contains("two clusters").all()

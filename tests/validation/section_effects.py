@@ -69,6 +69,26 @@ def study(cells, n, draws):
     return np.mean(holds), np.mean(alarms)
 
 
+def clustered(n_clusters, skill, spread, draws, clustered_by="passage"):
+    """How often all intervals hold, where each passage of 10 cases favours some cells of 3 × 2."""
+    rng, holds = np.random.default_rng(n_clusters), []
+    effect = rng.normal(0, 0.5, (3, 2))
+
+    def chances(n):
+        shared = rng.normal(0, 1, (n, 1, 1, 1)) + rng.normal(0, spread, (n, 1, 3, 2))
+        logits = skill + effect + shared + rng.normal(0, 1, (n, 10, 1, 1))
+        return special.expit(logits).reshape(-1, 3, 2)
+
+    truth = true_effects(chances(20_000))
+    for _ in range(draws):
+        drawn = chances(n_clusters)
+        frame = trials(rng.random(drawn.shape) < drawn)
+        frame["passage"] = frame["case"] // 10
+        found = ef.effects(frame, factors=["a", "b"], clustered_by=clustered_by)
+        holds.append(((found["ci_low"] <= truth) & (truth <= found["ci_high"])).all())
+    return np.mean(holds)
+
+
 def render():
     grids = [llmbar(), simulated((2, 2), 0.5, 0.5), simulated((3, 2, 2), 3, 0.5), rare_breakage()]
     holds, alarms = np.transpose([study(cells, n, STUDIES) for cells in grids for n in (30, 100)])

@@ -1,28 +1,31 @@
 """What each factor of a grid does to a score, alone and with another."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import combinations, product
 from math import isfinite, prod
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import Scale, alpha_of, listed
+from evalframe._analysis.arguments import Missing, Scale, alpha_of, column, listed
 from evalframe._analysis.comparisons import without_unrun
-from evalframe._analysis.keys import resolved
+from evalframe._analysis.keys import check_same_clusters, resolved
 from evalframe._analysis.reading import Data, frame_of, is_results, read_sample
 from evalframe._analysis.sample import Sample, most_known
 from evalframe._analysis.tables import RowNotes, records_level, table
+from evalframe._analysis.values import is_numeric, numbers
 from evalframe._core import limits, wording
-from evalframe._core.errors import check_choice
 from evalframe._core.evaluated import Recorded
 from evalframe._core.trial import COLUMNS
-from evalframe._stats import factorial
-from evalframe._stats.cases import Codes, Floats, Mask
+from evalframe._stats import factorial, paired
+from evalframe._stats.cases import Codes, Floats, Mask, Runs
 from evalframe._stats.means import Limits
+from evalframe._stats.paired import Difference
 
 TIMES = " × "
+METHOD = "paired contrasts, Bonferroni"
+_MOST_CANDIDATES = 10  # columns, of which every subset is tried as the factors
 
 
 @records_level
@@ -34,7 +37,8 @@ def effects(
     case: str = "case",
     scale: Scale | None = None,
     higher_is_better: bool | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    clustered_by: str | None = None,
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate how each level of each factor changes a score, and how each two factors interact.
@@ -52,7 +56,7 @@ def effects(
     factors
         The factors' columns. The default is those of the grid or, in a frame, the columns that
         tell its models apart.
-    case, scale, higher_is_better, missing
+    case, scale, higher_is_better, clustered_by, missing
         As in `compare`.
     confidence_level
         With which all the intervals hold together, for new cases like these.
@@ -81,10 +85,16 @@ def effects(
     [['case_of', 'quiet', -0.5, 'worse'], ['times', '1', 0.0, 'inconclusive']]
     """
     alpha = alpha_of(confidence_level)
-    check_choice("missing", missing, ("bound", "ignore"))
     names = _factors(data, value, factors)
     sample = read_sample(
-        data, value, by=names, case=case, scale=scale, higher_is_better=higher_is_better
+        data,
+        value,
+        by=names,
+        case=case,
+        scale=scale,
+        higher_is_better=higher_is_better,
+        clustered_by=clustered_by,
+        missing=missing,
     )
     if sample.case_labels is None:
         raise ValueError("Effects are paired by case, and `data` has none. Name them with `case=`.")
@@ -102,7 +112,7 @@ def effects(
 
     by_case = means[complete] @ weights.T
     estimate = by_case.mean(axis=0)
-    low, high = _limits(sample, groups, weights, by_case, alpha)
+    low, high = _limits(sample, groups, weights, complete, by_case, alpha)
     absent = (~has_run[tried]).sum(axis=0)
     n_missing = int(sample.n_missing[groups].sum() + absent.sum())
     if missing == "bound" and (n_missing or sample.n_doubtful[groups].any()):
@@ -118,6 +128,9 @@ def effects(
     )
     notes.add(len(groups) < sample.n_groups, wording.OUTSIDE_GRID)
     notes.add(sample.n_censored[groups].any(), wording.TIMED_OUT, n=sample.n_censored.sum())
+    if sample.clusters is not None:
+        clusters = sample.clusters[complete[sample.rows.case]]
+        notes.add(np.ptp(clusters) == 0, wording.NEEDS_TWO_CLUSTERS)
     gains, losses = (low > 0, high < 0) if sample.higher_is_better else (high < 0, low > 0)
     columns = {
         "estimate": np.where(np.abs(estimate) < 1e-12 * np.nanmax(np.abs(means)), 0, estimate),
@@ -127,23 +140,38 @@ def effects(
         "n_cases": int(complete.sum()),
         "n_missing": n_missing,
         "over": "cases",
-        "method": "paired contrasts, Bonferroni",
+        "method": METHOD if clustered_by is None else f"{METHOD}, clustered",
         "note": notes,
     }
     return table(_labels(levels), columns)
 
 
 def _limits(
-    sample: Sample, groups: Codes, weights: Floats, by_case: Floats, alpha: float
+    sample: Sample, groups: Codes, weights: Floats, cases: Mask, by_case: Floats, alpha: float
 ) -> Limits:
-    """Of all contrasts at once, from their values as cases × contrasts."""
+    """Of all contrasts at once, from their values on these `cases`, as cases × contrasts."""
     if sample.bounded:
         width = sample.scale[1] - sample.scale[0]
-        step, reach = width * np.abs(weights).max(axis=1), width * np.abs(weights).sum(axis=1) / 2
-        reach = np.where((sample.kinds[groups] == "binary").any(), reach, step)
+        step, span = width * np.abs(weights).max(axis=1), width * np.abs(weights).sum(axis=1) / 2
+        reach = span if (sample.kinds[groups] == "binary").any() else step
     else:
         step = reach = np.abs(by_case).max(axis=0)
-    return factorial.limits(by_case, step, reach, alpha / len(weights))
+        span = np.ones(len(weights))
+    alpha /= len(weights)
+    low, high = factorial.limits(by_case, step, reach, alpha)
+    if sample.clusters is None:
+        return low, high
+
+    # On the scale of its span, each contrast is a paired difference like any other.
+    check_same_clusters(sample.rows.case, sample.clusters)
+    cluster, n = np.zeros(len(cases), dtype=np.intp), len(by_case)
+    cluster[sample.rows.case] = sample.clusters
+    for at, values in enumerate((by_case / span).T):
+        gaps = Runs(1, np.zeros(n, dtype=np.intp), np.arange(n), values).cases
+        plain = Difference(values.mean(), low[at] / span[at], high[at] / span[at], 1, METHOD)
+        found = paired.clustered(plain, gaps, cluster[cases], alpha, bounded=sample.bounded)
+        low[at], high[at] = found.low * span[at], found.high * span[at]
+    return low, high
 
 
 def _limits_at_worst(
@@ -159,8 +187,8 @@ def _limits_at_worst(
         np.nan_to_num(_matrix(sample.filled(end), groups), nan=end)[tried] for end in ends
     )
     plus, minus = np.maximum(weights, 0).T, np.minimum(weights, 0).T
-    low = _limits(sample, groups, weights, least @ plus + most @ minus, alpha)[0]
-    high = _limits(sample, groups, weights, most @ plus + least @ minus, alpha)[1]
+    low = _limits(sample, groups, weights, tried, least @ plus + most @ minus, alpha)[0]
+    high = _limits(sample, groups, weights, tried, most @ plus + least @ minus, alpha)[1]
 
     is_open = ~most_known(sample.cases.runs[groups], sample.n_missing[groups] + absent)
     adds, subtracts = (plus[is_open] > 0).any(axis=0), (minus[is_open] < 0).any(axis=0)
@@ -187,9 +215,13 @@ def _factors(data: Data, value: str, given: str | Sequence[str] | None) -> list[
     if not found and (model := resolved(trials, "model")) in trials:
         ours = (*(each.name for each in COLUMNS), model, value)
         others = [name for name in trials if name not in ours]
-        within = trials[others].astype(str).groupby(trials[model].to_numpy()).nunique()
-        found = [name for name in others if within[name].max() == 1]
-    if found := [name for name in found if trials[name].astype(str).nunique() > 1]:
+        by_model = trials[others].astype(str).groupby(trials[model].to_numpy())
+        is_constant = by_model.nunique(dropna=False).max() == 1
+        models = by_model.first().loc[:, is_constant]
+        scores = numbers(column(trials, resolved(trials, value), "value"))
+        copies = [name for name in models if _equals(trials[name], scores)]
+        found = _crossed(models[[*copies, *models.columns.drop(copies)]])
+    if found := [name for name in found if trials[name].astype(str).nunique(dropna=False) > 1]:
         return found
     raise ValueError(
         "Found no factors. Make the targets with ef.grid, or name the columns, as in "
@@ -197,11 +229,41 @@ def _factors(data: Data, value: str, given: str | Sequence[str] | None) -> list[
     )
 
 
+def _equals(cells: "pd.Series[Any]", scores: Floats) -> bool:
+    return is_numeric(cells) and np.array_equal(numbers(cells), scores, equal_nan=True)
+
+
+def _crossed(models: pd.DataFrame) -> list[Any]:
+    """The columns that lay the models out as a grid, or all where none do.
+
+    A score may be the same throughout each model too. Scores stand before the factors, so the later
+    columns are tried first.
+    """
+    names = [name for name in models if models[name].nunique(dropna=False) > 1]
+    for size in range(len(names), 1, -1) if len(names) <= _MOST_CANDIDATES else ():
+        for some in combinations(names[::-1], size):
+            grid = models[list(some)]
+            if _is_complete(grid) or _is_complete(grid.dropna(how="all")):
+                return list(some[::-1])
+    return [name for name in names if models[name].nunique() > 1]
+
+
+def _is_complete(cells: pd.DataFrame) -> bool:
+    """Whether the rows are each combination once, where an empty cell is a level too."""
+    size = prod(cells.nunique(dropna=False).tolist())
+    return len(cells) == size and not cells.duplicated().any()
+
+
 def _cells(sample: Sample, names: list[Any]) -> tuple[dict[Any, list[Any]], Codes]:
     """Each factor's levels, and the group of each combination in turn."""
     if others := [name for name in sample.keys if name not in names]:
         raise ValueError(f"The data has several values of {others[0]!r}. Pick one with a filter.")
     keys = sample.keys[names].dropna()
+    if len(names) > 1:
+        # An empty cell that completes the grid is a level, such as no system prompt.
+        for grid in (sample.keys[names].dropna(how="all"), sample.keys[names]):
+            if _is_complete(grid):
+                keys = grid.astype(object).where(grid.notna(), None)
     levels = {name: keys[name].drop_duplicates().tolist() for name in names}
     for name, each in levels.items():
         if len(each) < 2:

@@ -32,6 +32,7 @@ def effects(
     case: str = "case",
     scale: Scale | None = None,
     higher_is_better: bool | None = None,
+    clustered_by: str | None = None,
     missing: Literal["bound", "ignore"] = "bound",
     confidence_level: float = 0.95,
     order: Order = None,
@@ -44,7 +45,7 @@ def effects(
     ----------
     data
         `Results` of a grid, or a frame with a column for each factor.
-    value, factors, case, scale, higher_is_better, missing
+    value, factors, case, scale, higher_is_better, clustered_by, missing
         As in `evalframe.effects`.
     confidence_level
         With which all the intervals hold together.
@@ -80,6 +81,7 @@ def effects(
         case=case,
         scale=scale,
         higher_is_better=higher_is_better,
+        clustered_by=clustered_by,
         missing=missing,
         confidence_level=confidence_level,
     )

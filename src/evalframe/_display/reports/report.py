@@ -323,11 +323,7 @@ class Report:
 
     @property
     def keywords_for_effects(self) -> dict[str, Any]:
-        return {
-            name: each
-            for name, each in self.keywords_for_value.items()
-            if name not in ("over", "clustered_by")
-        }
+        return {name: each for name, each in self.keywords_for_value.items() if name != "over"}
 
     @cached_property
     def effects(self) -> pd.DataFrame | str | None:
@@ -337,8 +333,6 @@ class Report:
         settings = [info.factors for info in self.results._study.models.values() if info.factors]
         if all(each == settings[0] for each in settings):
             return None
-        if self.clustered_by is not None:
-            return "Their intervals would not allow for clusters of cases."
         try:
             return self.scrub.frame(effects(self.data, self.value, **self.keywords_for_effects))
         except ValueError as error:  # a filter or a stopped run may have left gaps in the grid
