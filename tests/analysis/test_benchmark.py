@@ -108,3 +108,9 @@ def test_suspects_have_reasons_in_either_direction_and_with_gaps():
     ]
     skill = np.nanmean(table, axis=0)[:8]
     assert found.loc[1, "correlation"] == pytest.approx(np.corrcoef(table[1, :8], skill)[0, 1])
+
+
+def test_the_earlier_results_may_call_their_cases_something_else():
+    earlier = EARLIER.rename(columns={"case": "question_id"})
+    new = NEW.merge(ef.subset(earlier, 50, case="question_id"))
+    assert ef.extrapolate(new, earlier, case="question_id").equals(ef.extrapolate(drawn(), EARLIER))

@@ -118,3 +118,15 @@ def test_cost_per_success_is_covered(shared_data):
 def test_misuse_is_named(statistic, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ef.estimate(TRIALS.assign(model="a"), statistic, **options)
+
+
+def test_the_interval_allows_for_failures_that_an_outage_hid():
+    trials = pd.DataFrame({"case": range(200), "passed": [1.0, 0.0] * 100, "status": "ok"})
+    trials.loc[1:121:2, ["passed", "status"]] = [np.nan, "unavailable"]
+
+    def pass_rate(trials):
+        return trials["passed"].mean()
+
+    bound, plain = ef.estimate(trials, pass_rate).iloc[0], ef.summary(trials).iloc[0]
+    assert [bound.ci_low, bound.ci_high] == pytest.approx([plain.ci_low, plain.ci_high], abs=0.03)
+    assert bound.ci_low < 0.5 < ef.estimate(trials, pass_rate, missing="ignore")["ci_low"][0]

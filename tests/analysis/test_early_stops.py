@@ -162,3 +162,10 @@ def test_votes_after_a_stop_leave_the_ranks_open():
     votes = pd.concat([votes_on(shouting(stop=ef.until(best=True)))] * 20).assign(winner="a")
     assert ef.bradley_terry(votes.drop(columns="run_stopped_early"))["rank_high"].tolist() == [1, 2]
     assert ef.bradley_terry(votes)["rank_high"].tolist() == [2, 2]
+
+
+def test_a_leaderboard_does_not_contradict_the_race():
+    note = ef.leaderboard(shouting(stop=ef.until(best=True), repetitions=5, cases=CASES[:3]))[
+        "note"
+    ]
+    assert "holds all the same" in note[0] and "No winner" not in note[0]

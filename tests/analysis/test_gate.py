@@ -122,3 +122,8 @@ def test_a_baseline_for_latency_under_other_names(q):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         ef.gate(frame(a=[1, 0], b=[0, 0]).astype({"passed": bool}), **options)
+
+
+def test_a_requirement_keeps_all_of_its_digits():
+    trials = pd.DataFrame({"case": range(5), "passed": True})
+    assert ef.gate(trials, at_least=0.9999999)["requirement"].tolist() == ["mean >= 0.9999999"]

@@ -1,18 +1,27 @@
 """What many models' results say of a benchmark's cases: which few to run, and which to review."""
 
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, Rng, Scale, alpha_of, column, listed
+from evalframe._analysis.arguments import (
+    By,
+    Missing,
+    Rng,
+    Scale,
+    alpha_of,
+    check_missing,
+    column,
+    listed,
+)
 from evalframe._analysis.keys import resolved
 from evalframe._analysis.reading import Data, frame_of, is_results, read_sample, rows_of
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import records_level, table
 from evalframe._analysis.values import measured_columns
 from evalframe._core import TRIAL_COLUMNS, wording
-from evalframe._core.errors import check_choice, whole_number
+from evalframe._core.errors import whole_number
 from evalframe._core.evaluated import Recorded
 from evalframe._core.formatting import counted
 from evalframe._stats import suspects
@@ -86,7 +95,7 @@ def extrapolate(
     by: By = "model",
     case: str = "case",
     scale: Scale | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Estimate each model's score on a whole benchmark from its trials on a `subset`.
@@ -101,7 +110,7 @@ def extrapolate(
     earlier
         What `subset` was given.
     value, by, case, scale
-        As in `summary`, for both.
+        As in `summary`, for both. The cases of `data` may also be in ``case``.
     missing
         With ``"bound"``, the interval holds whatever the trials with no value would have scored.
     confidence_level
@@ -128,10 +137,13 @@ def extrapolate(
     [[0.0, 12.0, 24.0]]
     """
     alpha = alpha_of(confidence_level)
-    check_choice("missing", missing, ("bound", "ignore"))
+    check_missing(missing)
     known = _scores(
         read_sample(earlier, value, by=_of(earlier, by), case=case, scale=scale), "earlier"
     )
+    trials = frame_of(data)
+    if case not in [*trials.columns, *trials.index.names] and "case" in trials:
+        case = "case"  # which is what `subset` calls the column
     sample = read_sample(data, value, by=by, case=case, scale=scale).unclustered
     if not sample.scale_known and scale is None:  # a few cases may not reach the scale's ends
         sample = read_sample(data, value, by=by, case=case, scale=known.scale).unclustered

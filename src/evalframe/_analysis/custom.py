@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_numeric_dtype
 
-from evalframe._analysis.arguments import By, Rng, Scale, alpha_of, check_scale
+from evalframe._analysis.arguments import (
+    By,
+    Missing,
+    Rng,
+    Scale,
+    alpha_of,
+    check_missing,
+    check_scale,
+)
 from evalframe._analysis.keys import check_same_clusters
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import RowNotes, records_level, table
@@ -38,6 +46,7 @@ def estimate(
     by: By = "model",
     case: str | None = "case",
     clustered_by: str | None = None,
+    missing: Missing = "bound",
     scale: Scale | None = None,
     confidence_level: float = 0.95,
     rng: Rng = 0,
@@ -61,6 +70,10 @@ def estimate(
         that both ran.
     by, case, clustered_by
         As in `summary`.
+    missing
+        With ``"bound"``, each limit moves as if the trials lost to an outage had been like the
+        worst case found for it, real or made up. That bounds a pass rate, and is approximate for
+        other statistics. ``"ignore"`` takes them to be like the others.
     scale
         The lowest and the highest value that the statistic can take, which bound the interval.
     confidence_level
@@ -97,6 +110,7 @@ def estimate(
             f"`statistic` must be a function from a frame of trials to a number, got "
             f"{statistic!r}. For the mean of a column, use ef.summary."
         )
+    check_missing(missing)
     ends = (-np.inf, np.inf) if scale is None else check_scale(scale)
     trials = read_trial_groups(data, by, case, clustered_by)
     groups = [[group] for group in range(len(trials.keys))]
@@ -106,7 +120,7 @@ def estimate(
         labels["baseline"] = [baseline] * len(groups)
         ends = (ends[0] - ends[1], ends[1] - ends[0])
     firsts = [each[0] for each in groups]
-    rows = [_estimate(trials, each, statistic, alpha, draws) for each in groups]
+    rows = [_estimate(trials, each, statistic, missing, alpha, draws) for each in groups]
     notes = trials.notes(firsts)
     notes.extend(RowNotes.of(row.notes for row in rows))
     value, low, high = np.array([(row.value, row.low, row.high) for row in rows]).reshape(-1, 3).T
@@ -162,6 +176,7 @@ def _estimate(
     trials: TrialGroups,
     groups: list[int],
     statistic: Statistic,
+    missing: Missing,
     alpha: float,
     rng: np.random.Generator,
 ) -> _Row:
@@ -213,8 +228,12 @@ def _estimate(
     low, high = jackknife.limits(row.value, n, squares, extremes, alpha, df=parts - 1)
     if high - low <= 1e-12 * abs(row.value):
         row.notes.append(wording.STATISTIC_JUMPS)
-    else:
-        row.low, row.high = float(low), float(high)
+        return row
+    row.low, row.high = float(low), float(high)
+    if missing == "bound":
+        lost = min(sum(float(trials.missing[each].mean()) for each in positions), 1)
+        row.low += lost * min(extremes[0], 0)
+        row.high += lost * max(extremes[1], 0)
     return row
 
 

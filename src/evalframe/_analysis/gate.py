@@ -130,7 +130,7 @@ def gate(
             f"`label` is {label!r}, and labels correct the mean of one run. Leave out `q`, and "
             "give a limit or the name of a model as the baseline."
         )
-    statistic, strict = "mean" if q is None else f"P{100 * q:g}", method == "strict"
+    statistic, strict = "mean" if q is None else f"P{100 * q:.12g}", method == "strict"
     reading: dict[str, Any] = {
         "case": case,
         "scale": scale,
@@ -183,7 +183,7 @@ def gate(
         raise ValueError("`data` has no trials, so there is nothing to gate.")
 
     limits = {">=": at_least, "<=": at_most}
-    wanted = " and ".join(f"{sign} {end:g}" for sign, end in limits.items() if end is not None)
+    wanted = " and ".join(f"{sign} {end:.12g}" for sign, end in limits.items() if end is not None)
     least, most = -inf if at_least is None else at_least, inf if at_most is None else at_most
     columns = _decide(found, notes, least, most)
     return table(keys, {"metric": sample.name, "requirement": f"{statistic} {wanted}", **columns})

@@ -195,7 +195,9 @@ def leaderboard(
     why = wording.SELECTED_WITH_LABELS if labelled else wording.SELECTED_AFTER_STOP
     beside.notes.add(leads & ~selects, why)
     has_winner = np.bincount(comparison, further["winner"])[comparison] > 0
-    beside.notes.add(leads & ~has_winner & ~alone, wording.NO_WINNER)
+    is_open = leads & ~has_winner & ~alone
+    beside.notes.add(is_open & ~stopped, wording.NO_WINNER)
+    beside.notes.add(is_open & stopped, wording.NO_WINNER_AFTER_STOP)
     order = np.arange(len(ranked))
     if weights is not None:
         sure_p90s = {name: sure for name, (_, sure) in p90s.items()}

@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, column, listed
-from evalframe._analysis.keys import read_keys
+from evalframe._analysis.keys import has_several_runs, read_keys
 from evalframe._analysis.quantiles import quantiles
 from evalframe._analysis.reading import unit_of
-from evalframe._analysis.stops import stop_caveats
+from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import RowNotes, notes_of, records_level, table
 from evalframe._core import Span, Trial
@@ -288,8 +289,12 @@ class _WorkflowTrials:
                 "Run one with ef.run(ef.workflow(factory), cases)."
             )
         self.results, self.by = results, list(dict.fromkeys(listed(by)))
+        self.is_history = has_several_runs(rows)
+        if self.is_history and "run" not in self.by:
+            self.by.append("run")
         self.keywords: dict[str, Any] = {"case": case, "over": over, "confidence_level": level}
-        self.keys = list(zip(rows["model"], rows["case"], rows["repetition"], strict=True))
+        runs = rows["run"] if self.is_history else repeat(None)
+        self.keys = list(zip(runs, rows["model"], rows["case"], rows["repetition"], strict=False))
         named = dict.fromkeys(self.by, "by") | ({} if case is None else {case: "case"})
         self.frame = pd.DataFrame(
             {name: column(rows, name, argument) for name, argument in named.items()}, rows.index
@@ -302,11 +307,12 @@ class _WorkflowTrials:
     def each(self, read: Callable[[Trial], Any]) -> list[Any]:
         """`read` of each trial; None for an outage, or a trial that has not run."""
         found = {}
-        for trial in self.results._each_trial():
+        runs = self.results.trials["run"] if self.is_history else repeat(None)
+        for run, trial in zip(runs, self.results._each_trial(), strict=False):
             if trial.model in self.graphs and trial.status != "unavailable":
                 # A turn that failed before the workflow started has reported nothing.
                 trial.turns = [{"edges": [], "path": "", **turn} for turn in trial.turns]
-                found[trial.model, trial.case, trial.repetition] = read(trial)
+                found[run, trial.model, trial.case, trial.repetition] = read(trial)
         return [found.get(key) for key in self.keys]
 
     def parts(self, kind: str, key: Sequence[str]) -> tuple[list[dict[str, Any]], list[list[str]]]:
@@ -361,8 +367,8 @@ class _WorkflowTrials:
         for name in reversed(self.by):
             found = found.sort_values(name, key=position, kind="stable")
         found = found.reset_index(drop=True)
-        caveats = stop_caveats(self.results)
-        notes = RowNotes.of([*caveats, *row] for row in found["note"])
+        notes = caveats_by_group(tuple(stop_caveats(self.results)), found[self.by])
+        notes.extend(RowNotes.of(found["note"]))
         own = labels.iloc[found[_LABEL].to_numpy(dtype=int)].reset_index(drop=True)
         own = own.assign(metric=found["_metric"]) if "_metric" in found else own
         columns = {str(name): each for name, each in (*own.items(), *found[_COLUMNS].items())}

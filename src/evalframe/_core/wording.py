@@ -362,6 +362,11 @@ SELECTED_WITH_LABELS = Note(
     "With `label` there is no selected_estimate or pass_all: they need a label on every trial.",
 )
 WINNER = Note("winner", "The winner: the data shows that it beats all the others.")
+NO_WINNER_AFTER_STOP = Note(
+    "no_winner_after_stop",
+    "These intervals name no winner. The verdict of the rule or race that stopped the run holds "
+    "all the same.",
+)
 NO_WINNER = Note(
     "no_winner", "No winner: the data does not show that one model beats all the others."
 )

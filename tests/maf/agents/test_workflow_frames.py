@@ -165,3 +165,14 @@ def test_other_input_is_refused(results):
         ef.edges(run(lambda query: query))
     with pytest.raises((KeyError, ValueError), match="modle"):
         ef.steps(results, by="modle")
+
+
+def test_each_run_of_a_history_has_its_own_paths(tmp_path):
+    store = tmp_path / "runs.db"
+    for word in ("easy", "hard"):
+        run({"flow": routed(word)}, repetitions=2, store=store, name=word, reuse=False)
+    paths = ef.paths(ef.load(store, runs="all"))
+    assert paths[["run", "path", "estimate", "n_trials"]].values.tolist() == [
+        ["easy", "route → quick", 1, 2],
+        ["hard", "route → check → deep", 1, 2],
+    ]
