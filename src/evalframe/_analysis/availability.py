@@ -11,15 +11,12 @@ from evalframe._analysis.keys import read_keys
 from evalframe._analysis.reading import Data, frame_of, is_results
 from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import records_level, table
-from evalframe._core import Trial
+from evalframe._core import Trial, wording
 from evalframe._core.evaluated import Recorded
 from evalframe._core.formatting import counted
-from evalframe._core.notes import Note
 from evalframe._core.trial import n_answered
 from evalframe._stats.cases import ratio
 from evalframe._stats.means import beta_limits
-
-NO_REQUESTS = Note("no_requests", "No request was sent.")
 
 
 @records_level
@@ -101,7 +98,7 @@ def availability(
 
     group = np.repeat(np.arange(len(keys.groups)), len(names))
     notes = caveats_by_group((*stop_caveats(data), *keys.notes), keys.groups).take(group)
-    notes.add(n_requests[group, 0] == 0, NO_REQUESTS)
+    notes.add(n_requests[group, 0] == 0, wording.NO_REQUESTS)
     columns = {
         "outcome": np.tile(names, len(keys.groups)),
         "estimate": share.ravel(),

@@ -17,7 +17,7 @@ from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import RowNotes, records_level, reorder, table
 from evalframe._core import wording
 from evalframe._core.notes import NoteTemplate
-from evalframe._stats.cases import Codes, Floats, Mask, ratio, sums
+from evalframe._stats.cases import Codes, Floats, Mask, ratio, split, sums
 from evalframe._stats.exact import Tails, count_test, discrete_fdr, rank_test
 
 _VERDICTS = np.array(["worse", "better", "inconclusive"])  # in the order of the rows
@@ -224,10 +224,8 @@ def _exact_tests(sides: Sides, evidence: Mask, alpha: float) -> list[_Test]:
         values = (values - sample.scale[0]) / (sample.scale[1] - sample.scale[0])
     if sample.missing_rule == "ignore":
         evidence = evidence & ~sample.missing
-    kept = np.flatnonzero(evidence)
-    kept = kept[np.argsort(sides.group[kept], kind="stable")]
     tests = []
-    for rows in np.split(kept, sides.count(evidence).cumsum()[:-1]):
+    for rows in split(sides.group, len(sides.groups), evidence):
         stratum = np.unique(sides.case[rows], return_inverse=True)[1]
         trials = stratum, sides.is_new[rows], values[rows], sample.timed_out[rows]
         tests.append(_exact_test(*trials, two_valued, alpha))

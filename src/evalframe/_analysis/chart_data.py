@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import column
 from evalframe._analysis.comparisons import Comparison, common
-from evalframe._analysis.keys import spelled
+from evalframe._analysis.keys import occurrence, spelled
 from evalframe._analysis.reading import Data, rows_of
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.values import status_test
@@ -63,7 +63,7 @@ def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> TrialG
     frame, rows = rows_of(data, sample.name), sample.rows
     if len(frame) > len(rows.value):
         frame = frame[frame.notna().any(axis=1).to_numpy()]
-    case = rows.case if sample.case_labels is not None else _occurrence(rows.group)
+    case = rows.case if sample.case_labels is not None else occurrence(rows.group)
     place, names = _repetitions(frame, rows.group * (case.max() + 1) + case, repetition)
     shape = (sample.n_groups, int(case.max()) + 1, len(names))
     if np.prod(shape, dtype=float) > most_cells:
@@ -81,13 +81,9 @@ def grid(data: Data, sample: Sample, repetition: Any, most_cells: int) -> TrialG
 def _repetitions(frame: pd.DataFrame, cell: Codes, name: Any) -> tuple[Codes, list[Any]]:
     """Each row's repetition: as numbered, if that tells a case's trials apart, else in order."""
     name = spelled(frame, name) if name == "repetition" else name
-    place = _occurrence(cell)
+    place = occurrence(cell)
     if name is not None:
         codes, labels = pd.factorize(column(frame, name, "repetition"), sort=True)
-        if codes.min() >= 0 and not _occurrence(cell * len(labels) + codes).any():
+        if codes.min() >= 0 and not occurrence(cell * len(labels) + codes).any():
             return codes, list(labels)
     return place, list(range(place.max() + 1))
-
-
-def _occurrence(codes: Codes) -> Codes:
-    return np.asarray(pd.Series(codes).groupby(codes).cumcount(), dtype=np.intp)

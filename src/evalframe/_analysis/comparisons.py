@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, check_over, column, listed
-from evalframe._analysis.keys import check_same_clusters, has_several_runs, read_keys, resolved
+from evalframe._analysis.keys import (
+    check_same_clusters,
+    group_numbers,
+    has_several_runs,
+    read_keys,
+    resolved,
+)
 from evalframe._analysis.reading import (
     Data,
     frame_of,
@@ -22,7 +28,7 @@ from evalframe._analysis.reading import (
 from evalframe._analysis.sample import Sample
 from evalframe._core import near_matches, wording
 from evalframe._core.notes import Note, without
-from evalframe._stats.cases import Cases, Codes, Floats, sums
+from evalframe._stats.cases import Cases, Codes, Floats, split, sums
 
 
 @dataclass(frozen=True)
@@ -301,13 +307,11 @@ def comparisons_of(sample: Sample, over: Over) -> list[Comparison]:
         unnamed = np.count_nonzero(~named[sample.rows.group])
         note = wording.NO_MODEL(n=int(unnamed), column=keys.columns[-1])
         sample = replace(sample, caveats=(*sample.caveats, note))
-    split = [np.arange(len(keys))]
-    if by := list(keys.columns[:-1]):
-        number = keys.groupby(by, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        split = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
-    names, unlabelled = keys.iloc[:, -1].tolist(), keys[by].isna().any(axis=1).to_numpy()
+    by = keys.iloc[:, :-1]
+    number = group_numbers(by)
+    names, unlabelled = keys.iloc[:, -1].tolist(), by.isna().any(axis=1).to_numpy()
     found = []
-    for groups in (each[named[each]] for each in split):
+    for groups in split(number, number.max() + 1, named):
         members = [by_group[group] for group in groups]
         seen = {case for each in members for case in each.case[:2].tolist()}
         one_case = len(seen) == 1 and sample.case_labels is not None

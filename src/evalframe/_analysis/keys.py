@@ -247,6 +247,19 @@ def factorise(values: "pd.Series[Any]", *, sort: bool) -> tuple[Codes, "pd.Index
     return codes.astype(np.intp, copy=False), pd.Index(labels)
 
 
+def occurrence(codes: Codes) -> Codes:
+    """For each element, how many before it have the same code."""
+    return np.asarray(pd.Series(codes).groupby(codes).cumcount(), dtype=np.intp)
+
+
+def group_numbers(keys: pd.DataFrame) -> Codes:
+    """A number for each distinct row, in the order of appearance. With no columns, all are 0."""
+    if not keys.shape[1]:
+        return np.zeros(len(keys), dtype=np.intp)
+    grouped = keys.groupby(list(keys), sort=False, dropna=False, observed=True)
+    return grouped.ngroup().to_numpy(dtype=np.intp)
+
+
 def _combine(
     coded: dict[Any, tuple[Codes, "pd.Index[Any]"]], n_rows: int
 ) -> tuple[pd.DataFrame, Codes]:

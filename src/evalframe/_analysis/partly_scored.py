@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalframe._analysis.keys import has_several_runs
+from evalframe._analysis.keys import group_numbers, has_several_runs
 from evalframe._analysis.values import is_numeric, status_test
 from evalframe._core.trial import COLUMNS
 from evalframe._stats.cases import Floats, Mask
@@ -55,7 +55,7 @@ def set_aside_in_frame(trials: pd.DataFrame, passed: Floats) -> Mask | None:
         if lacking.any() and not (alike & (passed == 1)).any():
             aside |= alike & failed
     keys = ["model", "run"] if has_several_runs(trials) else ["model"]
-    groups = trials.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    groups = group_numbers(trials[keys])
     crashed = has_status("error", "timeout") & (passed == 0)
     aside |= thinned_crashes(groups, crashed, replied, unscored | aside)
     return aside if aside.any() else None

@@ -18,6 +18,7 @@ from evalframe._analysis.estimates import (
     units_of,
     widest,
 )
+from evalframe._analysis.keys import occurrence
 from evalframe._analysis.reading import Data, frame_of, measures_of, read_sample
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import RowNotes, interleave, records_level, reorder, table
@@ -210,7 +211,7 @@ def _widened(
         by_case = sequential.mean_limits(cases.group, cases.mean, sample.n_groups, alpha)
         # One case's chance is a power of its rate.
         group = runs.group.repeat(runs.count)
-        place = np.arange(len(group)) - (runs.count.cumsum() - runs.count).repeat(runs.count)
+        place = occurrence(np.arange(len(passes)).repeat(runs.count))
         outcomes = (place < passes.repeat(runs.count)).astype(float)
         low, high = sequential.mean_limits(group, outcomes, sample.n_groups, alpha)
         limits = choose(betting, choose(fixed, (low**k, high**k), by_case), limits)
@@ -288,7 +289,7 @@ def variance(
 def _one_variant_each(sample: Sample) -> Iterator[Sample]:
     """Samples in which the variants of each cluster take turns, from staggered starts."""
     each, cluster = sample.unclustered, sample.cluster
-    place, size = pd.Series(cluster).groupby(cluster).cumcount().to_numpy(), np.bincount(cluster)
+    place, size = occurrence(cluster), np.bincount(cluster)
     for turn in range(size.max(initial=1)):
         kept = sample.missing.copy()
         kept[~sample.missing] = (place == (cluster + turn) % size[cluster])[each.runs.cell]
@@ -443,7 +444,7 @@ def flaky(
     # Single precision lets 1 of 4 and 3 of 4 tie, whatever the order of their sums.
     order = np.lexsort((-std.astype(np.float32), cells.group))
     order = order[std[order] > 0]
-    place = np.arange(len(order)) - np.searchsorted(cells.group[order], cells.group[order])
+    place = occurrence(cells.group[order])
     found = reorder(every, order[place < limit])
 
     trials = frame_of(data)

@@ -1,11 +1,11 @@
 """The leader's score without the luck that made it lead."""
 
 import numpy as np
-import pandas as pd
 
 from evalframe._analysis.arguments import Over, Rng
 from evalframe._analysis.comparisons import Comparison, comparisons_of
 from evalframe._analysis.estimates import mean_of
+from evalframe._analysis.keys import occurrence
 from evalframe._analysis.sample import Sample
 from evalframe._stats.cases import Codes, Floats, Mask, renumber, sums
 from evalframe._stats.selection import luck_of_leading
@@ -71,7 +71,7 @@ def _units(comparison: Comparison, groups: Codes) -> tuple[Codes, Codes, Floats,
     if comparison.fixed and cases.count[own].min() > 1:
         kept = own[runs.cell]
         cell = runs.cell[kept]
-        repetition = np.asarray(pd.Series(cell).groupby(cell).cumcount(), dtype=np.intp)
+        repetition = occurrence(cell)
         return place[runs.group[kept]], repetition, runs.value[kept], 1 / cases.count[cell]
     unit = cases.case if sample.case_clusters is None else sample.case_clusters
     return place[cases.group[own]], unit[own], cases.mean[own], np.ones(own.sum())

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evalframe._analysis.keys import group_numbers
 from evalframe._stats.cases import Codes, Floats, Mask
 
 
@@ -16,8 +17,7 @@ def trial_codes(rows: pd.DataFrame, cell: Codes) -> Codes:
     parts = {name: rows[name].array for name in names if name in rows}
     if "version" in rows:
         parts["version"] = rows["version"].mask(_is_timed(rows)).array
-    keys = pd.DataFrame({"cell": cell, **parts})
-    return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.intp)
+    return group_numbers(pd.DataFrame({"cell": cell, **parts}))
 
 
 def is_repeat(rows: pd.DataFrame, code_was_seen: Mask) -> Mask:

@@ -13,7 +13,7 @@ from pandas.api.types import is_string_dtype
 from evalframe._analysis import shared_trials
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale, alpha_of, column, listed
 from evalframe._analysis.estimates import estimate_table, mean_of
-from evalframe._analysis.keys import default_by, factorise, spelled
+from evalframe._analysis.keys import default_by, factorise, group_numbers, occurrence, spelled
 from evalframe._analysis.reading import Data, frame_of, read_sample, rows_of
 from evalframe._analysis.sample import Sample
 from evalframe._analysis.tables import records_level, reorder
@@ -131,10 +131,7 @@ def trend(
     )
     rows = shared_trials.with_comparable_times(rows_of(history, sample.name))
     position = order.get_indexer(pd.Index(sample.keys[run]))
-    series = np.zeros(sample.n_groups, dtype=np.intp)
-    if by:
-        grouped = sample.keys.groupby(by, sort=False, dropna=False, observed=True)
-        series = grouped.ngroup().to_numpy(dtype=np.intp)
+    series = group_numbers(sample.keys[by])
     in_order = np.lexsort((position, series))
 
     repeated, rescored = _repeats(sample, rows, series, position)
@@ -234,7 +231,7 @@ def _by_case(sample: Sample, rows: pd.DataFrame, fresh: Mask, series: Codes) -> 
     if pooled.any():
         # They are matched at random, since rows that are sorted by value would look too steady.
         order = np.random.default_rng(0).permutation(np.lexsort((scores, group)))
-        place = pd.Series(group[order]).groupby(group[order]).cumcount().to_numpy()
+        place = occurrence(group[order])
         case = pd.factorize(case * len(case) + pooled * place[np.argsort(order)])[0]
     return Runs(sample.n_groups, group, case, scores)
 
@@ -247,8 +244,7 @@ def _case_versions(sample: Sample, rows: pd.DataFrame) -> Codes:
     if "reused" not in rows:
         return sample.rows.case
     texts = {name: rows[name].astype(str).array for name in ("query", "expected") if name in rows}
-    keys = pd.DataFrame({"case": sample.rows.case, **texts})
-    return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.intp)
+    return group_numbers(pd.DataFrame({"case": sample.rows.case, **texts}))
 
 
 def _scores(sample: Sample) -> Floats:

@@ -453,6 +453,10 @@ PILOT_HAS_GAPS = Note(
     "pilot_has_gaps", "Missing trials and timeouts, which the pilot has, will lower the power."
 )
 
+# Availability
+
+NO_REQUESTS = Note("no_requests", "No request was sent.")
+
 # Votes between two replies
 
 VOTES_INDEPENDENT = Note(

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import optimize, special
 
-from evalframe._stats.cases import Codes, Floats, ratio, sums
+from evalframe._stats.cases import Codes, Floats, mean_of_known, sums
 
 CurveMethod = Literal["platt", "isotonic"]
 # A curve is plain JSON: "intercept" and "slope" on the log-odds, or the points "x" and "y".
@@ -81,7 +81,7 @@ def _follow_each(curves: list[Curve | None], scores: Floats) -> Floats:
 
 def _pooled(inputs: list[Curve | None], scores: Floats) -> Floats:
     odds = _log_odds(_follow_each(inputs, scores))
-    return np.asarray(special.expit(ratio(np.nansum(odds, axis=0), (~np.isnan(odds)).sum(axis=0))))
+    return np.asarray(special.expit(mean_of_known(odds)))
 
 
 def fit_maps(scores: Floats, label: Floats, method: CurveMethod) -> Maps:

@@ -28,6 +28,20 @@ def sums(codes: Codes, values: ArrayLike, size: int) -> Floats:
     return np.bincount(codes, np.asarray(values), size).astype(float, copy=False)
 
 
+def mean_of_known(rows: Floats) -> Floats:
+    """The mean of each column without its NaN, and NaN without a warning if it has only those."""
+    return ratio(np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0))
+
+
+def split(group: Codes, n_groups: int, rows: Mask | None = None) -> list[Codes]:
+    """The positions of each group's rows, among those of a mask or else among all."""
+    at = np.arange(len(group)) if rows is None else np.flatnonzero(rows)
+    if n_groups == 1:
+        return [at]
+    at = at[np.argsort(group[at], kind="stable")]
+    return np.split(at, np.cumsum(np.bincount(group[at], minlength=n_groups))[:-1])
+
+
 def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:
     """The codes in use, ascending, and each element's position among them."""
     if size > 8 * len(codes):

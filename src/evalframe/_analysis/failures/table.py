@@ -13,6 +13,7 @@ from evalframe._analysis.arguments import By
 from evalframe._analysis.failures.actions import Actions
 from evalframe._analysis.failures.causes import diagnose
 from evalframe._analysis.failures.divergence import divergence
+from evalframe._analysis.judges.ratings import TRIAL
 from evalframe._analysis.keys import read_keys
 from evalframe._analysis.tables import table
 from evalframe._core import Evaluated, Measure, Trial
@@ -23,7 +24,6 @@ from evalframe._core.suite import suites_in
 from evalframe._core.text import printable
 from evalframe._stats.cases import Mask
 
-_KEY = ["model", "case", "repetition"]
 _COLUMNS = {
     "cause": None,
     "severity": None,
@@ -207,7 +207,7 @@ def diagnosed(results: Recorded) -> Iterator[tuple[int, _Key, Diagnosis]]:
 
     @cache
     def actions() -> Actions:
-        sample = results.trials.loc[passed & results.trials["case"].isin(expected), _KEY]
+        sample = results.trials.loc[passed & results.trials["case"].isin(expected), TRIAL]
         step = len(sample) // _MOST_PASSING + 1
         trials = (results.trial(*key) for key in sample[::step].itertuples(index=False))
         return Actions(expected.values(), ((each, expected[each.case]) for each in trials))
@@ -215,7 +215,7 @@ def diagnosed(results: Recorded) -> Iterator[tuple[int, _Key, Diagnosis]]:
     def wrong_action(trial: Trial) -> Diagnosis | None:
         return actions().diagnose(trial, expected[trial.case]) if trial.case in expected else None
 
-    keys = zip(*(rows[name].tolist() for name in _KEY), strict=True)
+    keys = zip(*(rows[name].tolist() for name in TRIAL), strict=True)
     for at, (row, key) in enumerate(zip(np.flatnonzero(~passed).tolist(), keys, strict=True)):
         scores = [score for score in by_trial.get(key, ()) if score.errored != failed[row]]
         if scores or failed[row] or not answered[at]:
@@ -232,7 +232,7 @@ def _failed_scores(
 ) -> dict[_Key, list[FailedScore]]:
     """For each of these trials, the rows of the metrics that failed it or could not score it."""
     bad = scores[(scores["status"] == "error") | ~scores["passed"].fillna(True)]
-    bad = bad.merge(trials[_KEY].assign(at=np.arange(len(trials))), on=_KEY)
+    bad = bad.merge(trials[TRIAL].assign(at=np.arange(len(trials))), on=TRIAL)
     values = {name: trials[name].to_numpy() for name in bad["metric"].unique()}
     by_trial: dict[_Key, list[FailedScore]] = defaultdict(list)
     for row in bad.astype(object).where(bad.notna(), None).to_dict("records"):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, Over, alpha_of
-from evalframe._analysis.judges.ratings import TRIAL, Item, Ratings, read_ratings, split
+from evalframe._analysis.judges.ratings import TRIAL, Item, Ratings, read_ratings
 from evalframe._analysis.reading import Data, unit_of
 from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import RowNotes, interleave, records_level, stack, table
@@ -20,7 +20,7 @@ from evalframe._core.evaluated import KeepsLabels
 from evalframe._core.notes import Note
 from evalframe._stats import agreement as stats
 from evalframe._stats.agreement import RatedItems
-from evalframe._stats.cases import Codes, Floats, renumber
+from evalframe._stats.cases import Codes, Floats, renumber, split
 
 Level = Literal["nominal", "ordinal", "interval"]
 _KAPPAS = ("fleiss_kappa", "cohen_kappa", "gwet_ac1")
@@ -215,8 +215,7 @@ def _rating_sets(
         return
 
     def by_judge(rows: Codes) -> list[Codes]:
-        every = np.ones(len(rows), dtype=bool)
-        return [rows[at] for at in split(ratings.judge[rows], len(judges), every)]
+        return [rows[at] for at in split(ratings.judge[rows], len(judges))]
 
     own = by_judge(first)
     for a, b in combinations(range(len(judges)), 2):

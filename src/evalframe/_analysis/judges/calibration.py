@@ -23,7 +23,7 @@ from evalframe._core.notes import Note
 from evalframe._core.plain import plain
 from evalframe._stats.agreement import pooled_share
 from evalframe._stats.calibration import FOLDS, CurveMethod, Maps, cross_fitted, fit_maps
-from evalframe._stats.cases import Codes, Floats, Mask, ratio
+from evalframe._stats.cases import Codes, Floats, Mask, mean_of_known
 
 _FORMAT = {"format": "evalframe calibration", "version": 1}
 
@@ -280,7 +280,7 @@ def calibrate(
 
 def _majority(passes: Floats) -> tuple[Floats, Floats]:
     """The judges' passes, and the panel's by majority. A tie is half right."""
-    share = ratio(np.nansum(passes, axis=0), (~np.isnan(passes)).sum(axis=0))
+    share = mean_of_known(passes)
     return passes, (1 + np.sign((share - 0.5).round(9))) / 2
 
 

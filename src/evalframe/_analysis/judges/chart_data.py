@@ -21,7 +21,7 @@ from evalframe._core.errors import EvalframeWarning
 from evalframe._core.evaluated import LABEL
 from evalframe._core.formatting import number, percent, short_names
 from evalframe._stats.calibration import CurveMethod, cross_fitted, fit_curve, follow
-from evalframe._stats.cases import Codes, Floats, ratio
+from evalframe._stats.cases import Codes, Floats, mean_of_known
 
 _DRAWS = 400
 
@@ -80,7 +80,7 @@ def held_out(
     used = np.flatnonzero(~np.isnan(labels) & ~np.isnan(matrix).all(axis=0))
     matrix, labels, units = matrix[:, used], labels[used], scores.units(used)[0]
     chances = cross_fitted(matrix, labels, units, method, np.random.default_rng(rng))
-    mean = ratio(np.nansum(matrix, axis=0), (~np.isnan(matrix)).sum(axis=0))
+    mean = mean_of_known(matrix)
     score, chance = (mean, chances[-1]) if only is None else (matrix[only], chances[only])
     return pd.DataFrame({"score": score, "probability": chance, "label": labels, "unit": units})
 

@@ -37,7 +37,7 @@ from evalframe._core.evaluated import (
 )
 from evalframe._core.formatting import counted
 from evalframe._core.frames import as_pandas
-from evalframe._stats.cases import Floats, Mask, ratio
+from evalframe._stats.cases import Floats, Mask, mean_of_known
 
 
 @records_level
@@ -173,7 +173,7 @@ def read_labelled(
             others = [numbers(column(frame, name, "value")) for name in other_judges]
             scores = np.vstack([verdict, *others])
             scores[~np.isfinite(scores)] = nan
-            verdict = _mean_of_known(scores)
+            verdict = mean_of_known(scores)
     else:
         if isinstance(data, KeepsLabels):
             data._sync_labels()
@@ -257,10 +257,6 @@ def _warn_of_few_labels(trials: Labelled) -> None:
         )
 
 
-def _mean_of_known(rows: Floats) -> Floats:
-    return ratio(np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0))
-
-
 def _frame_labels(
     frame: pd.DataFrame, sample: Sample, label: Any, scale: Scale | None
 ) -> tuple[Floats, Scale | None]:
@@ -291,7 +287,7 @@ def _frame_labels(
                 )
     if np.isnan(given).all():
         raise ValueError(f"The `label` column {names[0]!r} is empty in every row.")
-    return _mean_of_known(given), scale
+    return mean_of_known(given), scale
 
 
 def _trial_ids(frame: pd.DataFrame, sample: Sample) -> pd.DataFrame | None:

@@ -9,11 +9,10 @@ import numpy as np
 
 from evalframe._analysis.arguments import Over
 from evalframe._analysis.estimates import Estimate
-from evalframe._analysis.judges.ratings import split
 from evalframe._analysis.sample import Sample
 from evalframe._core import wording
 from evalframe._core.notes import Note
-from evalframe._stats.cases import Codes, Floats, Mask, Runs
+from evalframe._stats.cases import Codes, Floats, Mask, Runs, split
 from evalframe._stats.debias import METHOD, Corrected, corrected
 
 ENOUGH_LABELS = 30
@@ -139,8 +138,8 @@ class Labelled:
     @cached_property
     def _rows_that_ran(self) -> list[Codes]:
         sample = self.sample
-        ran = np.ones(len(self.label), dtype=bool) if sample.unrun is None else ~sample.unrun
-        return list(split(sample.rows.group, sample.n_groups, ran))
+        ran = None if sample.unrun is None else ~sample.unrun
+        return split(sample.rows.group, sample.n_groups, ran)
 
     def _rows(self, group: int, side: int) -> Codes:
         rows = self._rows_that_ran[group]

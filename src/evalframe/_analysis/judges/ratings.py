@@ -1,6 +1,6 @@
 """`Results` or anyone's frame, as one row per item and judge, and as each judge's scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,7 @@ from evalframe._core.frames import as_pandas
 from evalframe._core.notes import Note
 from evalframe._core.score import SKIPPED
 from evalframe._core.trial import MEASURES
-from evalframe._stats.cases import Codes, Floats, Mask, ratio, renumber, sums
+from evalframe._stats.cases import Codes, Floats, Mask, ratio, renumber, split, sums
 
 Item = str | Sequence[str]
 TRIAL = ["model", "case", "repetition"]
@@ -69,7 +69,7 @@ class Ratings:
                 "rating per item. Score with ef.panel(...), or name a frame's judges with `judge=`."
             )
 
-    def groups(self, rows: Mask) -> Iterator[Codes]:
+    def groups(self, rows: Mask) -> list[Codes]:
         """For each `by` group, the positions of its rows among those of a mask."""
         return split(self.keys.group[self.item], len(self.keys.groups), rows)
 
@@ -97,15 +97,6 @@ class Ratings:
         if not set(TRIAL) <= set(self.items.columns):
             return np.arange(len(self.items))
         return read_keys(self.items, TRIAL, None, given_order=True).group
-
-
-def split(group: Codes, n_groups: int, rows: Mask) -> Iterator[Codes]:
-    """The positions of each group's rows, among those of a mask."""
-    at = np.flatnonzero(rows)
-    if n_groups == 1:
-        return iter([at])
-    at = at[np.argsort(group[at], kind="stable")]
-    return iter(np.split(at, np.cumsum(np.bincount(group[at], minlength=n_groups))[:-1]))
 
 
 def _is_ours(name: str, measure: Measure) -> bool:

@@ -13,12 +13,12 @@ from evalframe._analysis.arguments import (
     Over,
     Scale,
     alpha_of,
+    check_missing,
     check_over,
     column,
     listed,
 )
 from evalframe._core import require_extra
-from evalframe._core.errors import check_choice
 from evalframe._core.frames import as_pandas
 from evalframe._display.reports import ci, markdown
 from evalframe._display.reports import data as files
@@ -120,7 +120,7 @@ def export(
     suffix = _suffix(target)
     alpha_of(confidence_level)
     check_over(over)
-    check_choice("missing", missing, ("bound", "ignore"))
+    check_missing(missing)
     if isinstance(data, Results) and (model, case) != ("model", "case"):
         raise ValueError(
             f"`model` and `case` name the columns of a frame, got {model!r} and {case!r} with "
