@@ -130,3 +130,21 @@ def test_the_interval_allows_for_failures_that_an_outage_hid():
     bound, plain = ef.estimate(trials, pass_rate).iloc[0], ef.summary(trials).iloc[0]
     assert [bound.ci_low, bound.ci_high] == pytest.approx([plain.ci_low, plain.ci_high], abs=0.03)
     assert bound.ci_low < 0.5 < ef.estimate(trials, pass_rate, missing="ignore")["ci_low"][0]
+
+
+def test_a_judge_that_fails_on_half_does_not_bias_a_statistic_of_passes():
+    def judge(query):
+        if int(query) % 2:
+            raise RuntimeError("unreadable")
+        return True
+
+    def bot(query):
+        return "y" if int(query) // 2 % 5 else "n"
+
+    cases = [{"query": str(n), "expected": "y"} for n in range(40)]
+    results = ef.run(bot, cases, [ef.metrics.exact_match(), judge], repetitions=1, progress=False)
+    for data in (results, results.trials):
+        row = ef.estimate(data, lambda trials: len(trials) / trials["passed"].sum()).iloc[0]
+        assert (row.estimate, row.n_missing) == (1.25, 20)
+    row = ef.estimate(results, lambda trials: trials["exact_match"].mean()).iloc[0]
+    assert (row.estimate, row.n_missing) == (0.8, 0)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, SupportsFloat
 
@@ -22,7 +22,7 @@ from evalframe._analysis.arguments import (
 from evalframe._analysis.keys import check_same_clusters
 from evalframe._analysis.reading import Data
 from evalframe._analysis.tables import RowNotes, records_level, table
-from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups
+from evalframe._analysis.trial_groups import TrialGroups, read_trial_groups, unscored_trials
 from evalframe._core import near_matches, wording
 from evalframe._core.callables import name_of
 from evalframe._core.notes import Note
@@ -64,14 +64,15 @@ def estimate(
     data
         `Results`, or any frame with one row per trial.
     statistic
-        A function from a frame of trials to a number. Trials lost to an outage are left out.
+        A function from a frame of trials to a number. Trials lost to an outage are left out, and
+        so are those that `summary` leaves out of a score which the function reads.
     baseline
         A model's name. Each other model's statistic minus this one's is estimated, on the cases
         that both ran.
     by, case, clustered_by
         As in `summary`.
     missing
-        With ``"bound"``, each limit moves as if the trials lost to an outage had been like the
+        With ``"bound"``, each limit moves as if the trials that are left out had been like the
         worst case found for it, real or made up. That bounds a pass rate, and is approximate for
         other statistics. ``"ignore"`` takes them to be like the others.
     scale
@@ -113,6 +114,9 @@ def estimate(
     check_missing(missing)
     ends = (-np.inf, np.inf) if scale is None else check_scale(scale)
     trials = read_trial_groups(data, by, case, clustered_by)
+    for name, unscored in unscored_trials(data, trials.frame).items():
+        if (unscored & ~trials.missing).any() and _reads(statistic, trials, name):
+            trials = replace(trials, missing=trials.missing | unscored)
     groups = [[group] for group in range(len(trials.keys))]
     labels: dict[str, Any] = {"metric": name_of(statistic)}
     if baseline is not None:
@@ -136,6 +140,17 @@ def estimate(
         "note": notes,
     }
     return table(trials.keys.take(firsts), labels | columns)
+
+
+def _reads(statistic: Statistic, trials: TrialGroups, name: str) -> bool:
+    """Whether the statistic needs this column."""
+    rows = trials.frame.take(trials.rows_of(0)).reset_index(drop=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statistic(rows.drop(columns=name))
+    except Exception:  # any other fault shows again, once it has all the columns
+        return True
+    return False
 
 
 def _pairs(keys: pd.DataFrame, baseline: Hashable) -> list[list[int]]:

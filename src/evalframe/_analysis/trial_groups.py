@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from evalframe._analysis.arguments import By, column
-from evalframe._analysis.keys import read_clusters, read_keys
-from evalframe._analysis.reading import Data, frame_of, is_results, rows_of, unit_of
+from evalframe._analysis.judges.ratings import TRIAL
+from evalframe._analysis.keys import has_several_runs, read_clusters, read_keys
+from evalframe._analysis.partly_scored import set_aside_in_frame
+from evalframe._analysis.reading import Data, frame_of, is_results, measures_of, rows_of, unit_of
 from evalframe._analysis.stops import caveats_by_group, stop_caveats
 from evalframe._analysis.tables import RowNotes
-from evalframe._analysis.values import status_test
+from evalframe._analysis.values import is_numeric, is_resource, numbers, status_test
 from evalframe._core import wording
+from evalframe._core.evaluated import SET_ASIDE
 from evalframe._core.notes import Note
 from evalframe._stats.cases import Codes, Mask
 
@@ -84,3 +87,27 @@ def read_trial_groups(
         caveats=caveats,
         clustered=clustered_by is not None,
     )
+
+
+def unscored_trials(data: Data, frame: pd.DataFrame) -> dict[str, Mask]:
+    """For each score that some replies lack, the rows of `frame` that `summary` leaves out of it.
+
+    `frame` has trials of `data`. Of a plain frame, only ``passed`` is known to be a score.
+    """
+    if not is_results(data):
+        if "passed" not in frame or not is_numeric(frame["passed"]):
+            return {}
+        passed = numbers(frame["passed"])
+        aside = set_aside_in_frame(frame, passed)
+        return {"passed": np.isnan(passed) if aside is None else np.isnan(passed) | aside}
+    key, found = [*TRIAL, "run"] if has_several_runs(frame) else TRIAL, {}
+    for name in measures_of(data):
+        if is_resource(frame[name]) or not frame[name].isna().any():
+            continue
+        rows = rows_of(data, name)
+        left_out = rows[name].isna()
+        if SET_ASIDE in rows:
+            left_out |= rows[SET_ASIDE].isin([True])
+        keys = pd.MultiIndex.from_frame(rows.loc[left_out, key])
+        found[name] = pd.MultiIndex.from_frame(frame[key]).isin(keys)
+    return found
