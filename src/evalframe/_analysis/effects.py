@@ -106,7 +106,7 @@ def effects(
     sizes = [len(each) for each in levels.values()]
     weights = np.vstack([factorial.contrasts(sizes, term) for term in factorial.terms(sizes)])
     means = _matrix(sample, groups)
-    complete = ~np.isnan(means).any(axis=1)
+    complete = np.asarray(~np.isnan(means).any(axis=1))
     if complete.sum() < 2:
         raise ValueError("Fewer than two cases have a value in every combination of the factors.")
 

@@ -257,7 +257,7 @@ def group_numbers(keys: pd.DataFrame) -> Codes:
     if not keys.shape[1]:
         return np.zeros(len(keys), dtype=np.intp)
     grouped = keys.groupby(list(keys), sort=False, dropna=False, observed=True)
-    return grouped.ngroup().to_numpy(dtype=np.intp)
+    return np.asarray(grouped.ngroup(), dtype=np.intp)
 
 
 def _combine(
