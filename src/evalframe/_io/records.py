@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from evalframe._core.cells import as_text, clean, json_text, shown
@@ -55,6 +56,12 @@ class Record(BaseModel):
                 f"{_fault(error.errors()[0])}. The log is damaged or was edited, so write it "
                 "again with the tool that made it."
             ) from None
+
+
+class CamelRecord(Record):
+    """One whose keys are in camelCase, or as its fields are named."""
+
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
 def _fault(error: ErrorDetails) -> str:

@@ -25,9 +25,24 @@ from evalframe._core.passfail import WORDS
 from evalframe._core.plain import digest
 from evalframe._core.trial import MEASUREMENTS, Column, Dtype
 from evalframe._io.cases.build import refuse_clashes
-from evalframe._io.cases.chat import EmptyQuery, Script, final_text, last_asked, messages_in
+from evalframe._io.cases.chat import (
+    EmptyQuery,
+    Script,
+    final_text,
+    last_asked,
+    messages_in,
+    user_positions,
+)
 from evalframe._io.cases.choices import add_choices
-from evalframe._io.cases.fields import calls_listed, calls_made, case_of, input_id, script_of
+from evalframe._io.cases.fields import (
+    calls_listed,
+    calls_made,
+    case_of,
+    from_repr,
+    input_id,
+    passages_in,
+    script_of,
+)
 from evalframe._io.cases.layouts import in_our_layout
 from evalframe._io.cases.repeated import TurnReplies
 from evalframe._io.status import error_in, status_in
@@ -193,7 +208,7 @@ def _read_row(row: Row, names: set[str], own: list[str], measured: list[Column])
     if "response" in names:
         row.setdefault("response", None)
     if names >= _OF_RESULTS:
-        row["expected"] = _unsaved(row.get("expected"))
+        row["expected"] = from_repr(row.get("expected"))
     chat = None
     if "response" not in row and is_blank(row.get("turns")):
         chat = messages_in(row.get("query"))
@@ -213,16 +228,10 @@ def _read_row(row: Row, names: set[str], own: list[str], measured: list[Column])
     return _Reading(case, trial, _whole_number(row, "repetition"), is_named, bool(chat))
 
 
-def _unsaved(expected: Any) -> Any:
-    """A list or a mapping again, if this is exactly how `to_csv` writes one."""
-    value = unpacked(expected)
-    return value if repr(value) == expected else expected
-
-
 def _whole_chat(messages: list[Message]) -> tuple[Script, list[Message]]:
     """What was asked, and the conversation with each of the user's messages marked as a turn."""
     last_asked(messages)  # refuses a chat without one
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    asked = user_positions(messages)
     for turn, at in enumerate(asked):
         messages[at]["turn"] = turn
     turns = tuple(Turn(messages[at]["content"] or "") for at in asked)
@@ -474,7 +483,7 @@ def _merge_cases(table: Table, readings: list[_Reading], own: list[str]) -> list
     for each in readings:
         each.trial.columns = {name: each.case.columns[name] for name in own if name in varying}
         if retrieved and (context := each.case.context) is not None:
-            each.trial.turns[-1]["context"] = [context] if isinstance(context, str) else context
+            each.trial.turns[-1]["context"] = passages_in(context)
     return [
         replace(
             case,

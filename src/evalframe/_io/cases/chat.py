@@ -56,11 +56,8 @@ def _message(item: dict[str, Any]) -> Message:
         for part in content:
             kind = part.get("type") if isinstance(part, dict) else None
             if kind == "tool_call":
-                function = {
-                    "name": part.get("name"),
-                    "arguments": json_text(part.get("arguments", {})),
-                }
-                call = {"id": part.get("tool_call_id"), "type": "function", "function": function}
+                arguments = part.get("arguments", {})
+                call = function_call(part.get("tool_call_id"), part.get("name"), arguments)
                 message["tool_calls"] = [*message.get("tool_calls", ()), call]
             else:
                 parts.append(json_text(part.get("tool_result")) if kind == "tool_result" else part)
@@ -70,6 +67,12 @@ def _message(item: dict[str, Any]) -> Message:
     if content is not None:
         message["content"] = _content(content)
     return message
+
+
+def function_call(id_: Any, name: Any, arguments: Any) -> dict[str, Any]:
+    """One of a message's `tool_calls`."""
+    function = {"name": name, "arguments": json_text(arguments)}
+    return {"id": id_, "type": "function", "function": function}
 
 
 def _content(value: Any) -> Content:
@@ -142,8 +145,12 @@ def script_of_query(query: Any) -> Script:
     return tuple(messages[:last]), (Turn(_asked(messages[last]["content"]), answer),)
 
 
+def user_positions(messages: list[Message]) -> list[int]:
+    return [at for at, message in enumerate(messages) if message["role"] == "user"]
+
+
 def last_asked(messages: list[Message]) -> int:
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    asked = user_positions(messages)
     if not asked:
         raise ValueError('the messages hold no query. Add one with the role "user".')
     return asked[-1]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalframe._core.cells import json_text, shown, unpacked
+from evalframe._io.cases.chat import function_call
 from evalframe._io.cases.wrappers import as_known_reply
 from evalframe._io.records import Count, Identifier, Items, Json, Nested, Record
 from evalframe._io.status import status_of
@@ -200,9 +201,8 @@ def _of_parts(parts: list[_Part], finish_reason: str) -> Row:
         if part.type in ("thinking", "reasoning"):
             thoughts.append(part.thinking or _text(part.content) or _text(part.summary))
         elif part.type in ("function_call", "tool_use"):
-            arguments = json_text(part.arguments or part.input or {})
-            function = {"name": part.name, "arguments": arguments}
-            calls.append({"id": part.call_id or part.id, "type": "function", "function": function})
+            arguments = part.arguments or part.input or {}
+            calls.append(function_call(part.call_id or part.id, part.name, arguments))
     return _reply(_text(parts), "\n".join(filter(None, thoughts)), calls, finish_reason)
 
 

@@ -45,8 +45,13 @@ def case_of(row: Row, script: Script, own: list[str], default_id: str) -> Case:
 def input_id(script: Script, context: str | list[str] | None = None) -> str:
     """A hash of what a target is given. Stores hold these, so it must never change."""
     history, turns = script
-    passages = [context] if isinstance(context, str) else context or []
-    return digest([history, [[turn.content, turn.reset] for turn in turns], passages])
+    return digest([history, [[turn.content, turn.reset] for turn in turns], passages_in(context)])
+
+
+def from_repr(cell: Any) -> Any:
+    """A list or a mapping again, if the cell is exactly how Python and `to_csv` write one."""
+    value = unpacked(cell)
+    return value if repr(value) == cell else cell
 
 
 def context_of(value: Any) -> str | list[str] | None:
@@ -59,6 +64,10 @@ def context_of(value: Any) -> str | list[str] | None:
     if isinstance(value, list):
         return [_passage(item) for item in value if not is_blank(item)]
     return _passage(value)
+
+
+def passages_in(context: str | list[str] | None) -> list[str]:
+    return [context] if isinstance(context, str) else context or []
 
 
 def _passage(value: Any) -> str:

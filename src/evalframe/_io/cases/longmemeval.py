@@ -28,11 +28,7 @@ def has_sessions(table: Table) -> bool:
 
 def with_sessions(table: Table) -> Table:
     """A LongMemEval table as cases with a history."""
-    for position, row in enumerate(table.rows):
-        try:
-            table.rows[position] = _case({_NAMES.get(folded(k), k): v for k, v in row.items()})
-        except ValueError as error:
-            raise ValueError(f"{table.location(position)}: {error}") from None
+    table.rows = table.map(lambda row: _case({_NAMES.get(folded(k), k): v for k, v in row.items()}))
     return table
 
 

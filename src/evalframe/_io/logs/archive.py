@@ -9,6 +9,7 @@ from typing import Any
 
 from evalframe._core import limits
 from evalframe._io.records import Json
+from evalframe._io.tables.compressed import damaged
 from evalframe._io.tables.documents import json_values
 from evalframe._io.tables.files import File
 
@@ -74,7 +75,4 @@ def open_archive(file: File) -> Iterator[Archive]:
         with zipfile.ZipFile(file.seekable()) as opened:
             yield Archive(opened, file.path.stat().st_size, file.source)
     except _DAMAGE as error:
-        raise ValueError(
-            f"{file.source} is a damaged archive ({error}). "
-            "Copy it again, once its writer has ended."
-        ) from None
+        raise damaged(file.source, error) from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalframe._core import TRIAL_COLUMNS, Case, warn
 from evalframe._core.cells import as_text
+from evalframe._io.cases.fields import passages_in
 from evalframe._io.logs.align import Alignment, Renaming, align
 from evalframe._io.logs.log import IMPORTED, Log, LoggedTrial
 from evalframe._io.tables.table import refuse_gaps, refuse_rows
@@ -219,7 +220,7 @@ def _place_context(cases: dict[str, Case], trials: list[LoggedTrial]) -> None:
         if trial.case in retrieved and context is not None:
             trial.turns = trial.turns or [{} for each in trial.conversation if "turn" in each]
             for report in trial.turns[-1:]:
-                report.setdefault("context", [context] if isinstance(context, str) else context)
+                report.setdefault("context", passages_in(context))
     for id_ in retrieved:
         cases[id_] = replace(cases[id_], context=None)
 

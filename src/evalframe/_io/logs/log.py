@@ -10,6 +10,7 @@ from evalframe._core import Case, Message, Metric, Score, Trial, Turn, Verdict
 from evalframe._core.secrets import Redactor, keys_in_data
 from evalframe._io.cases.chat import final_text
 from evalframe._io.cases.fields import calls_made
+from evalframe._io.tables.table import refuse_gaps
 from evalframe._store.rows import MetricInfo, ModelInfo
 from evalframe.metrics._apply import failed, verdict_of
 
@@ -69,6 +70,11 @@ class Log:
     def is_anonymous(self) -> bool:
         """Whether its cases are known only by their position."""
         return all(POSITION.fullmatch(logged.case.id) for logged in self.trials)
+
+    def refuse_gaps(self, source: str) -> None:
+        """Call it before `fill`, which gives every trial every metric."""
+        filled = sum(len(logged.verdicts) for logged in self.trials)
+        refuse_gaps(len(self.trials), len(self.metrics), filled, source)
 
     def fill(self, verdict: Verdict) -> None:
         """Give each answered trial this verdict for the metrics that have none of it."""

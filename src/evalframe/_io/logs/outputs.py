@@ -4,7 +4,7 @@ from typing import Any
 
 from evalframe._core import Trial
 from evalframe._core.cells import clean, json_text
-from evalframe._io.cases.chat import final_text, messages_in
+from evalframe._io.cases.chat import final_text, messages_in, user_positions
 from evalframe._io.cases.envelopes import is_envelope, opened
 from evalframe._io.cases.fields import calls_made
 from evalframe._io.cases.wrappers import is_structure, wrapped_text
@@ -54,6 +54,6 @@ def _said(output: Any) -> list[Any]:
         messages = [] if isinstance(output, str) else messages_in(output) or []
     except ValueError:  # data that merely has a field `role`
         return []
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    asked = user_positions(messages)
     said = messages[asked[-1] + 1 :] if asked else messages
     return said if any(message["role"] == "assistant" for message in said) else []

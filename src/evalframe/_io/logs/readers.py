@@ -43,14 +43,17 @@ READERS = [
 ]
 
 
+def suffixes_of_logs() -> list[str]:
+    return [*JSON_SUFFIXES, *(suffix for reader in READERS for suffix in reader.suffixes)]
+
+
 def log_in(name: str | os.PathLike[str]) -> Log | None:
     """The trials in a file, if it is a tool's log and no table."""
     path = Path(name).expanduser().absolute()
     if not os.path.isfile(path):  # noqa: PTH113  `is_file` raises for a query that is long
         return None
     contents = Contents(path, path.name, {})
-    suffixes = [suffix for reader in READERS for suffix in reader.suffixes]
-    if contents.file is None or contents.file.suffix not in (*JSON_SUFFIXES, *suffixes):
+    if contents.file is None or contents.file.suffix not in suffixes_of_logs():
         return None
     logs = (reader.read(contents) for reader in READERS if not reader.tabular)
     log = next(filter(None, logs), None)

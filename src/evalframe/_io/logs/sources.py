@@ -14,11 +14,11 @@ from evalframe._core.cells import shown
 from evalframe._core.frames import as_pandas
 from evalframe._io.logs.formats.otlp import trace_ids
 from evalframe._io.logs.log import distinct
-from evalframe._io.logs.readers import READERS
+from evalframe._io.logs.readers import READERS, suffixes_of_logs
 from evalframe._io.tables.compressed import plain_name
 from evalframe._results import Results
 
-_SUFFIXES_OF_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".parquet")
+_SUFFIXES_OF_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 SUFFIXES_OF_STORES = (".db", ".sqlite", ".sqlite3")
 _BESIDE_A_STORE = ("-wal", "-shm", "-journal", ".lock")
 
@@ -134,10 +134,6 @@ def _expand(given: Any, name: str | None) -> Iterator[LogSource]:
             "`path` is a file, a folder, a pattern, Results, a DataFrame, a pydantic-evals report, "
             f"a list of these, or a mapping from models' names to these, got {shown(given)}."
         )
-
-
-def suffixes_of_logs() -> list[str]:
-    return [suffix for reader in READERS for suffix in reader.suffixes]
 
 
 def _files(path: Path, name: str | None) -> Iterator[LogSource]:

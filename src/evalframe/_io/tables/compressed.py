@@ -95,6 +95,10 @@ def _unpacking(source: str) -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, NotImplementedError) as error:
-        raise ValueError(
-            f"{source} is a damaged archive ({error}). Copy it again, once its writer has ended."
-        ) from None
+        raise damaged(source, error) from None
+
+
+def damaged(source: str, error: Exception) -> ValueError:
+    return ValueError(
+        f"{source} is a damaged archive ({error}). Copy it again, once its writer has ended."
+    )

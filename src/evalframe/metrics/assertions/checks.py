@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from evalframe._core import Span, Trial, near_matches
 from evalframe._core.callables import name_of
 from evalframe._core.errors import whole_number
+from evalframe._core.formatting import count, counted
 from evalframe._core.plain import plain
 from evalframe._core.score import UserCode
 from evalframe.metrics._inputs import UNSEEN_CALLS, UNSEEN_REPLY
@@ -219,17 +220,13 @@ def count_bounds(
 
 def describe_bounds(low: float, high: float, noun: str) -> str:
     """Such as "at least 1 call" or "2 to 3 calls"."""
-
-    def counted(count: float) -> str:
-        return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
     if low == high:
-        return counted(low)
+        return counted(low, noun)
     if high == math.inf:
-        return f"at least {counted(low)}"
+        return f"at least {counted(low, noun)}"
     if low == 0:
-        return f"at most {counted(high)}"
-    return f"{low} to {counted(high)}"
+        return f"at most {counted(high, noun)}"
+    return f"{count(low)} to {counted(high, noun)}"
 
 
 def order_stages(argument: str, items: Sequence[object], strict: bool) -> list[list[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, Self
 
 from evalframe._core.errors import check_choice
+from evalframe._core.formatting import count
 from evalframe.metrics.assertions.checks import (
     Chain,
     Mismatch,
@@ -210,7 +211,7 @@ class ReplyChecks(Chain):
 
         def fault(reply: str) -> str | None:
             size = len(reply.split() if unit == "words" else reply.strip())
-            return None if low <= size <= high else str(size)
+            return None if low <= size <= high else count(size)
 
         options = {"at_least": at_least, "at_most": at_most, "unit": unit, "executor": executor}
         test = _on_last_reply(describe_bounds(low, high, unit.removesuffix("s")), fault)

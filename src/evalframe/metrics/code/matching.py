@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, TypeVar
 
+from evalframe._core.cells import shown
 from evalframe._core.plain import plain
 
 Wanted = TypeVar("Wanted")
@@ -47,8 +48,7 @@ def to_text(value: object) -> str:
 
 def quoted(value: object) -> str:
     """A value for a reason, cut short."""
-    text = repr(value[:100] if isinstance(value, str) else value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return shown(value[:100] if isinstance(value, str) else value)
 
 
 def any_of(values: Sequence[object]) -> str:

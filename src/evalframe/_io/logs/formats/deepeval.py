@@ -5,13 +5,12 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from pydantic import AliasChoices, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import AliasChoices, Field, model_validator
 
 from evalframe._core import Case, Message, Trial, Turn, Verdict
 from evalframe._core.cells import clean
 from evalframe._core.plain import digest
-from evalframe._io.cases.fields import calls_listed, context_of, expected_tools_of
+from evalframe._io.cases.fields import calls_listed, context_of, expected_tools_of, passages_in
 from evalframe._io.logs.contents import Contents, Reader
 from evalframe._io.logs.log import (
     NUMBER,
@@ -25,19 +24,23 @@ from evalframe._io.logs.log import (
     scored,
 )
 from evalframe._io.logs.outputs import add_reply
-from evalframe._io.records import Amount, Count, Items, Object, Record, finite, located, spelt
-from evalframe._io.tables.table import refuse_gaps
+from evalframe._io.records import (
+    Amount,
+    CamelRecord,
+    Count,
+    Items,
+    Object,
+    finite,
+    located,
+    spelt,
+)
 from evalframe._store.rows import MetricInfo
 from evalframe.metrics._apply import failed, inapplicable
 
 _NUMBERED = re.compile(r"(conversational_)?test_case_\d+")  # the name of a test that has none
 
 
-class _Record(Record):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
-
-
-class _Score(_Record):
+class _Score(CamelRecord):
     name: str = Field(validation_alias=AliasChoices("name", "metric"))
     score: Any = None
     threshold: Any = None
@@ -48,12 +51,12 @@ class _Score(_Record):
     evaluation_cost: Amount = None
 
 
-class _Label(_Record):
+class _Label(CamelRecord):
     name: str
     label: Any = None
 
 
-class _Tool(_Record):
+class _Tool(CamelRecord):
     name: str
     input_parameters: Any = None
     output: Any = None
@@ -67,7 +70,7 @@ class _Tool(_Record):
         return {"name": self.name, "arguments": self.input_parameters, "result": self.output}
 
 
-class _Exchange(_Record):
+class _Exchange(CamelRecord):
     input: Any = None
     actual_output: Any = None
     retrieval_context: Any = None
@@ -103,7 +106,7 @@ class _Test(_Exchange):
     expected_outcome: str | None = None
 
 
-class _Run(_Record):
+class _Run(CamelRecord):
     test_cases: Items[Any]
     conversational_test_cases: Items[Any]
     hyperparameters: Object
@@ -125,8 +128,7 @@ def _read(contents: Contents) -> Log | None:
             log.trials.append(_logged_trial(tests[-1], model, log))
     _name_cases(log)
     _add_scores(log, tests)
-    filled = sum(len(logged.verdicts) for logged in log.trials)
-    refuse_gaps(len(log.trials), len(log.metrics), filled, contents.source)
+    log.refuse_gaps(contents.source)
     log.fill(inapplicable("This test has no such metric."))
     return log
 
@@ -174,8 +176,7 @@ def _logged_trial(test: _Test, model: str, log: Log) -> LoggedTrial:
     passages: list[str] = []
     for each in (test, *test.turns):
         trial.spans += calls_listed([tool.call() for tool in each.tools_called], 0)
-        retrieved = context_of(each.retrieval_context) or []
-        passages += [retrieved] if isinstance(retrieved, str) else retrieved
+        passages += passages_in(context_of(each.retrieval_context))
     trial.turns = [{"context": passages} if passages else {}]
     if any("tools_called" in each.model_fields_set for each in (test, *test.turns)):
         trial.turns[0]["tool_calls_seen"] = True

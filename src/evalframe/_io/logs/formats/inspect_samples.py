@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Discriminator, Tag
 
 from evalframe._core import Case, Content, Message, Span, Trial, Turn, limits, text_of
-from evalframe._core.cells import TOO_DEEP, clean, json_text
-from evalframe._io.cases.chat import final_text
+from evalframe._core.cells import TOO_DEEP, clean
+from evalframe._io.cases.chat import final_text, function_call, user_positions
 from evalframe._io.cases.fields import calls_made
 from evalframe._io.records import (
     Amount,
@@ -192,7 +192,7 @@ def read_sample(sample: Sample, model: str, attachments: Attachments) -> tuple[C
     given = [_message(each, attachments) for each in sample.input]
     if not any(message["role"] == "user" for message in given):
         given.append({"role": "user", "content": ""})
-    asking = [at for at, message in enumerate(given) if message["role"] == "user"]
+    asking = user_positions(given)
     columns = clean(attachments.resolved(sample.metadata))
     if sample.choices:
         columns["choices"] = attachments.resolved(sample.choices)
@@ -206,7 +206,7 @@ def read_sample(sample: Sample, model: str, attachments: Attachments) -> tuple[C
 
     # Whatever follows the case's last message is the solver's work, also in the user's role.
     conversation = [_message(each, attachments) for each in sample.messages]
-    spoken = [at for at, message in enumerate(conversation) if message["role"] == "user"]
+    spoken = user_positions(conversation)
     if not spoken:
         conversation, spoken = [*(each.copy() for each in given), *conversation], asking
     start = spoken[: len(asking)][-1]
@@ -244,16 +244,14 @@ def _message(logged: _ChatMessage, attachments: Attachments) -> Message:
     message: Message = {"role": logged.role or "user"}
     message["content"] = _content(logged.content, attachments)
     if logged.tool_calls:
-        message["tool_calls"] = [_call(each, attachments) for each in logged.tool_calls]
+        message["tool_calls"] = [
+            function_call(each.id, each.function, attachments.resolved(each.arguments))
+            for each in logged.tool_calls
+        ]
     if logged.role == "tool":
         message["tool_call_id"] = spelt(logged.tool_call_id)
         message["content"] = message["content"] or _error_text(logged.error, attachments) or ""
     return message
-
-
-def _call(call: _ToolCall, attachments: Attachments) -> Json:
-    function = {"name": call.function, "arguments": json_text(attachments.resolved(call.arguments))}
-    return {"id": call.id, "type": "function", "function": function}
 
 
 def _error_text(error: _Error | None, attachments: Attachments) -> str | None:

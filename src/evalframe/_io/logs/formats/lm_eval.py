@@ -9,8 +9,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from evalframe._core import Case, Trial, Turn
-from evalframe._core.cells import as_text, clean, folded, shown, unpacked
+from evalframe._core.cells import as_text, clean, folded, shown
 from evalframe._core.plain import digest
+from evalframe._io.cases.fields import from_repr
 from evalframe._io.logs.contents import Contents, Reader
 from evalframe._io.logs.log import (
     NUMBER,
@@ -24,7 +25,6 @@ from evalframe._io.logs.log import (
 )
 from evalframe._io.records import Identifier, Items, Json, Object, Record, finite, located, spelt
 from evalframe._io.tables.columns import CASE_NAMES, spellings
-from evalframe._io.tables.table import refuse_gaps
 from evalframe.metrics._apply import inapplicable
 
 _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d-]+(\.\d+)?)\..*")
@@ -101,8 +101,7 @@ def _read(contents: Contents) -> Log | None:
         if None not in by_task or logged.case.query == logged.trial.conversation[0]["content"]
     }
     _add_scores(log, found, source)
-    filled = sum(len(logged.verdicts) for logged in log.trials)
-    refuse_gaps(len(log.trials), len(log.metrics), filled, source)
+    log.refuse_gaps(source)
     log.fill(inapplicable("The sample has no such score."))
     return log
 
@@ -178,9 +177,7 @@ def _logged_trial(
     if task:
         columns["task"] = task
 
-    expected, response = sample.target, None
-    if repr(listed := unpacked(expected)) == expected:  # it writes every target as text
-        expected = listed
+    expected, response = from_repr(sample.target), None  # it writes every target as text
     replies = sample.resps or sample.filtered_resps
     first = replies[0] if replies else None
     first = first[0] if isinstance(first, list) and first and sample.resps else first

@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict
-from pydantic.alias_generators import to_camel
+from pydantic import BeforeValidator
 
 from evalframe._core import Case, Message, StoreError, Trial, Turn, limits, require_extra, text_of
 from evalframe._core.formatting import counted
+from evalframe._io.cases.chat import user_positions
 from evalframe._io.cases.fields import input_id
 from evalframe._io.logs.contents import Contents, Reader
 from evalframe._io.logs.log import UNNAMED, Log, LoggedTrial, NoLog
-from evalframe._io.records import Items, Nested, Object, Record, located
+from evalframe._io.records import CamelRecord, Items, Nested, Object, located
 from evalframe._io.status import status_of
 from evalframe._io.tables.files import File
 from evalframe._targets.tracing.conventions import RecordedSpan, read_span
@@ -33,23 +33,19 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
-class _Otlp(Record):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
-
-
-class _Pair(_Otlp):
+class _Pair(CamelRecord):
     key: str = ""
     value: Object
 
 
-class _Named(_Otlp):
+class _Named(CamelRecord):
     """A resource, a scope or an event."""
 
     name: str = ""
     attributes: Items[_Pair]
 
 
-class _Status(_Otlp):
+class _Status(CamelRecord):
     code: int | str = 0
     message: str = ""
 
@@ -64,17 +60,17 @@ class _Span(_Named):
     status: Nested[_Status]
 
 
-class _ScopeSpans(_Otlp):
+class _ScopeSpans(CamelRecord):
     scope: Nested[_Named]
     spans: Items[_Span]
 
 
-class _ResourceSpans(_Otlp):
+class _ResourceSpans(CamelRecord):
     resource: Nested[_Named]
     scope_spans: Items[_ScopeSpans]
 
 
-class _Batch(_Otlp):
+class _Batch(CamelRecord):
     resource_spans: Items[_ResourceSpans]
 
 
@@ -293,7 +289,7 @@ def _asked(around: list[Operation], replies: list[Operation]) -> tuple[list[Mess
     before: list[Message] = []
     query = next((each.arguments for each in around if isinstance(each.arguments, str)), None)
     for each in (*replies[:1], *around):
-        asking = [at for at, message in enumerate(each.prompt) if message["role"] == "user"]
+        asking = user_positions(each.prompt)
         if asking:
             before = each.prompt[: asking[-1]]
             return before, query or text_of(each.prompt[asking[-1]]["content"])

@@ -5,8 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import Field
 
 from evalframe._core import Case, Message, Trial, Turn, Verdict
 from evalframe._core.cells import clean, folded
@@ -19,6 +18,7 @@ from evalframe._io.logs.log import NUMBER, PASS_FAIL, Log, LoggedTrial, distinct
 from evalframe._io.logs.outputs import add_reply
 from evalframe._io.records import (
     Amount,
+    CamelRecord,
     Count,
     IfFilled,
     Items,
@@ -32,7 +32,6 @@ from evalframe._io.records import (
 )
 from evalframe._io.status import status_of
 from evalframe._io.tables.columns import CASE_NAMES, spellings
-from evalframe._io.tables.table import refuse_gaps
 from evalframe.metrics._apply import failed, inapplicable
 
 _SIGNATURE = {"provider", "prompt", "success", "vars"}  # of a result
@@ -42,10 +41,6 @@ _LONGEST_LABEL = 40
 _ERROR = 2  # as `failureReason`
 # How versions with no `graderError` word a grader's fault.
 _GRADER_FAULT = re.compile(r"API (call )?error|Could not extract JSON|\S+ produced malformed")
-
-
-class _CamelCase(Record):
-    model_config = ConfigDict(alias_generator=to_camel)
 
 
 class _Provider(Record):
@@ -72,7 +67,7 @@ class _TokenUsage(Record):
     completion: Count = None
 
 
-class _Response(_CamelCase):
+class _Response(CamelRecord):
     output: Any = None
     error: Any = None
     cached: Any = None
@@ -93,12 +88,12 @@ class _Component(Record):
         return bool(self.metadata.get("graderError") or _GRADER_FAULT.match(str(self.reason)))
 
 
-class _Grading(_CamelCase):
+class _Grading(CamelRecord):
     reason: Any = None
     component_results: Items[_Component]
 
 
-class _Result(_CamelCase):
+class _Result(CamelRecord):
     test_idx: Count = None
     prompt_idx: Count = None
     provider: Nested[_Provider]
@@ -178,8 +173,7 @@ def _read(contents: Contents) -> Log | None:
         logged.trial.model, logged.trial.case = model, logged.case.id
         log.trials.append(logged)
         log.metrics |= {name: NUMBER for name in logged.verdicts if name not in log.metrics}
-    filled = sum(len(logged.verdicts) for logged in log.trials)
-    refuse_gaps(len(log.trials), len(log.metrics), filled, source)
+    log.refuse_gaps(source)
     _complete_metrics(log, readings)
     return log
 

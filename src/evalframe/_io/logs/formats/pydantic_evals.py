@@ -26,7 +26,6 @@ from evalframe._io.records import (
     spelt,
 )
 from evalframe._io.status import status_of
-from evalframe._io.tables.table import refuse_gaps
 from evalframe.metrics._apply import failed, inapplicable
 
 _REPEAT = re.compile(r" \[(\d{1,9})/\d+\]$")  # ends the name of a repeated case
@@ -107,8 +106,7 @@ def _read(contents: Contents) -> Log | None:
         log.trials = [_answered(row, report.name, log) for row in report.cases]
         _add_results(log, report.cases)
         log.trials += [_crashed(row, report.name) for row in report.failures]
-    filled = sum(len(logged.verdicts) for logged in log.trials)
-    refuse_gaps(len(log.trials), len(log.metrics), filled, contents.source)
+    log.refuse_gaps(contents.source)
     log.fill(inapplicable("No evaluator of this case gave that result."))
     return log
 

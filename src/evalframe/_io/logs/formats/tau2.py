@@ -4,8 +4,9 @@ from itertools import pairwise
 from typing import Any
 
 from evalframe._core import Case, Message, Status, Trial
-from evalframe._core.cells import clean, json_text
+from evalframe._core.cells import clean
 from evalframe._io.cases.build import cases_in
+from evalframe._io.cases.chat import function_call
 from evalframe._io.cases.tau2 import with_goals
 from evalframe._io.logs.contents import Contents, Reader
 from evalframe._io.logs.formats.tau_bench import add_rewards
@@ -176,10 +177,8 @@ def _message(logged: _Message) -> Message:
     message: Message = {"role": logged.role, "content": logged.content}
     if logged.role == "tool":
         message["tool_call_id"] = logged.id
-    for call in logged.tool_calls:
-        function = {"name": call.name, "arguments": json_text(call.arguments)}
-        made = {"id": call.id, "type": "function", "function": function}
-        message.setdefault("tool_calls", []).append(made)
+    if calls := logged.tool_calls:
+        message["tool_calls"] = [function_call(c.id, c.name, c.arguments) for c in calls]
     return message
 
 
