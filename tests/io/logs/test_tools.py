@@ -63,6 +63,11 @@ def test_inspect_mishaps(logs):
     assert results.trials.query("case == 'loop'")["limit"].tolist() == ["message"] * 2
 
 
+def test_inspect_shows_the_tools_on_offer(logs):
+    results = ef.load(logs / "inspect-mishaps.eval")
+    assert results.trial("mockllm/model", "add").offered == ["add"]
+
+
 def test_inspect_run_that_ended_early(logs, tmp_path):
     lost = ("unavailable", None)
     wanted = {"add": ("ok", True), "crash": ("error", False), "wrong": lost, "long": lost}

@@ -309,7 +309,7 @@ def _measure(trial: Trial, sample: Sample, events: list[_Event], attachments: At
             span = _model_call(event)
             if event.cache == "read":
                 trial.latency_s = None  # the time of a look-up, not of the model
-            if event.tools and not trial.turns[0]:
+            if event.tools and "tools" not in trial.turns[0]:
                 tools = attachments.resolved(event.tools)
                 trial.turns[0]["tools"] = [{"type": "function", "function": t} for t in tools]
         span.start_s = _since(trial.started_at, event.timestamp)
