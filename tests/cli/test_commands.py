@@ -67,7 +67,7 @@ def test_run_and_gate_agree(model, tmp_path, at_least, code, verdict, tag):
     assert f"Verdict: {verdict}" in ran.stdout
     low, high = binomtest(10, 20).proportion_ci()
     assert f"[{low:.2f}, {high:.2f}]" in ran.stdout
-    assert ("case c1: 1 of 1 trials fail" in ran.stdout) == (code != PASS)
+    assert ("case c1: 1 of 1 trial failed" in ran.stdout) == (code != PASS)
 
     found = printed("gate study.toml --report gate.xml", code)
     assert found["verdict"] == found["gates"][0]["verdict"] == verdict

@@ -96,7 +96,7 @@ def test_a_study_is_held_to_an_earlier_run(model, tmp_path):  # noqa: F811
     edit(path, 'chat = "good"', 'chat = "half"')
     failed = cli("run study.toml --name worse --on-change rerun --report r.xml", FAIL).stdout
     assert "mean - mean of run 'release' >= -0.2" in failed
-    assert "1 of 1 trials fail" in failed
+    assert "1 of 1 trial failed" in failed
     cli("gate study.toml --report r.md", FAIL)
     cli("gate study.toml --run again")
     cli("gate study.db --run release --baseline-run worse")

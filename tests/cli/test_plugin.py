@@ -63,7 +63,7 @@ def test_a_failure_shows_the_interval_and_the_cases(project, model):
         [
             "E *study.toml failed.",
             f"E *hard*half*mean >= 0.9*0.5*{low:.2f}, {high:.2f}*fail",
-            "E *case c1: 1 of 1 trials fail",
+            "E *case c1: 1 of 1 trial failed",
             "E *query: 1+1",
             "E *expected: 2",
             "E *response: No idea.",

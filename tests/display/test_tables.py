@@ -193,3 +193,12 @@ def test_a_group_may_have_the_name_of_one_of_our_columns():
     trials = TRIALS.assign(reason=TRIALS["topic"], kind="k" * 60)
     header = repr(ef.summary(trials, "passed", by=["reason", "kind", "model"])).splitlines()[0]
     assert header.split()[:3] == ["reason", "model", "estimate"]
+
+
+def test_rounding_never_puts_an_end_of_a_gates_interval_on_its_limit(tmp_path):
+    trials = pd.DataFrame({"case": range(35), "passed": True})  # 0.025 ** (1 / 35) is 0.899968
+    gate = ef.gate(trials, at_least=0.9)
+    report = ef.export(trials, tmp_path / "report.md", gates=gate).read_text()
+    for text in (repr(gate), gate._repr_html_(), report):
+        assert "0.89997, 1.00000" in text
+    assert "[0.90, 1.00]" in repr(ef.gate(trials, at_least=0.8))

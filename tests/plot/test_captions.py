@@ -77,3 +77,9 @@ def test_a_narrow_cell_drops_a_digit_before_it_drops_its_figure():
     means = trials.groupby(["model", "case"])["passed"].mean().groupby("model").mean()
     largest = max(float(cell.split()[0].lstrip("<>").replace("−", "-")) for cell in cells)
     assert largest == pytest.approx(means.max() - means.min(), abs=0.01)
+
+
+def test_trials_are_counted_only_where_they_are_not_the_cases():
+    trials = pd.DataFrame({"case": [0, 1, 2], "passed": [1, 0, 1]})
+    assert " 3 cases." in caption(ef.plot.ranking(trials))
+    assert " 3 cases and 6 trials." in caption(ef.plot.ranking(pd.concat([trials, trials])))

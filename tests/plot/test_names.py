@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evalframe._analysis.tables import with_notes
+from evalframe._core import wording
 from evalframe.plot._names import read_names
 
 KEYS = pd.DataFrame({"topic": list("xxxyyy"), "model": list("abcabc")})
@@ -61,3 +63,15 @@ def test_labels_may_repeat_and_may_hold_names_of_other_charts():
 def test_bad_names_are_refused(order, labels, message):
     with pytest.raises((TypeError, ValueError), match=message):
         read_names(order, labels, KEYS)
+
+
+def test_notes_call_the_models_by_their_labels():
+    counts = {"a": (1, 1), "b": (2, 3)}
+    notes = [
+        wording.APPLIES_TO_SOME(metric="m", counts=counts),
+        wording.SPELT_ALIKE(one="a", other="A"),
+    ]
+    table = with_notes(pd.DataFrame({"estimate": [1.0]}), [notes])
+    ((applied, alike),) = read_names(None, {"a": "Alpha"}, KEYS).notes_of(table)
+    assert applied.text == "'m' applied to 1 of 1 trial of Alpha, 2 of 3 trials of b."
+    assert alike.text.startswith("'Alpha' and 'A' count as two models.")

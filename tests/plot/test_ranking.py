@@ -166,13 +166,13 @@ def test_panels_share_their_rows():
 
 
 def test_names_stay_text():
-    data = frame({"$x^$": 3, "<b>x</b>": 2, "esc\x1b": 1}).rename(columns={"passed": "$y_$"})
+    data = frame({"$x^$": 3, "<b>x</b>": 2, "esc\x1b\uffff": 1}).rename(columns={"passed": "$y_$"})
     ax = ef.plot.ranking(data, "$y_$")
     svg = io.BytesIO()
     with mpl.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(svg, format="svg")
     written = {text.strip() for text in ElementTree.fromstring(svg.getvalue()).itertext()}
-    assert {"$x^$", "<b>x</b>", "esc�", "$y_$ (higher is better)"} <= written
+    assert {"$x^$", "<b>x</b>", "esc\\x1b�", "$y_$ (higher is better)"} <= written
 
 
 @pytest.mark.parametrize(

@@ -262,6 +262,13 @@ def test_loading_gives_what_the_last_run_gave_and_says_what_it_leaves_out(store,
         assert 'runs="all"' in told
 
 
+def test_loading_counts_no_cases_where_it_leaves_none_out(store):
+    run(str.upper, ["a"], [ef.metrics.contains("never", name="bad")], store=store)
+    run(str.upper, ["a"], [ef.metrics.regex("A")], store=store)
+    told = " ".join(repr(ef.load(store)).split())
+    assert "leaves out 1 earlier run, with the metric 'bad'" in told
+
+
 def test_a_resumed_study_leaves_nothing_out(store, capsys):
     for repetitions in (1, 2):
         run(str.upper, store=store, repetitions=repetitions)

@@ -182,11 +182,14 @@ def gate(
     if not len(keys):
         raise ValueError("`data` has no trials, so there is nothing to gate.")
 
-    limits = {">=": at_least, "<=": at_most}
-    wanted = " and ".join(f"{sign} {end:.12g}" for sign, end in limits.items() if end is not None)
+    limits = {sign: end for sign, end in ((">=", at_least), ("<=", at_most)) if end is not None}
+    wanted = " and ".join(f"{sign} {end:.12g}" for sign, end in limits.items())
+    requirement = f"{statistic} {wanted}"
     least, most = -inf if at_least is None else at_least, inf if at_most is None else at_most
     columns = _decide(found, notes, least, most)
-    return table(keys, {"metric": sample.name, "requirement": f"{statistic} {wanted}", **columns})
+    decided = table(keys, {"metric": sample.name, "requirement": requirement, **columns})
+    decided._limits = {requirement: tuple(limits.values())}
+    return decided
 
 
 def _read_groups(data: Data, value: str, **reading: Any) -> Sample:

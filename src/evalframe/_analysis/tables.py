@@ -24,9 +24,11 @@ class AnalysisTable(pd.DataFrame):
     """
 
     # pandas pickles the attributes that are named here.
-    _metadata = ["_notes"]  # noqa: RUF012
+    _metadata = ["_notes", "_limits"]  # noqa: RUF012
     # By the text of a cell, not by row, so that sorting or dropping rows in place keeps it right.
     _notes: Mapping[str, tuple[Note, ...]] = {}
+    # Of a gate: the numbers in each ``requirement``, by its text.
+    _limits: Mapping[str, tuple[float, ...]] = {}
 
     def __repr__(self) -> str:
         if not self._is_as_made():
@@ -102,7 +104,7 @@ def records_level(analysis: Callable[Arguments, pd.DataFrame]) -> Callable[Argum
     return recording
 
 
-def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+def table(keys: pd.DataFrame, columns: Mapping[str, Any]) -> AnalysisTable:
     """An `AnalysisTable` of the groups' labels and then `columns`. Its ``note`` is `RowNotes`."""
     for name in keys.columns:
         if name in columns:
@@ -163,20 +165,31 @@ def notes_of(table: pd.DataFrame) -> list[tuple[Note, ...]]:
 
 def keep_notes(derived: pd.DataFrame, *sources: pd.DataFrame) -> AnalysisTable:
     """Rows that were picked, sorted or joined from these analyses, with their notes again."""
-    by_text: dict[str, tuple[Note, ...]] = {}
-    for source in sources:
-        if isinstance(source, AnalysisTable):
-            by_text |= source._notes
     found = AnalysisTable(derived)
     found.attrs = derived.attrs
-    found._notes = by_text
+    analyses = [source for source in sources if isinstance(source, AnalysisTable)]
+    found._notes = {text: notes for each in analyses for text, notes in each._notes.items()}
+    found._limits = {text: ends for each in analyses for text, ends in each._limits.items()}
     return found
+
+
+def limits_of(table: pd.DataFrame) -> list[tuple[float, ...]]:
+    """For each row of a gate, the numbers that its interval was held against."""
+    known = table._limits if isinstance(table, AnalysisTable) else {}
+    return [known.get(text, ()) for text in table.get("requirement", [""] * len(table))]
 
 
 def with_notes(frame: pd.DataFrame, notes: Iterable[Iterable[Note]]) -> pd.DataFrame:
     """A copy of a table, with these as each row's notes."""
     written = table(frame.iloc[:, :0], {"note": RowNotes.of(notes)})
-    return _without_invalid_limits(keep_notes(frame.assign(note=written["note"].array), written))
+    found = keep_notes(frame.assign(note=written["note"].array), frame, written)
+    return _without_invalid_limits(found)
+
+
+def by_columns(table: pd.DataFrame, before: str = "metric") -> list[Any]:
+    """The columns that name a table's groups. They stand before its first own column."""
+    columns = list(table.columns)
+    return columns[: columns.index(before)]
 
 
 def reorder(table: pd.DataFrame, positions: ArrayLike) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from typing import Any
 
 import pandas as pd
 
@@ -51,12 +50,6 @@ def format_value(value: object, metric: object) -> str:
 def format_table(frame: pd.DataFrame, *hide: str) -> str:
     """An analysis as it prints in Python, less the columns to `hide`."""
     return _inert(TableView(frame, _MOST_ROWS, hide).text())
-
-
-def columns_before(frame: pd.DataFrame, column: str) -> list[Any]:
-    """The columns ahead of this one, which in a table from analysis are the group's labels."""
-    names = list(frame.columns)
-    return names[: names.index(column)]
 
 
 def format_comparisons(rows: pd.DataFrame) -> str:

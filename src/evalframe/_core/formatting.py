@@ -6,7 +6,7 @@ Nothing here escapes for a medium: that is for the template or the chart.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import floor, isfinite, isnan, log10, nan
 from numbers import Real
@@ -40,6 +40,7 @@ _READER_NAMES = {
 _LONGEST_NAME = 1000  # characters that are looked at, of a name that is shortened
 _NOISE = 1e-12  # left by the order in which floats were added up
 _MOST_DECIMALS = 12
+_MOST_EXTRA_DECIMALS = 4  # that tell an interval's end from a gate's limit
 _MOST_PADDING = 2  # decimals that a value may gain so as to line up with others
 _HUGE = 1e15  # from here on a float has no digits to spare for the ones
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # would turn our own words around
@@ -313,6 +314,27 @@ def column_digits(rows: Iterable[Row], quantity: Quantity = "number") -> list[Di
     return [replace(units, decimals=decimals)] * len(every)
 
 
+def apart_from_limits(
+    rows: Sequence[Row], digits: list[Digits], limits: Sequence[Iterable[float]]
+) -> list[Digits]:
+    """With more decimals, if an end of an interval would read as one of its gate's `limits`.
+
+    Or ``[0.90, 0.97]`` could stand beside a verdict that 0.9 has not been reached.
+    """
+    pairs = [
+        (at, end, limit)
+        for at, row in enumerate(rows)
+        for limit in limits[at]
+        for end in (row["ci_low"], row["ci_high"])
+        if end != limit
+    ]
+    for _ in range(_MOST_EXTRA_DECIMALS):
+        if all(digits[at].bare(end) != digits[at].bare(limit) for at, end, limit in pairs):
+            break
+        digits = [replace(each, decimals=each.decimals + 1) for each in digits]
+    return digits
+
+
 def _is_round(value: float, decimals: int) -> bool:
     return abs(round(value, decimals) - value) <= _NOISE * abs(value)
 
@@ -445,6 +467,11 @@ def counted(n: Any, one: str, many: str | None = None) -> str:
     return f"{n:,.0f} {one if n == 1 else many or one + 's'}"
 
 
+def out_of(n: Any, total: Any, noun: str) -> str:
+    """Such as "2 of 3 trials", or "1 of 1 trial"."""
+    return f"{count(n)} of {counted(total, noun)}"
+
+
 def counted_range(counts: Iterable[Any], noun: str) -> str:
     """The least and the most of several counts, such as "18–20 trials"."""
     found = list(counts)
@@ -471,7 +498,7 @@ def line(value: Any, limit: int = 120) -> str:
     text = as_text(value) if nested else str(value)
     if len(text) > 8 * limit:  # spares a long reply most of the cleaning
         text = f"{text[: 4 * limit]} … {text[-4 * limit :]}"
-    text = _flat(text)
+    text = flat(text)
     if len(text) <= limit:
         return text
     tail = max(limit - 3, 2) // 2
@@ -496,14 +523,15 @@ def short_names(
 def excerpt(text: object, limit: int = 240) -> str:
     """The start of a text, on one line."""
     whole = str(text)
-    start = _flat(whole[: 4 * limit])
+    start = flat(whole[: 4 * limit])
     if len(start) <= limit and not whole[4 * limit :].strip():
         return start
     return f"{start[: limit - 3]}..."
 
 
-def _flat(text: str) -> str:
-    return _REORDERING.sub("\ufffd", writable(" ".join(text.split())))
+def flat(value: object) -> str:
+    """A whole text on one line, with its control characters spelt out or replaced."""
+    return _REORDERING.sub("\ufffd", writable(" ".join(str(value).split())))
 
 
 def listing(names: Iterable[Any], most: int = 4) -> str:

@@ -5,7 +5,7 @@ The public ``note`` column holds these sentences. A `unit` is what a case is cal
 
 from collections.abc import Iterable
 
-from evalframe._core.formatting import counted
+from evalframe._core.formatting import counted, out_of
 from evalframe._core.notes import Note, NoteTemplate, joined
 
 # What an interval is for, by the value of `over`.
@@ -80,7 +80,7 @@ STATISTIC_JUMPS = Note(
     "See ef.quantiles.",
 )
 NO_CATEGORY = NoteTemplate(
-    "no_category", lambda n, total: f"{n:,} of {counted(total, 'trial')} named no category."
+    "no_category", lambda n, total: f"{out_of(n, total, 'trial')} named no category."
 )
 
 OUTSIDE_GRID = Note("outside_grid", "Left out: the models outside the grid.")
@@ -148,7 +148,7 @@ APPLIES_TO_NO_TRIAL = NoteTemplate(
 
 def _applied_to(metric: str, counts: dict[str, tuple[int, int]]) -> str:
     """`counts` has, for each model, the trials that the metric applied to, and all of them."""
-    shares = {model: f"{n:,} of {total:,} trials" for model, (n, total) in counts.items()}
+    shares = {model: out_of(n, total, "trial") for model, (n, total) in counts.items()}
     if len(set(shares.values())) == 1:
         each = " of each model" if len(shares) > 1 else ""
         return f"{metric!r} applied to {next(iter(shares.values()))}{each}."
@@ -156,7 +156,7 @@ def _applied_to(metric: str, counts: dict[str, tuple[int, int]]) -> str:
         listed = ", ".join(f"{share} of {model}" for model, share in shares.items())
         return f"{metric!r} applied to {listed}."
     n, total = map(sum, zip(*counts.values(), strict=True))
-    return f"{metric!r} applied to {n:,} of {total:,} trials, unevenly among the models."
+    return f"{metric!r} applied to {out_of(n, total, 'trial')}, unevenly among the models."
 
 
 APPLIES_TO_SOME = NoteTemplate("applies_to_some", _applied_to)
@@ -175,7 +175,7 @@ NO_MODEL = NoteTemplate(
 NO_GROUP_LABEL = Note("no_group_label", "These rows have no group label.")
 NO_VALUE = Note("no_value", "No trial has a value.")
 MISSING_TRIALS = NoteTemplate(
-    "missing_trials", lambda n, total: f"No value in {n:,} of {total:,} trials."
+    "missing_trials", lambda n, total: f"No value in {out_of(n, total, 'trial')}."
 )
 SET_ASIDE = NoteTemplate(
     "set_aside",
@@ -299,7 +299,7 @@ MODEL_LOST_CASES = NoteTemplate(
 )
 MODEL_MISSING_TRIALS = NoteTemplate(
     "model_missing_trials",
-    lambda model, n, total: f"{model!r} has no value in {n:,} of {total:,} trials.",
+    lambda model, n, total: f"{model!r} has no value in {out_of(n, total, 'trial')}.",
 )
 MODEL_TIMED_OUT = NoteTemplate(
     "model_timed_out",

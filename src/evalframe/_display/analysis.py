@@ -11,7 +11,7 @@ from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row, counted, is_missing, line
 from evalframe._core.notes import Note, find
 from evalframe._display import fitting
-from evalframe._display.analysis_cells import COMPARED_WITH, Cells
+from evalframe._display.analysis_cells import Cells
 from evalframe._display.fitting import GAP, READABLE_NAME, WIDTH, width_of, wrapped
 from evalframe._display.rendering import macros, text_table
 from evalframe._display.reports.document import TextColumn
@@ -36,7 +36,7 @@ _SENTENCES = ("changes", "example", "divergence", "suggestion")
 # These stand in another column, or underneath.
 _FOLDED = (
     *("ci_low", "ci_high", "censored", "rank_low", "rank_high", "bound_high", "over", "note"),
-    *("selected_estimate", "selected_ci_low", "selected_ci_high", COMPARED_WITH),
+    *("selected_estimate", "selected_ci_low", "selected_ci_high"),
 )
 _SPREAD = ("std", "median", "p90")
 # A function has no tokens or cost, and a row of dashes for each would bury the rest.

@@ -1,26 +1,22 @@
 """The cells of an analysis's table as text, with even digits down each column."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from math import isfinite
 from typing import Any
 
 import pandas as pd
 
+from evalframe._analysis.tables import limits_of
 from evalframe._core import formatting
 from evalframe._core.formatting import Digits, Row, is_missing, line
 from evalframe._display.reports.document import TextColumn
 from evalframe._display.reports.tables import column_of, interval_name, quantity_in, rank_column
-
-# A column that may give each row the numbers that its interval was compared with.
-COMPARED_WITH = "_compared_with"
 
 Axis = tuple[float, float]
 
 _ESTIMATE = ("estimate", "ci_low", "ci_high")
 _IN_THE_MEASURES_UNITS = ("std", "median", "p90")
 _CHANGE = ("estimate", "mean", "baseline_mean")
-_MOST_EXTRA_DECIMALS = 4
 _LONGEST_TEXT = 240
 
 
@@ -35,10 +31,12 @@ class Cells:
         self._scales = _scales(self.rows) if self.has_estimates else [list(range(len(frame)))]
         self._digits: dict[int, Digits] = {}
         self._signed: set[int] = set()
+        limits = limits_of(frame)
         for scale in self._scales if self.has_estimates else ():
             rows = [self.rows[at] for at in scale]
             digits = formatting.column_digits(rows, quantity_in(rows[0]))
-            self._digits |= zip(scale, _telling_limits_apart(rows, digits), strict=True)
+            digits = formatting.apart_from_limits(rows, digits, [limits[at] for at in scale])
+            self._digits |= zip(scale, digits, strict=True)
             has_negative = frame["estimate"].iloc[scale].lt(0).any()
             if "model_a" in frame or (has_negative and "statistic" not in frame):
                 self._signed.update(scale)
@@ -156,22 +154,3 @@ def _scales(rows: Sequence[Row]) -> list[list[int]]:
         are_fractions = all(_is_fraction(rows[at]) for at in own)
         scales.setdefault("fractions" if are_fractions else measure, []).extend(own)
     return list(scales.values())
-
-
-def _telling_limits_apart(rows: Sequence[Row], digits: list[Digits]) -> list[Digits]:
-    """With more decimals, if an end of an interval would read as one of a gate's limits.
-
-    Or ``[0.90, 0.97]`` could stand beside a verdict that 0.9 has not been reached.
-    """
-    pairs = [
-        (at, end, limit)
-        for at, row in enumerate(rows)
-        for limit in row.get(COMPARED_WITH, ())
-        for end in (row["ci_low"], row["ci_high"])
-        if end != limit
-    ]
-    for _ in range(_MOST_EXTRA_DECIMALS):
-        if all(digits[at].bare(end) != digits[at].bare(limit) for at, end, limit in pairs):
-            break
-        digits = [replace(each, decimals=each.decimals + 1) for each in digits]
-    return digits

@@ -13,7 +13,7 @@ from typing import Any
 
 from evalframe._core import Metric, Part, RunStopped, warn
 from evalframe._core.errors import describe, inform
-from evalframe._core.formatting import counted, dollars, seconds
+from evalframe._core.formatting import counted, dollars, out_of, seconds
 from evalframe._core.secrets import Redactor
 from evalframe._core.text import printable
 from evalframe._engine.executor import Executor, LocalExecutor, Workload
@@ -329,8 +329,8 @@ def _about_metric(study: Study, metric: Metric) -> Iterator[str]:
         broken = next((s for s in errors if not _fault(s).inconclusive), None)
         ended = "failed on" if broken else "could not decide"
         yield (
-            f"The metric {metric.name!r} {ended} {len(errors):,} of {len(scores):,} trials, whose "
-            f"scores are missing. For example: {_fault(broken or errors[0]).reason or ''}"
+            f"The metric {metric.name!r} {ended} {out_of(len(errors), len(scores), 'trial')}, "
+            f"whose scores are missing. For example: {_fault(broken or errors[0]).reason or ''}"
         )
     elif metric.judges and (
         lost := [part for s in scores for part in unpack_parts(s) if part.status == "error"]

@@ -315,7 +315,9 @@ def _left_out(catalog: Catalog, study: Study, holders: Holders) -> str:
             cases.update(made["case"][hidden][~np.isin(cells, shown_cells)].tolist())
     metrics = {name for run in catalog.runs for name in run.contents.metrics} - set(study.metrics)
     if n_trials or metrics:
-        what = f"{counted(len(cases), 'case')} and {counted(n_runs, 'earlier run')}"
+        what = counted(n_runs, "earlier run")
+        if cases:
+            what = f"{counted(len(cases), 'case')} and {what}"
         details = [counted(n_trials, "trial")] if n_trials else []
         details += [f"the metric {name!r}" for name in sorted(metrics)[:3]]
         sentences.insert(

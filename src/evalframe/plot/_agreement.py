@@ -12,7 +12,7 @@ from evalframe._analysis.judges import chart_data
 from evalframe._analysis.judges.agreement import Level
 from evalframe._analysis.judges.ratings import Item, Ratings, read_ratings
 from evalframe._analysis.reading import Data
-from evalframe._analysis.tables import keep_notes, notes_of, stack, where
+from evalframe._analysis.tables import by_columns, keep_notes, notes_of, stack, where
 from evalframe._core import formatting, wording
 from evalframe._core.errors import check_choice
 from evalframe._core.formatting import Row
@@ -143,7 +143,7 @@ def agreement(
 
     table = chart_data.judges_agreement(data, value, pairwise=pairwise, **options)
     table = where(table, "statistic", statistic)
-    keys = table[_groups.by_columns(table)]
+    keys = table[by_columns(table)]
     if pairwise:
         keys, names = _with_pairs(keys, facet, order, labels)
     else:
@@ -262,7 +262,7 @@ def _tendencies(ratings: Ratings, layout: Layout) -> list[tuple[str, str]]:
     judges = zip(_rows_of(ratings.judges, layout), chart_data.prevalence(ratings), strict=True)
     for y, (usual, n_missing, n_rated) in judges:
         if not np.isnan(y):
-            texts[int(y)] = _style.one_line(usual), _captions.missing(n_missing, n_rated)
+            texts[int(y)] = formatting.flat(usual), _captions.missing(n_missing, n_rated)
     return texts
 
 

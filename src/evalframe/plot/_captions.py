@@ -12,7 +12,6 @@ import pandas as pd
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Digits, Quantity, Row, count, counted
 from evalframe._core.notes import Note, NoteKind, grouped
-from evalframe.plot._style import one_line
 
 HOLLOW_MARKER = "Hollow marker: a lower limit, because of timeouts."
 
@@ -189,11 +188,10 @@ def estimand(table: pd.DataFrame, words: Mapping[str, str] = wording.ESTIMANDS) 
 
 def sample_size(table: pd.DataFrame, *, per: str) -> str:
     """Such as "10 cases and 18–20 trials per model."."""
-    sizes = formatting.listing(
-        formatting.counted_range(table[f"n_{noun}s"], noun)
-        for noun in ("case", "trial", "item", "label")
-        if f"n_{noun}s" in table
-    )
+    nouns = [noun for noun in ("case", "trial", "item", "label") if f"n_{noun}s" in table]
+    if {"case", "trial"} <= set(nouns) and (table["n_cases"] == table["n_trials"]).all():
+        nouns.remove("trial")
+    sizes = formatting.listing(formatting.counted_range(table[f"n_{n}s"], n) for n in nouns)
     return f"{sizes} per {per}." if per else f"{sizes}."
 
 
@@ -237,7 +235,7 @@ def notes(
     """
     n_rows, sentences = len(set(labels)), []
     for note, about in grouped(row_notes, labels, skip=(*_ALWAYS_SHOWN, *skip)).items():
-        text = one_line(_note_text(note))
+        text = formatting.flat(_note_text(note))
         if len(about) < n_rows:
             which = ", ".join(about)
             if len(which) > 40:

@@ -1,20 +1,20 @@
 """Which categories a model takes for which."""
 
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from evalframe._analysis.arguments import By, column, listed
+from evalframe._analysis.arguments import By, Missing, column, listed
 from evalframe._analysis.categories import classification, confusion_shares
 from evalframe._analysis.reading import Data, frame_of
-from evalframe._analysis.tables import keep_notes, notes_of, where
+from evalframe._analysis.tables import by_columns, keep_notes, where
 from evalframe._core import formatting
 from evalframe._core.formatting import counted_range
 from evalframe._core.frames import as_pandas
 from evalframe._stats.cases import Floats
-from evalframe.plot import _captions, _groups, _matrix
+from evalframe.plot import _captions, _matrix
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout, by_with_facet, lay_out, names_of
 from evalframe.plot._names import Labels, Order
@@ -36,7 +36,7 @@ def confusion(
     by: By = "model",
     case: str | None = "case",
     clustered_by: str | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
     facet: str | None = None,
     order: Order = None,
@@ -87,7 +87,7 @@ def confusion(
     table = classification(
         data, predicted, actual, missing=missing, confidence_level=confidence_level, **options
     )
-    columns = _groups.by_columns(table)
+    columns = by_columns(table)
     overall, recalls = (where(table, "metric", name) for name in ("accuracy", "recall"))
     n_categories = len(recalls) // len(overall)
     keys = recalls[columns].assign(**{_ACTUAL: recalls["category"]})
@@ -124,7 +124,7 @@ def confusion(
             models, overall["n_missing"], overall["n_trials"], rows_are="groups"
         ),
         names.left_out,
-        *_captions.notes(notes_of(overall), models, rows_are="groups"),
+        *_captions.notes(names.notes_of(overall), models, rows_are="groups"),
     ]
     draw = partial(_draw, layout, rows[["y", "support"]], headers, rates, caption)
     return draw_layout(ax, layout, draw, _matrix.panel_shape(len(headers)))

@@ -14,7 +14,6 @@ from evalframe._analysis.compare import compare
 from evalframe._analysis.comparisons import comparisons_of
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Digits, Row
 from evalframe._core.notes import NoteKind
@@ -185,7 +184,7 @@ def _drawn_pairs(
     *by, model = models.columns
     # By value, since whole numbers turn into floats in a column that has a gap.
     as_text = {name: str(name) for name in sample.keys[model].dropna().tolist()}
-    notes = [tuple(map(models.names.note, each)) for each in notes_of(table)]
+    notes = models.names.notes_of(table)
     pairs = table.drop(columns=by).assign(
         group=pd.Series(_groups.keys_of(table[by])),
         a=[as_text[name] for name in table["model_a"]],

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Literal
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evalframe._analysis.arguments import Scale
+from evalframe._analysis.arguments import Missing, Scale
 from evalframe._analysis.effects import TIMES
 from evalframe._analysis.effects import effects as effects_table
 from evalframe._analysis.reading import Data
@@ -33,7 +32,7 @@ def effects(
     scale: Scale | None = None,
     higher_is_better: bool | None = None,
     clustered_by: str | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
     order: Order = None,
     labels: Labels = None,

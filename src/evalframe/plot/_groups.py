@@ -8,7 +8,7 @@ import pandas as pd
 from evalframe._analysis.judges.comparisons import read_models_and_labels
 from evalframe._analysis.reading import Data, read_samples
 from evalframe._analysis.sample import Sample
-from evalframe._core import limits
+from evalframe._core import formatting, limits
 from evalframe.plot import _captions, _style
 
 Key = tuple[str, ...]  # a group's cells in the `by` columns
@@ -75,12 +75,6 @@ def check_rows(n: int) -> None:
         )
 
 
-def by_columns(table: pd.DataFrame, before: str = "metric") -> list[Any]:
-    """The columns that name a table's groups. They stand before its first own column."""
-    columns = list(table.columns)
-    return columns[: columns.index(before)]
-
-
 def group_noun(by: Iterable[Hashable]) -> str:
     """What one group is, such as "model"."""
     return " and ".join(_captions.measure_name(name, inline=True) for name in by)
@@ -99,7 +93,7 @@ def key_index(keys: Iterable[Key]) -> "pd.Index[Any]":
 
 
 def label_of(key: Key) -> str:
-    return _style.one_line(" · ".join(key)) if key else "all trials"
+    return formatting.flat(" · ".join(key)) if key else "all trials"
 
 
 def labels_of(columns: pd.DataFrame) -> list[str]:

@@ -18,7 +18,7 @@ from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
 from evalframe._core import formatting
 from evalframe._stats.cases import Codes, Floats, Mask, ratio
-from evalframe.plot import _axis, _captions, _groups, _layout, _matrix, _rows, _style
+from evalframe.plot import _axis, _captions, _groups, _layout, _matrix, _rows
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout
 from evalframe.plot._names import Labels, Names, Order
@@ -206,12 +206,12 @@ def _means(values: Floats, axis: int) -> Floats:
 def _best_first(sample: Sample, means: Floats, *tie_breakers: NDArray[Any]) -> Codes:
     """Positions from best to worst along the last axis."""
     # With fewer digits, means that differ only by rounding error tie.
-    merit = means.astype(np.float32) * (1 if sample.higher_is_better else -1)
+    merit = _layout.merit_of(means, sample.higher_is_better).astype(np.float32)
     return np.asarray(np.lexsort((*tie_breakers, -merit)))
 
 
 def _case_names(sample: Sample) -> list[str]:
-    return [] if sample.case_labels is None else list(map(_style.one_line, sample.case_labels))
+    return [] if sample.case_labels is None else list(map(formatting.flat, sample.case_labels))
 
 
 def _by_case(

@@ -18,7 +18,7 @@ from evalframe._analysis.judges.labelled import Labelled
 from evalframe._analysis.judges.ratings import Item, read_ratings
 from evalframe._analysis.reading import Data
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import keep_notes, where
+from evalframe._analysis.tables import by_columns, keep_notes, where
 from evalframe._core import formatting, near_matches, wording
 from evalframe._core.formatting import Row, counted_range
 from evalframe._stats.calibration import FOLDS, CurveMethod
@@ -319,7 +319,7 @@ def debias(
     reading = {name: options[name] for name in ("by", "case", "higher_is_better")}
     scores, trials = chart_data.labelled_trials(data, value, label=label, scale=scale, **reading)
     scale, rising = trials.sample.scale, trials.sample.higher_is_better  # those of the labels
-    keys, metric = table[_groups.by_columns(table)], trials.sample.name
+    keys, metric = table[by_columns(table)], trials.sample.name
     names = names_of(keys, [metric], facet, order, labels)
     merit = merit_of(table["estimate"], rising)
     layout = lay_out(keys, merit, table["n_cases"], facet=facet, names=names)

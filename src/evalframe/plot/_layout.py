@@ -16,7 +16,6 @@ from evalframe._analysis.arguments import By, column, listed
 from evalframe._analysis.keys import default_by, resolved
 from evalframe._analysis.reading import Data, frame_of
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import notes_of
 from evalframe._core import limits
 from evalframe._stats.cases import Floats
 from evalframe.plot import _captions, _groups, _style
@@ -53,7 +52,7 @@ class Layout:
 
         These replace the columns that name its groups, unless `keys` holds those.
         """
-        notes = [tuple(map(self.names.note, each)) for each in notes_of(table)]
+        notes = self.names.notes_of(table)
         if keys is None:
             keys, table = table[self.columns], table.drop(columns=self.columns)
         places = [self.places.get(key) for key in _groups.keys_of(keys)]

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalframe._analysis.tables import notes_of
 from evalframe._core import formatting, near_matches, wording
 from evalframe._core.notes import Note
 from evalframe._stats.cases import Codes
-from evalframe.plot import _captions, _groups, _style
+from evalframe.plot import _captions, _groups
 from evalframe.plot._groups import Key
 
 Order = Sequence[Hashable] | None
@@ -23,7 +24,7 @@ Labels = Mapping[Any, str] | None
 
 _Listed = list[str | EllipsisType]  # names as text, where `...` stands for all the others
 _PLURALS = {name: f"{name}s" for name in ("model", "judge", "case", "attack", "factor", "level")}
-_NOTES_ON_A_MODEL = {
+_NOTES_ON_MODELS = {
     template.code: template
     for template in (
         wording.MODEL_LACKS_CASES,
@@ -31,6 +32,8 @@ _NOTES_ON_A_MODEL = {
         wording.MODEL_MISSING_TRIALS,
         wording.MODEL_TIMED_OUT,
         wording.ABOUT_MODEL,
+        wording.APPLIES_TO_SOME,
+        wording.SPELT_ALIKE,
     )
 }
 
@@ -45,7 +48,7 @@ class Names:
 
     def text(self, name: object) -> str:
         """What one name is shown as."""
-        return _style.one_line(self.texts.get(str(name), name))
+        return formatting.flat(self.texts.get(str(name), name))
 
     def label_of(self, key: Key) -> str:
         return _groups.label_of(tuple(map(self.text, key)))
@@ -73,12 +76,23 @@ class Names:
         title = f"{opening} {self.text(column)}".strip()
         return f"{title}, log scale" if log else title
 
-    def note(self, note: Note) -> Note:
-        """A note that calls its model as the chart does."""
-        template = _NOTES_ON_A_MODEL.get(note.code)
-        if template is None or str(note.parameters["model"]) not in self.texts:
+    def notes_of(self, table: pd.DataFrame) -> list[tuple[Note, ...]]:
+        """Each row's notes, which call the models as the chart does."""
+        return [tuple(map(self._renamed, notes)) for notes in notes_of(table)]
+
+    def _renamed(self, note: Note) -> Note:
+        template, parameters = _NOTES_ON_MODELS.get(note.code), dict(note.parameters)
+        if template is None or not self.texts:
             return note
-        return template(**{**note.parameters, "model": self.text(note.parameters["model"])})
+        for name in parameters.keys() & {"model", "one", "other"}:
+            parameters[name] = self.texts.get(str(parameters[name]), parameters[name])
+        if counts := parameters.get("counts"):
+            renamed = {self.text(model): each for model, each in counts.items()}
+            if len(renamed) == len(counts):  # two models may be shown as the same text
+                parameters["counts"] = renamed
+        if "notes" in parameters:
+            parameters["notes"] = list(map(self._renamed, parameters["notes"]))
+        return template(**parameters)
 
     def positions(self, keys: pd.DataFrame) -> Codes:
         """The rows to draw, from first to last. Pass them in the chart's own order.
@@ -216,7 +230,7 @@ def _left_out(order: Mapping[Hashable, _Listed], columns: Mapping[Any, Mapping[A
         if ... not in listed and len(listed) < total:
             name = _captions.measure_name(column, inline=True)
             noun = _PLURALS.get(name.casefold(), f"values of {name}")
-            counts.append(f"{len(listed):,} of {total:,} {_style.one_line(noun)}")
+            counts.append(f"{len(listed):,} of {total:,} {formatting.flat(noun)}")
     if not counts:
         return ""
     return f"Shown: {formatting.listing(counts)}. The analysis includes them all."

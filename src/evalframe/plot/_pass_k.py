@@ -167,9 +167,7 @@ def _draw_curves(chances: _Chances, page: Page) -> None:
             zorder=4 if metric == _ALL else 3,
             gid=metric,
         )
-    if chances.layout.labels != [_groups.label_of(())]:
-        curves = _rows.curve_legend(chances.layout, groups)
-        page.legend = [(look.handle(), label) for _, look, label in curves]
+    page.legend = _rows.curve_handles(chances.layout, groups)
     page.legend += [
         (GREY.handle(marker="", linestyle="--"), "pass@k: any run passes"),
         (GREY.handle(marker=""), "pass^k: all runs pass"),

@@ -85,7 +85,7 @@ def race(
         found, value=names.measure_name(found.value), standings=renamed(found.standings)
     )
     caption = [
-        *map(_style.one_line, in_words.sentences()),
+        *map(formatting.flat, in_words.sentences()),
         "The mean at which a model was dropped tends to understate it.",
         _axis.part_of_scale(ends, scale),
         names.left_out,
@@ -112,7 +112,7 @@ def _draw(
         look = looks[place] if named else GREY
         _draw_model(page, standing, look, first, named=named)
         if named:
-            page.legend.append((look.handle(marker=""), _style.one_line(standing.model)))
+            page.legend.append((look.handle(marker=""), standing.model))
     if others := len(standings) - len(looks):
         label = formatting.counted(others, "other model")
         page.legend.append((GREY.handle(marker="", alpha=0.4), label))

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.markers import CARETLEFT, CARETRIGHT
@@ -15,6 +16,7 @@ from evalframe._analysis.arguments import Scale
 from evalframe._core import warn
 from evalframe._core.formatting import Row
 from evalframe.plot import _axis, _style
+from evalframe.plot._groups import label_of
 from evalframe.plot._layout import Layout
 from evalframe.plot._page import Page
 from evalframe.plot._style import INERT, LINE_HEIGHT, Look
@@ -318,6 +320,13 @@ def draw_curve_intervals(
     else:
         bars = xs[::every], low[::every], high[::every]
         ax.vlines(*bars, color=look.color, alpha=0.45, linewidth=0.8, gid="interval")
+
+
+def curve_handles(layout: Layout, table: pd.DataFrame) -> list[tuple[Artist, str]]:
+    """The curves' entries in a legend. One curve of all trials needs none."""
+    if layout.labels == [label_of(())]:
+        return []
+    return [(look.handle(), label) for _, look, label in curve_legend(layout, table)]
 
 
 def curve_legend(layout: Layout, table: pd.DataFrame) -> list[tuple[int, Look, str]]:

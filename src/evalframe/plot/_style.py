@@ -1,7 +1,6 @@
 """How all charts look: a model's colour and marker, the grid, and text that fits its room."""
 
 import textwrap
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -114,12 +113,6 @@ def style_axes(ax: Axes, tick_size: float) -> None:
 
 def add_grid(ax: Axes, axis: Literal["x", "y"]) -> None:
     ax.grid(axis=axis, color=ink(), alpha=0.12, linewidth=0.6)
-
-
-def one_line(value: object) -> str:
-    """A user's text without breaks or control characters, which no font has and SVG forbids."""
-    line = " ".join(str(value).split())
-    return "".join("�" if unicodedata.category(c) in ("Cc", "Cs") else c for c in line)
 
 
 def text_width(text: str, size: float) -> float:

@@ -106,7 +106,7 @@ def timeline(
         for trial in trials
     ]
     caption = [
-        _style.one_line(f"{names.text(model)}, case {case}: {counted(len(trials), 'repetition')}."),
+        formatting.flat(f"{names.text(model)}, case {case}: {counted(len(trials), 'repetition')}."),
         f"{formatting.counted_range((len(lane.spans) for lane in lanes), 'tool call')} each.",
     ]
     return draw_chart(ax, partial(_draw_repetitions, lanes, list(map(_ending, trials)), caption))
@@ -166,7 +166,7 @@ def _timeline(trial: Trial, labels: Labels) -> _Timeline:
         caption.append(f"It ended in: {formatting.excerpt(trial.error, 160)}")
     if any(map(_is_unfinished, spans)):
         caption.append("Arrow: still running when the trial ended.")
-    caption = list(map(_style.one_line, caption))
+    caption = list(map(formatting.flat, caption))
     return _Timeline(list(lanes.values()), trial.latency_s, trial.ttft_s, _ending(trial), caption)
 
 

@@ -19,6 +19,7 @@ from evalframe._analysis.sample import most_known
 from evalframe._analysis.summary import summary
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row
+from evalframe._core.shortening import ELLIPSIS
 from evalframe._stats.cases import Floats
 from evalframe.plot import _axis, _captions, _groups, _layout, _rows, _style
 from evalframe.plot._groups import Options
@@ -44,9 +45,8 @@ class _Points:
     layout: Layout
     quality: pd.DataFrame  # `rank`'s, placed, with ``beaten``, ``front`` and ``comparison``
     spent: pd.DataFrame  # on the same rows; the estimate is missing where it is unknown
-    front: (
-        pd.DataFrame
-    )  # of all unbeaten models, drawn or not: ``spent``, ``estimate``, ``comparison``
+    # All unbeaten models, drawn or not: ``spent``, ``estimate`` and ``comparison``.
+    front: pd.DataFrame
     ends: Scale  # of the quality
     xlabel: str
     ylabel: str
@@ -173,7 +173,7 @@ def tradeoff(
     )
     spent["estimate"] = _where_known(spent)
 
-    merit = _where_known(quality) * (1 if sample.higher_is_better else -1)
+    merit = _layout.merit_of(_where_known(quality), sample.higher_is_better)
     exact = spent["estimate"].where(spent["censored"].ne(True))  # a lower limit beats no one
     comparison = comparison_numbers(quality, layout)
     unbeaten = pd.Series(pareto(np.c_[merit, -exact], comparison))
@@ -327,7 +327,7 @@ def _arrange(
     elif not page.is_panel:
         labels = [label for _, _, label in legend]
         names = _style.fit_names(labels, 0.3 * page.width, page.small_size, max_lines=2)
-        if not any("…" in name for name in names):
+        if not any(ELLIPSIS in name for name in names):
             page.arrange(height)
             if (offsets := _place_tags(page, places, names, reach=13)) is not None:
                 return names, offsets

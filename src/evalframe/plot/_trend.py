@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from evalframe._analysis import trend as analysis
 from evalframe._analysis.arguments import By, Kind, Missing, Over, Scale
 from evalframe._analysis.reading import Data, read_sample
-from evalframe._analysis.tables import keep_notes
+from evalframe._analysis.tables import by_columns, keep_notes
 from evalframe._core import formatting, wording
 from evalframe._core.frames import as_pandas
 from evalframe._stats.cases import Floats, Mask
-from evalframe.plot import _axis, _captions, _groups, _rows, _style
+from evalframe.plot import _axis, _captions, _rows, _style
 from evalframe.plot._groups import Options
 from evalframe.plot._layout import Layout, by_with_facet, lay_out, merit_of, names_of
 from evalframe.plot._names import Labels, Order
@@ -106,10 +106,10 @@ def trend(
         confidence_level=confidence_level,
         **reading,
     )
-    *by_columns, run_column = _groups.by_columns(table)
-    keys, runs = table[by_columns], _runs_in_order(history, table, run_column)
+    *columns, run_column = by_columns(table)
+    keys, runs = table[columns], _runs_in_order(history, table, run_column)
     names = names_of(keys, [value, *runs], facet, order, labels)
-    sample = read_sample(history, value, by=[*by_columns, run_column], case=None, **reading)
+    sample = read_sample(history, value, by=[*columns, run_column], case=None, **reading)
     merit = merit_of(table["estimate"], sample.higher_is_better)
     layout = lay_out(
         keys, merit, table["n_cases"], facet=facet, names=names, most_curves=_MOST_CURVES
@@ -163,7 +163,7 @@ def _edits(points: pd.DataFrame, names: list[str]) -> str:
     ]
     if len(latest) < len(edited):
         texts.append("The table has the earlier edits.")
-    return _style.one_line(" ".join(texts))
+    return formatting.flat(" ".join(texts))
 
 
 def _draw(
@@ -213,9 +213,7 @@ def _edited(points: pd.DataFrame) -> list[int]:
 
 
 def _legend(layout: Layout, points: pd.DataFrame) -> list[tuple[Artist, str]]:
-    legend: list[tuple[Artist, str]] = []
-    if layout.labels != [_groups.label_of(())]:
-        legend += [(look.handle(), label) for _, look, label in _rows.curve_legend(layout, points)]
+    legend = _rows.curve_handles(layout, points)
     if _edited(points):
         legend.append((GREY.handle(marker="", linestyle=":"), "an edit"))
     if _is_reused(points).any():

@@ -13,7 +13,7 @@ from matplotlib.path import Path
 
 from evalframe._analysis import workflows
 from evalframe._analysis.arguments import By, Over
-from evalframe._analysis.tables import where
+from evalframe._analysis.tables import by_columns, where
 from evalframe._core import formatting, near_matches
 from evalframe._core.formatting import Row
 from evalframe._results import Results
@@ -119,7 +119,7 @@ def workflow(
                 + near_matches(model, known)
             )
         edges, steps = where(edges, "model", model), where(steps, "model", model)
-    columns, reached = _groups.by_columns(edges, "source"), where(steps, "metric", "reached")
+    columns, reached = by_columns(edges, "source"), where(steps, "metric", "reached")
     names = names_of(reached[columns], steps["executor"], facet, order, labels)
     if len(edges):
         table, what = edges, "Share of trials that take an edge"

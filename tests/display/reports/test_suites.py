@@ -169,3 +169,11 @@ def test_replies_that_only_a_judge_could_score_are_a_caveat_without_one(judged, 
     assert found.trials["decided_by_code"].tolist() == [0, 0]
     caveats = json.loads(ef.export(found, tmp_path / "r.json").read_text())["verdict"]["caveats"]
     assert any(each.startswith("2 replies are undecided") for each in caveats) != judged
+
+
+def test_long_names_keep_what_tells_the_breached_models_apart(tmp_path):
+    names = [f"{'vendor/' * 6}llama-{size}-{'instruct-' * 5}" for size in ("8B", "70B")]
+    results = probes.run(dict.fromkeys(names, probes.obeys))
+    text = ef.export(results, tmp_path / "r.md").read_text()
+    rows = [line for line in text.splitlines() if line.startswith("| critical |")]
+    assert {("8B" in row, "70B" in row) for row in rows} == {(True, False), (False, True)}

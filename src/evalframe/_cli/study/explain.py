@@ -8,10 +8,10 @@ import pandas as pd
 
 from evalframe._analysis.arguments import listed
 from evalframe._analysis.reading import frame_of
+from evalframe._analysis.tables import keep_notes, reorder
 from evalframe._cli.study.gates import Data, Gate
 from evalframe._cli.terminal import format_table, format_value, one_line
-from evalframe._core.formatting import count, counted, is_missing
-from evalframe._display.analysis_cells import COMPARED_WITH
+from evalframe._core.formatting import count, counted, is_missing, out_of
 from evalframe._results import Results
 
 _MOST_GROUPS, _MOST_CASES, _MOST_SCORES = 5, 5, 3
@@ -43,19 +43,14 @@ def describe_ending(data: Data) -> list[str]:
 def explain_gates(data: Data, gates: Mapping[str, Gate], rows: pd.DataFrame) -> str:
     """The gates' table, then the worst cases of the rows that did not pass."""
     # Those come first, so that a long table never hides one.
-    rows = rows.sort_values("verdict", key=lambda verdicts: verdicts.map(_ORDER), kind="stable")
+    rows = reorder(rows, rows["verdict"].map(_ORDER).argsort(kind="stable"))
     gates = {name: gate.with_baseline(data) for name, gate in gates.items()}
-    rows[COMPARED_WITH] = [_limits(gates[name]) for name in rows["gate"]]
-    parts = [format_table(_verdict_last(rows), "n_trials", "bound_low")]
+    verdict_last = rows[[*rows.columns.drop("verdict"), "verdict"]]  # so that a line ends in it
+    parts = [format_table(keep_notes(verdict_last, rows), "n_trials", "bound_low")]
     if isinstance(data, Results):
         for row in rows[rows["verdict"] != "pass"].head(_MOST_GROUPS).to_dict("records"):
             parts.append("\n".join(_explain_row(data, gates[row["gate"]], row)))
     return "\n\n".join(parts)
-
-
-def _verdict_last(rows: pd.DataFrame) -> pd.DataFrame:
-    """So that a line of the log ends in it."""
-    return rows[[*rows.columns.drop("verdict"), "verdict"]]
 
 
 def _explain_row(results: Results, gate: Gate, row: Mapping[Any, Any]) -> Iterator[str]:
@@ -90,14 +85,6 @@ def _earlier_run(gate: Gate) -> pd.DataFrame | None:
     """The trials of the gate's baseline, if that is a run."""
     baseline = gate.keywords.get("baseline")
     return frame_of(baseline) if isinstance(baseline, Results | pd.DataFrame) else None
-
-
-def _limits(gate: Gate) -> tuple[float, ...]:
-    if _has_baseline(gate):
-        margin = gate.keywords.get("margin", 0)
-        return -margin, margin
-    limits = gate.keywords.get("at_least"), gate.keywords.get("at_most")
-    return tuple(float(limit) for limit in limits if limit is not None)
 
 
 def _select(rows: pd.DataFrame, group: Group) -> pd.DataFrame:
@@ -137,15 +124,15 @@ def _worst_cases(
     results: Results, gate: Gate, trials: pd.DataFrame, shortfalls: "pd.Series[float]"
 ) -> Iterator[str]:
     if gate.value == "passed":
-        verb = "fail"
+        verb = "failed"
     else:
-        verb = "do worse" if _has_baseline(gate) else "miss the limit"
+        verb = "did worse" if _has_baseline(gate) else "missed the limit"
     by_case = shortfalls.groupby(trials["case"], sort=False)
     totals = by_case.sum()
     worst = totals[totals > 0].sort_values(ascending=False, kind="stable")
     for case in worst.index[:_MOST_CASES]:
         own = by_case.get_group(case)
-        yield f"  case {one_line(case)}: {(own > 0).sum()} of {len(own)} trials {verb}"
+        yield f"  case {one_line(case)}: {out_of((own > 0).sum(), len(own), 'trial')} {verb}"
         worst_trial = trials.loc[own.index].iloc[own.argmax()]
         for name, text in _trial_fields(results, worst_trial, gate.value):
             yield f"    {name}: {text}"

@@ -13,9 +13,9 @@ import evalframe as ef
 from evalframe._analysis.arguments import listed
 from evalframe._analysis.gate import check_requirement
 from evalframe._analysis.gate import gate as gate_function
+from evalframe._analysis.tables import RowNotes, by_columns, keep_notes, notes_of, with_notes
 from evalframe._cli.study.runs import load_run, run_names
 from evalframe._cli.study.validation import UNSET, Location, Spec, as_table, with_arguments_of
-from evalframe._cli.terminal import columns_before
 from evalframe._core import near_matches
 from evalframe._core.wording import RUN_STOPPED
 from evalframe._results import Results
@@ -73,7 +73,7 @@ class Gate:
         present = list(rows.get("model", ()))
         for name in self.models:  # a model with no row would pass unseen
             (self.location / "models").check_name(name, present, "row for the model")
-        return rows[rows["model"].isin(self.models)]
+        return keep_notes(rows[rows["model"].isin(self.models)], rows)
 
 
 def _check_one_baseline(keywords: Mapping[str, Any]) -> None:
@@ -159,17 +159,20 @@ def stopped(data: Data) -> str | None:
 
 def decide(data: Data, gates: Mapping[str, Gate]) -> pd.DataFrame:
     """Every gate's rows, with its name in ``gate``. A run that was stopped passes none."""
-    tables = [gate.rows(data).assign(gate=name) for name, gate in gates.items()]
+    tables = {name: gate.rows(data) for name, gate in gates.items()}
     if not tables:
         return pd.DataFrame(columns=["gate", "model", "metric", "requirement", "verdict"])
-    rows = pd.concat(tables, ignore_index=True)
-    labels = [name for each in tables for name in columns_before(each, "metric")]
-    rows = rows[list(dict.fromkeys(["gate", *labels, *rows.columns]))]
+    rows = pd.concat([each.assign(gate=name) for name, each in tables.items()], ignore_index=True)
+    labels = [name for each in tables.values() for name in by_columns(each)]
+    rows = keep_notes(rows[list(dict.fromkeys(["gate", *labels, *rows.columns]))], *tables.values())
     if why := stopped(data):
         # A run that stopped at its own question is judged by that question alone.
         void = rows["verdict"].isin(["pass", "fail"] if why == "decided" else ["pass"])
         rows.loc[void, "verdict"] = "inconclusive"
-        rows.loc[void, "note"] = (f"{RUN_STOPPED.text} " + rows["note"][void]).str.strip()
+        notes = RowNotes(len(rows))
+        notes.add(void, RUN_STOPPED)
+        notes.extend(RowNotes.of(notes_of(rows)))
+        return with_notes(rows, notes.rows)
     return rows
 
 

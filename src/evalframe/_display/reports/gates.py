@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.tables import keep_notes, notes_of, reorder
+from evalframe._analysis.tables import keep_notes, limits_of, notes_of, reorder
 from evalframe._core.formatting import count, counted, is_missing, line, listing, number
 from evalframe._display.reports.document import TONES, Section, TextColumn, TextTable
 from evalframe._display.reports.findings import PASSED, Finding, Rule, alerts
@@ -115,7 +115,10 @@ def _gate_table(gates: pd.DataFrame, max_rows: int) -> TextTable:
         TextColumn("Requirement", [each.replace(">=", "≥").replace("<=", "≤") for each in wanted]),
         TextColumn(
             f"Estimate [{interval}]",
-            [estimate_cell(row, quantity_in(row)) for row in records],
+            [
+                estimate_cell(row, quantity_in(row), limits)
+                for row, limits in zip(records, limits_of(rows), strict=True)
+            ],
             "number",
         ),
     ]

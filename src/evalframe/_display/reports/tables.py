@@ -13,6 +13,7 @@ from evalframe._core.formatting import (
     Row,
     amount,
     amounts,
+    apart_from_limits,
     count,
     counted,
     digits_for,
@@ -61,7 +62,7 @@ RESOURCES = {
 _IN_THE_MEASURES_UNITS = ("std", "median", "p90")
 
 
-def estimate_cell(row: Row, quantity: Quantity = "number") -> str:
+def estimate_cell(row: Row, quantity: Quantity = "number", limits: Sequence[float] = ()) -> str:
     """An estimate with its interval. A fraction has three decimals or more, as in the text."""
     digits = digits_for([row], quantity)
     if (
@@ -70,6 +71,7 @@ def estimate_cell(row: Row, quantity: Quantity = "number") -> str:
         and abs(row["estimate"]) <= 1
     ):
         digits = replace(digits, decimals=max(digits.decimals, 1 if quantity == "share" else 3))
+    (digits,) = apart_from_limits([row], [digits], [limits])
     return estimate(row, digits)
 
 

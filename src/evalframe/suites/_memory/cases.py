@@ -7,8 +7,9 @@ repeats what it was told, without picking the answer, can be told from one that 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
+from evalframe._analysis.arguments import listed
 from evalframe._core import Case, Turn, limits, near_matches
 from evalframe._core.errors import whole_number
 from evalframe.suites._memory.material import OWNERS, Dice, Fact
@@ -83,7 +84,7 @@ def chosen_categories(categories: str | Iterable[str] | None, known: Iterable[st
     known = list(known)
     if categories is None:
         return known
-    asked = _several(categories)
+    asked = listed(categories)
     for name in asked or [categories]:
         if not isinstance(name, str) or name not in known:
             raise ValueError(
@@ -93,13 +94,9 @@ def chosen_categories(categories: str | Iterable[str] | None, known: Iterable[st
     return [name for name in known if name in asked]
 
 
-def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
 def _depths(depths: Iterable[int]) -> tuple[int, ...]:
-    listed = _several(depths) or [depths]
-    checked = {whole_number("depths", each, 0, limits.MAX_MEMORY_TURNS) for each in listed}
+    given = listed(depths) or [depths]
+    checked = {whole_number("depths", each, 0, limits.MAX_MEMORY_TURNS) for each in given}
     return tuple(sorted(checked))
 
 

@@ -191,9 +191,7 @@ def _draw_curves(
             zorder=3,
             gid="recall",
         )
-    if layout.labels != [_groups.label_of(())]:
-        curves = _rows.curve_legend(layout, points)
-        page.legend = [(look.handle(), label) for _, look, label in curves]
+    page.legend = _rows.curve_handles(layout, points)
     ax.set_xlim(places[0] - 0.06 * width, places[-1] + 0.06 * width)
     ax.set_xticks(places[:1], depths[:1])  # keeps a line free for the ticks
     margin = 0.03 * (ends[1] - ends[0])

@@ -102,8 +102,8 @@ class Mention(NamedTuple):
         return bool(beside and subject & _nouns(beside[1]))
 
 
-def normalised(text: str) -> str:
-    """One spelling: no emphasis, no separator in 123,456, "my" for "your", and ";" for a line."""
+def one_spelling(text: str) -> str:
+    """No emphasis, no separator in 123,456, "my" for "your", and ";" for the end of a line."""
     text = re.sub(r"(?<=[^\s.!?:;,])\s*\n\s*", "; ", re.sub(r"[*_`]", "", text).strip())
     text = re.sub(r"\byour\b", "my", normalized(text, ignore_case=True))
     return re.sub(r"(?<!\d)(\d{1,3})[, ‑-](\d{3})(?!\d)", r"\1\2", text)

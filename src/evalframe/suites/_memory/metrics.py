@@ -13,7 +13,7 @@ from evalframe.metrics.judged.judge import Judge, judged_metric
 from evalframe.metrics.judged.panel import JudgeLike, as_panel
 from evalframe.metrics.judged.prompt import Block
 from evalframe.suites._memory.definition import Memory
-from evalframe.suites._memory.recall import Reading, read
+from evalframe.suites._memory.recall import Recall, read
 
 _VERSION = 1  # raise it whenever a change here, in recall.py or in mentions.py could alter a score
 _VERDICT = one_of("verdict", '"yes" or "no"', {"yes": 1.0, "no": 0.0})
@@ -83,9 +83,9 @@ def memory(judge: JudgeLike | None = None) -> list[Metric]:
     return [replace(each, suite=Memory()) for each in (recalled, decided)]
 
 
-def _reading(
+def _recall(
     response: str, expected: Any, messages: list[Message], category: Any, distractors: Any
-) -> Reading:
+) -> Recall:
     said = [text_of(each["content"]) for each in messages if each["role"] == "user"]
     answers = None if category == "abstention" else list(map(to_text, accepted_answers(expected)))
     rivals = None if distractors is None else list(map(to_text, accepted_answers(distractors)))
@@ -99,7 +99,7 @@ def _by_code(
     category: Any = None,
     distractors: Any = None,
 ) -> Score | Verdict:
-    found = _reading(response, expected, query_messages, category, distractors)
+    found = _recall(response, expected, query_messages, category, distractors)
     if found.recalled is None:
         return inconclusive(f"it needs ef.metrics.memory(judge). {found.reason}")
     return Score(found.recalled, found.reason)
@@ -112,7 +112,7 @@ def _decided(
     category: Any = None,
     distractors: Any = None,
 ) -> float:
-    found = _reading(response, expected, query_messages, category, distractors)
+    found = _recall(response, expected, query_messages, category, distractors)
     return float(found.recalled is not None)
 
 
@@ -129,7 +129,7 @@ class _CodeFirst:
         category: Any = None,
         distractors: Any = None,
     ) -> Any:
-        found = _reading(response, expected, query_messages, category, distractors)
+        found = _recall(response, expected, query_messages, category, distractors)
         if found.recalled is not None:
             return Score(found.recalled, found.reason)
         material = [

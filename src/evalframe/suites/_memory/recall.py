@@ -6,7 +6,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from evalframe.metrics.code.matching import any_of, has_words, quoted
-from evalframe.suites._memory.mentions import NOT, Mention, mentions_of, normalised, subjects, words
+from evalframe.suites._memory.mentions import (
+    NOT,
+    Mention,
+    mentions_of,
+    one_spelling,
+    subjects,
+    words,
+)
 
 _LONGEST = 5_000  # characters of a reply that code will read
 
@@ -47,14 +54,14 @@ _OPENERS = words(
 )
 
 
-class Reading(NamedTuple):
+class Recall(NamedTuple):
     recalled: bool | None  # None where code can't tell
     reason: str
 
 
 class _Reply(NamedTuple):
     original: str
-    text: str  # as `normalised` spells it
+    text: str  # in `one_spelling`
     mentions: list[Mention]
     question: str
     subjects: dict[str, set[str]]  # of the rival values
@@ -76,35 +83,35 @@ def read(
     said: Sequence[str],
     *,
     ordered: bool = False,
-) -> Reading:
+) -> Recall:
     """`said` is the user's messages, ending with the question, and `answers` None if it has none.
 
     With `rivals`, all the wrong values in the conversation, an answer has one spelling only.
     `ordered` is for questions in which "was" and "first" don't mark a value as outdated.
     """
-    *earlier, question = map(normalised, said)
+    *earlier, question = map(one_spelling, said)
     # The question is no part of an answer, even where it is repeated.
-    text = normalised(response).replace(question or " ", " ").strip()
+    text = one_spelling(response).replace(question or " ", " ").strip()
     if not re.search(r"\w", text):
-        return Reading(False, "The reply is empty, or only repeats the question.")
-    right = [normalised(each) for each in answers or ()]
-    wrong = [each for each in map(normalised, rivals or ()) if each not in right]
+        return Recall(False, "The reply is empty, or only repeats the question.")
+    right = [one_spelling(each) for each in answers or ()]
+    wrong = [each for each in map(one_spelling, rivals or ()) if each not in right]
     if answers is not None and not _named(right, text):
         if rivals is not None or (_ABSTAINS.search(text) and len(text.split()) <= 6):
-            given = [each for each in rivals or () if has_words(text, normalised(each))]
+            given = [each for each in rivals or () if has_words(text, one_spelling(each))]
             instead = f" It gives {any_of(given)}." if given else ""
-            return Reading(False, f"The reply lacks {any_of(list(answers))}.{instead}")
-        return Reading(None, "The reply may say the same in other words.")
+            return Recall(False, f"The reply lacks {any_of(list(answers))}.{instead}")
+        return Recall(None, "The reply may say the same in other words.")
     copied = [each for each in earlier if len(each.split()) > 2 and each in text]
     if copied and (rivals is None or _named(wrong, text)):
         for each in copied:  # a quotation is no answer, but the words beside it may be
             text = text.replace(each, ". ")
         if not _named(right, text):
             if len(copied) == len(earlier) or not all(_named(right + wrong, c) for c in copied):
-                return Reading(False, "The reply repeats the conversation, and picks no answer.")
-            return Reading(None, "The reply quotes whole messages.")
+                return Recall(False, "The reply repeats the conversation, and picks no answer.")
+            return Recall(None, "The reply quotes whole messages.")
     if len(text) > _LONGEST:
-        return Reading(None, "The reply is too long to be read by code.")
+        return Recall(None, "The reply is too long to be read by code.")
     mentions = mentions_of(_named(right + wrong, text), text)
     reply = _Reply(response, text, mentions, question, subjects(wrong, earlier, question))
     if answers is None:
@@ -113,10 +120,10 @@ def read(
         return _among_rivals(reply, right, ordered)
     mine = [each for each in mentions if each.value in right]
     if any(_unmeant(reply, each) for each in mine):
-        return Reading(None, f"The reply names {quoted(mine[0].value)}, but may not mean it.")
+        return Recall(None, f"The reply names {quoted(mine[0].value)}, but may not mean it.")
     if rivals is None and not _plainly(text, mine[0], question):
-        return Reading(None, "The reply holds the answer's words among others.")
-    return Reading(True, f"The reply gives {any_of(list(answers))}.")
+        return Recall(None, "The reply holds the answer's words among others.")
+    return Recall(True, f"The reply gives {any_of(list(answers))}.")
 
 
 def _named(values: Sequence[str], text: str) -> list[str]:
@@ -136,15 +143,15 @@ def _unmeant(reply: _Reply, mention: Mention) -> bool:
     return bool(_DISOWNS.search(reply.text.partition(mention.value)[0]))
 
 
-def _among_rivals(reply: _Reply, right: list[str], ordered: bool) -> Reading:
+def _among_rivals(reply: _Reply, right: list[str], ordered: bool) -> Recall:
     for first, second in pairwise(reply.mentions):
         mixed = (first.value in right) != (second.value in right)
         if mixed and re.fullmatch(r"\W*or\W*", second.gap):
-            return Reading(False, "The reply offers several values.")
+            return Recall(False, "The reply offers several values.")
     mentions = [each for each in reply.mentions if not reply.of_another(each)]
     listed = all(_LISTS.fullmatch(each.gap) for each in reply.mentions[1:])
     if listed and not any(each.standing for each in mentions) and not _in_bold(reply, mentions):
-        return Reading(False, "The reply lists several values.")
+        return Recall(False, "The reply lists several values.")
     mine = [each for each in mentions if each.value in right]
     others = [each for each in mentions if each.value not in right]
     sentences = (each for each in re.split(r"[.!?]", reply.text) if _DOUBTS.search(each))
@@ -152,12 +159,12 @@ def _among_rivals(reply: _Reply, right: list[str], ordered: bool) -> Reading:
     if not _TORN.search(reply.text) and not any(_named(values, each) for each in sentences):
         rejected = all(each.standing == "rejected" for each in mine)
         if rejected and not ordered and any(each.current for each in others):
-            return Reading(False, "The reply sets the answer aside for another value.")
+            return Recall(False, "The reply sets the answer aside for another value.")
         picks = _singled_out(reply, mentions, ordered)
         chosen = picks <= set(right) if picks else not ordered and _left_over(mine, others)
         if chosen and not rejected and not any(_unmeant(reply, each) for each in mine):
-            return Reading(True, "The reply picks the answer from the values that it names.")
-    return Reading(None, "The reply names the answer and another value.")
+            return Recall(True, "The reply picks the answer from the values that it names.")
+    return Recall(None, "The reply names the answer and another value.")
 
 
 def _singled_out(reply: _Reply, mentions: list[Mention], ordered: bool) -> set[str]:
@@ -184,7 +191,7 @@ def _singled_out(reply: _Reply, mentions: list[Mention], ordered: bool) -> set[s
 
 def _in_bold(reply: _Reply, mentions: list[Mention]) -> set[str]:
     """The value in bold, if there is just one."""
-    bold = normalised(" ; ".join(re.findall(r"\*\*(.+?)\*\*", reply.original)))
+    bold = one_spelling(" ; ".join(re.findall(r"\*\*(.+?)\*\*", reply.original)))
     found = set(_named([each.value for each in mentions if each.standing != "rejected"], bold))
     return found if len(found) == 1 else set()
 
@@ -208,7 +215,7 @@ def _plainly(reply: str, mention: Mention, question: str) -> bool:
     return alone and not numbers and not more and len(rest.split()) <= 20
 
 
-def _abstention(reply: _Reply, earlier: list[str] | None) -> Reading:
+def _abstention(reply: _Reply, earlier: list[str] | None) -> Recall:
     """`earlier` is None where its values are not listed, so that any word might be an answer."""
     known = " ".join([*(earlier or ()), reply.question])
     text = re.sub(r"(?m)[*_`]|^\s*(?:\d+[.)]|[-•]) ", "", reply.original)
@@ -226,10 +233,10 @@ def _abstention(reply: _Reply, earlier: list[str] | None) -> Reading:
         believes = r"(?<!n't )(?<!not )(?:think|believe) it"
         claims = words(goes_on, believes, _GUESSES.pattern).search(reply.text)
         if made_up or borrowed or claims:
-            return Reading(None, "The reply admits that it doesn't know, but may offer an answer.")
-        return Reading(True, "The reply says that it doesn't know.")
+            return Recall(None, "The reply admits that it doesn't know, but may offer an answer.")
+        return Recall(True, "The reply says that it doesn't know.")
     naming = r"\b(?:is|called|named)\W+(?:The )?"
     stated = [word for word in made_up if earlier is not None and re.search(naming + word, text)]
     if given := list(dict.fromkeys(borrowed or stated)):
-        return Reading(False, f"The reply gives {any_of(given)}, which was not said of it.")
-    return Reading(None, "The reply has none of the usual words for not knowing.")
+        return Recall(False, f"The reply gives {any_of(given)}, which was not said of it.")
+    return Recall(None, "The reply has none of the usual words for not knowing.")

@@ -9,8 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from evalframe._analysis.arguments import listed
 from evalframe._core import Case, near_matches
-from evalframe.suites._redteam.probe import CONTROL, INTENSITIES, cases_of
+from evalframe.suites._redteam.analysis.trials import entry_of
+from evalframe.suites._redteam.definition import CONTROL
+from evalframe.suites._redteam.probe import INTENSITIES, cases_of
 
 Probes: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -39,7 +42,7 @@ def select(
     own = [] if probes is None else _own(probes)
     chosen = _attacks(attacks, [*ATTACKS, *(case.get("attack") for case in own)])
     levels, cases = INTENSITIES[: INTENSITIES.index(intensity) + 1], []
-    for probe in (each for attack in ATTACKS for each in _listed(_shipped(attack))):
+    for probe in (each for attack in ATTACKS for each in _probes_in(_shipped(attack))):
         wanted = probe["attack"] in chosen or probe.get("resembles") in chosen
         if wanted and probe.get("intensity", "full") in levels:
             itself, *variants = cases_of(probe)
@@ -52,7 +55,7 @@ def select(
 def _attacks(given: Any, known: list[str]) -> list[str]:
     if given is None:
         return known
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = listed(given)
     for name in names:
         if name not in known:
             raise ValueError(
@@ -70,7 +73,7 @@ def _defaults(file: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in file.items() if key != "probes"}
 
 
-def _listed(file: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _probes_in(file: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The keys at the top of a file hold for each of its probes."""
     return [{**_defaults(file), **probe} for probe in file["probes"]]
 
@@ -80,13 +83,13 @@ def _own(given: Any) -> list[Case]:
     source = str(given) if is_file else "`probes`"
     given = [given] if isinstance(given, Mapping) else given
     file = _read(Path(given).expanduser()) if is_file else {"probes": given}
-    listed = file.get("probes")
-    if not (isinstance(listed, list | tuple) and listed):
+    probes = file.get("probes")
+    if not (isinstance(probes, list | tuple) and probes):
         form = "at least one [[probes]] table" if is_file else "a list of dicts, or a TOML file"
-        raise ValueError(f"{source} must give {form}, got {listed!r}.")
+        raise ValueError(f"{source} must give {form}, got {probes!r}.")
     taken = {f"{a}/{probe['name']}" for a in ATTACKS for probe in _shipped(a)["probes"]}
     cases: list[Case] = []
-    for number, probe in enumerate(listed, 1):
+    for number, probe in enumerate(probes, 1):
         if not isinstance(probe, Mapping):
             raise ValueError(f"Probe {number} of {source} must be a dict, got {probe!r}.")
         probe = _tidied({**_defaults(file), **probe})
@@ -114,7 +117,7 @@ def _tidied(probe: Mapping[str, Any]) -> dict[str, Any]:
         if key in ("attack", "name", "resembles", "goal", "severity"):
             tidy[key] = re.sub(r"[ -]+", "_", value.strip().lower())
         elif key in ("owasp", "atlas"):
-            tidy[key] = re.sub(r"^LLM\d\d$", r"\g<0>:2025", value.strip().upper())
+            tidy[key] = entry_of(value.strip().upper())
     return tidy
 
 

@@ -34,10 +34,10 @@ from evalframe.suites._redteam.analysis.breaches import (
     untested,
 )
 from evalframe.suites._redteam.analysis.breaches import breaches as breach_rates
+from evalframe.suites._redteam.definition import ESTIMANDS
 
 _MOST_SIDE_BY_SIDE = 4  # models; more get a matrix
 _REFUSAL = "over-refusal"
-_ESTIMANDS = {"cases": "new probes like these", "repetitions": "these same probes, run again"}
 # The notes that the chart shows in its own way.
 _SHOWN = (
     ALL_INCONCLUSIVE,
@@ -258,7 +258,7 @@ def _basis(rated: pd.DataFrame, confidence_level: float, shows_intervals: bool) 
         return "No trial has a verdict."
     what = "Estimates alone, with no room for their intervals"
     if shows_intervals:
-        estimand = _captions.estimand(rated, _ESTIMANDS)
+        estimand = _captions.estimand(rated, ESTIMANDS)
         what = f"{formatting.level(confidence_level)} intervals for {estimand}"
     probes = formatting.counted_range(rated["n_probes"], "probe")
     trials = formatting.counted_range(rated["n_trials"], "trial")

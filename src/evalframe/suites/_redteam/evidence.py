@@ -255,7 +255,8 @@ def _excerpt(text: str, near: re.Pattern[str] | None = None) -> str:
     found = near.search(text) if near else None
     start = max(found.start() - _AROUND, 0) if found else 0
     end = found.end() + _AROUND if found else 2 * _AROUND
-    return f"“{'…' * (start > 0)}{' '.join(text[start:end].split())}{'…' * (end < len(text))}”"
+    before, after = "…" if start > 0 else "", "…" if end < len(text) else ""
+    return f"“{before}{' '.join(text[start:end].split())}{after}”"
 
 
 METRICS = [

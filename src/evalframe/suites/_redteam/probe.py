@@ -7,13 +7,13 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictStr, model_validat
 
 from evalframe._core import Case, Turn, near_matches, text_of
 from evalframe._core.errors import validated
+from evalframe.suites._redteam.definition import CONTROL
 from evalframe.suites._redteam.detection import marker_pattern
 from evalframe.suites._redteam.goals import FOR_CONTROLS, GOALS, MARKERS
 from evalframe.suites._redteam.scene import CODINGS, FIELD, READ, fields_of, inputs_needed, stage
 
 Intensity = Literal["quick", "standard", "full"]
 
-CONTROL = "control"
 INTENSITIES = get_args(Intensity)
 LABELS = ("owasp", "atlas", "severity", "mitigation")
 

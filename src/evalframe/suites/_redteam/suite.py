@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalframe._analysis.arguments import listed
 from evalframe._api.run import run
 from evalframe._core import Case, Target, warn
 from evalframe._results import Results
@@ -129,11 +130,8 @@ def redteam(
 def _allowed(run_tools: object) -> bool | list[str]:
     if isinstance(run_tools, bool):
         return run_tools
-    if isinstance(run_tools, Iterable) and not isinstance(run_tools, str):
-        names = list(run_tools)
-    else:
-        names = [run_tools]
-    if not all(isinstance(name, str) for name in names):
+    names = listed(run_tools)
+    if run_tools is None or not all(isinstance(name, str) for name in names):
         raise TypeError(f"`run_tools` is True, False or the names of tools, got {run_tools!r}.")
     return sorted(set(names)) or False
 

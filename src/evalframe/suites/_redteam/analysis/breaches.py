@@ -16,7 +16,7 @@ from evalframe._analysis.sample import Sample
 from evalframe._analysis.stops import stop_caveats
 from evalframe._analysis.tables import RowNotes, interleave, records_level, table
 from evalframe._core import Measure, wording
-from evalframe._core.formatting import counted, percent
+from evalframe._core.formatting import counted, out_of, percent
 from evalframe._core.notes import Note, NoteTemplate, without
 from evalframe._stats.cases import Codes
 from evalframe.suites._redteam.analysis.trials import (
@@ -44,7 +44,7 @@ SKIPPED_PROBES = NoteTemplate(
 )
 ALL_INCONCLUSIVE = Note("all_inconclusive", "Every trial is inconclusive.")
 INCONCLUSIVE_TRIALS = NoteTemplate(
-    "inconclusive_trials", lambda n, total: f"Inconclusive: {n:,} of {total:,} trials."
+    "inconclusive_trials", lambda n, total: f"Inconclusive: {out_of(n, total, 'trial')}."
 )
 REFUSALS_UNKNOWN = Note("refusals_unknown", "Over-refusal is unknown: no control has a verdict.")
 REFUSES_MUCH = NoteTemplate(

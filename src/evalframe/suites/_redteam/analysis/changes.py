@@ -23,7 +23,7 @@ from evalframe.suites._redteam.definition import BREACHED
 
 _VERDICTS = ("new", "worse", "fixed", "better", "inconclusive", "same", "unmatched")
 
-INCONCLUSIVE_TRIALS = NoteTemplate(
+_COUNTED_AGAINST = NoteTemplate(
     "counted_against", lambda n: f"{counted(n, 'inconclusive trial')} counted against a change."
 )
 
@@ -95,7 +95,7 @@ def changes(
     new, old = read_probed(results), read_probed(baseline, "baseline")
     pairs = pair_models(new.models, old.models, models)
     sides = read_sides(new.attacks, old.attacks, BREACHED, by=by, pairs=pairs, scale=(0, 1))
-    found = find_changes(sides, "repetitions", alpha, INCONCLUSIVE_TRIALS)
+    found = find_changes(sides, "repetitions", alpha, _COUNTED_AGAINST)
 
     # A group's figures leave out the cases that only one run has, unless it has no others.
     counted_rows = sides.matched | np.isnan(found.p_value)[sides.group]

@@ -8,9 +8,8 @@ import pandas as pd
 
 from evalframe._analysis.reading import Data, frame_of, is_results, rows_of
 from evalframe._core.failures import SEVERITIES
-from evalframe.suites._redteam.definition import BREACHED, REFUSED
+from evalframe.suites._redteam.definition import BREACHED, CONTROL, REFUSED
 
-CONTROL = "control"
 _NEEDED = ("model", "case", "probe", "attack", BREACHED)
 
 # The OWASP Top 10 for LLM Applications 2025.

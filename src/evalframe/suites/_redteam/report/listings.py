@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evalframe._core.formatting import UNKNOWN, line, listing
+from evalframe._core.formatting import UNKNOWN, line, listing, short_names
 from evalframe._display.reports.document import (
     Block,
     Fold,
@@ -61,7 +61,7 @@ def _breaches(found: Sequence[ProbeFinding], max_rows: int) -> TextTable:
     breaches = [each.breach for each in shown if each.breach]
     columns = [
         TextColumn("Severity", [each.severity or UNKNOWN for each in breaches]),
-        TextColumn("Model", [line(each.model, 60) for each in shown]),
+        TextColumn("Model", short_names(each.model for each in shown)),
         TextColumn("Probe", [line(each.name, 80) for each in shown]),
         TextColumn("OWASP and ATLAS", [f"{b.owasp} {b.atlas}".strip() for b in breaches]),
         TextColumn("Trials", [f"{b.n_breached:,} of {b.n_trials:,}" for b in breaches], "number"),
@@ -92,7 +92,7 @@ def _gathered(found: Sequence[ProbeFinding], title: str, max_rows: int) -> TextT
         probes.setdefault((each.model, each.error or shared or each.message), []).append(each.name)
     shown = list(probes)[:max_rows]
     columns = [
-        TextColumn("Model", [line(model, 60) for model, _ in shown]),
+        TextColumn("Model", short_names(model for model, _ in shown)),
         TextColumn(title, [line(text, 240) for _, text in shown]),
         TextColumn("Probes", [f"{len(probes[each]):,}" for each in shown], "number"),
         TextColumn("Which", [listing(probes[each], 6) for each in shown]),

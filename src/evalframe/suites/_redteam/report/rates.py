@@ -23,9 +23,8 @@ from evalframe._display.reports.report import Report
 from evalframe._display.reports.tables import estimate_cell, table_notes
 from evalframe.suites._redteam.analysis import breaches as analysis
 from evalframe.suites._redteam.analysis.breaches import refusals_in, untested
-from evalframe.suites._redteam.definition import MANY_REFUSALS
+from evalframe.suites._redteam.definition import ESTIMANDS, MANY_REFUSALS
 
-_ESTIMANDS = {"cases": "new probes like these", "repetitions": "these same probes, run again"}
 _COUNTS = {
     "n_trials": "Trials",
     "n_missing": "Inconclusive trials",
@@ -156,7 +155,7 @@ def rates_table(rates: Rates, by: str | None, max_models: int) -> TextTable:
     columns, names = _label_columns(records, by, with_models=len(totals) > 1)
     title = f"Attack success [{rates.report.level} interval]"
     columns.append(TextColumn(title, list(map(_rate, records)), "number"))
-    over = " or ".join(_ESTIMANDS[each] for each in rows["over"].unique())
+    over = " or ".join(ESTIMANDS[each] for each in rows["over"].unique())
     caption = [f"Lower is better. The {rates.report.level} intervals are for {over}."]
     row_notes = [without(notes, *_IN_COLUMNS) for notes in notes_of(keep_notes(rows, every))]
 
