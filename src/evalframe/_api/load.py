@@ -14,13 +14,12 @@ from evalframe._io.logs.combine import combine
 from evalframe._io.logs.contents import Contents
 from evalframe._io.logs.log import Log, NoLog
 from evalframe._io.logs.options import Options
-from evalframe._io.logs.readers import read_log
+from evalframe._io.logs.readers import read_log, suffixes_of_logs
 from evalframe._io.logs.sources import (
     SUFFIXES_OF_STORES,
     LogSource,
     label_sources,
     sources_of,
-    suffixes_of_logs,
 )
 from evalframe._io.logs.stores import log_of, read_store
 from evalframe._results import Results

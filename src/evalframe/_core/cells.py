@@ -66,7 +66,7 @@ def is_unknown(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip().casefold() in _UNKNOWN)
 
 
-def as_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """A scalar as the user wrote it. A frame with gaps holds 7 as 7.0."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from evalframe._core.case import Case, Content
-from evalframe._core.cells import as_text, folded
+from evalframe._core.cells import cell_text, folded
 
 LETTERS = string.ascii_uppercase
 
@@ -40,7 +40,7 @@ def choices_of(case: Case) -> list[str] | None:
 
 def position_by_letter(answer: object, choices: Sequence[str]) -> int | None:
     """The position that an answer such as "B", "(b)" or "B. Lima" names."""
-    text = as_text(answer).strip()
+    text = cell_text(answer).strip()
     letter, _, rest = text.partition(" ")
     if not (match := _LETTER.fullmatch(letter)):
         return None
@@ -52,7 +52,7 @@ def position_by_letter(answer: object, choices: Sequence[str]) -> int | None:
 
 def positions_by_text(answer: object, choices: Sequence[str]) -> list[int]:
     """The choices with this text. Letter case counts only where it tells two apart."""
-    text = as_text(answer).strip()
+    text = cell_text(answer).strip()
     exact = [at for at, each in enumerate(choices) if each.strip() == text]
     return exact or [at for at, each in enumerate(choices) if each.strip().lower() == text.lower()]
 
@@ -84,7 +84,7 @@ def choice_columns(case: Case, names: Collection[str]) -> list[str]:
         if single := SINGLE_NAME.fullmatch(folded(name)):
             label = single["label"]
             at = int(label) if label.isdigit() else LETTERS.index(label.upper())
-            return as_text(case.columns[name]).endswith(tuple(choices[max(at - 1, 0) : at + 1]))
+            return cell_text(case.columns[name]).endswith(tuple(choices[max(at - 1, 0) : at + 1]))
         return False
 
     return [name for name in names if choices and name in case.columns and holds_choices(name)]

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from evalframe._core.cells import as_text, clean, json_text, shown
+from evalframe._core.cells import cell_text, clean, json_text, shown
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def _rounded(value: Any) -> Any:
 
 
 def _number_as_text(value: Any) -> Any:
-    return as_text(value) if type(value) in (int, float) else value
+    return cell_text(value) if type(value) in (int, float) else value
 
 
 def _seconds(value: Any) -> float | None:

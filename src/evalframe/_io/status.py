@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from evalframe._core import Status
-from evalframe._core.cells import as_text, is_blank, is_unknown, shown
+from evalframe._core.cells import cell_text, is_blank, is_unknown, shown
 from evalframe._core.trial import MEASURES
 from evalframe._io.tables.table import Row
 
@@ -37,9 +37,9 @@ _TIMEOUT = re.compile(r"(?i)timeout ?(error|exception)|ReadTimeout|timed out|^ti
 
 def error_in(cell: Any) -> str | None:
     """The error that a cell reports. Programs have many ways to write that there was none."""
-    if is_unknown(cell) or as_text(cell).strip().casefold() in _NO_ERROR:
+    if is_unknown(cell) or cell_text(cell).strip().casefold() in _NO_ERROR:
         return None
-    return as_text(cell)
+    return cell_text(cell)
 
 
 def status_in(cell: Any, error: str | None, *, answered: bool) -> Status:
@@ -77,7 +77,7 @@ def translate_status(row: Row, *, answered: bool) -> None:
 
     Also drop the figures that a failed request only seems to have.
     """
-    stated = None if is_unknown(row.get("status")) else as_text(row["status"]).strip().casefold()
+    stated = None if is_unknown(row.get("status")) else cell_text(row["status"]).strip().casefold()
     code, message = error_in(row.get("error_code")), error_in(row.get("error"))
     if stated and stated.isdecimal():  # an HTTP status
         code, stated = stated, None
@@ -99,7 +99,7 @@ def translate_status(row: Row, *, answered: bool) -> None:
 
     if status in ("error", "timeout", "unavailable"):
         for name in _TIMES_AND_TOKENS:
-            if status == "unavailable" or as_text(row.get(name)) in ("0", "0.0", "-1"):
+            if status == "unavailable" or cell_text(row.get(name)) in ("0", "0.0", "-1"):
                 row[name] = None
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalframe._core import TRIAL_COLUMNS, Case, Message, Trial, Turn, warn
 from evalframe._core.cells import (
-    as_text,
+    cell_text,
     folded,
     is_blank,
     is_unknown,
@@ -266,7 +266,7 @@ def _reply(value: Any) -> list[Message]:
     if messages := messages_in(value):
         repeats_the_query = any(message["role"] == "user" for message in messages)
         return messages[last_asked(messages) + 1 :] if repeats_the_query else messages
-    text = json_text(value) if isinstance(value, list | dict) else as_text(value)
+    text = json_text(value) if isinstance(value, list | dict) else cell_text(value)
     return [{"role": "assistant", "content": text}]
 
 
@@ -290,7 +290,7 @@ def _trial(row: Row, conversation: list[Message]) -> Trial:
         error = "The data holds no response."
     tools = unpacked(row.get("tools"))
     return Trial(
-        as_text(model).strip(),
+        cell_text(model).strip(),
         "",
         0,
         status=status,
@@ -360,7 +360,7 @@ def _moment(row: Row, name: str) -> float | None:
 
 
 def _text(row: Row, name: str) -> str | None:
-    return None if is_blank(row.get(name)) else as_text(row[name])
+    return None if is_blank(row.get(name)) else cell_text(row[name])
 
 
 # For each type that a measurement may have.
@@ -424,7 +424,7 @@ def _name_cases(readings: list[_Reading]) -> None:
 
 
 def _reference(case: Case) -> list[Any]:
-    reference = [None if case.expected is None else as_text(case.expected), case.expected_tools]
+    reference = [None if case.expected is None else cell_text(case.expected), case.expected_tools]
     choices = choices_of(case)  # "Which is true?" is another case with other choices
     return [*reference, sorted(choices)] if choices else reference
 

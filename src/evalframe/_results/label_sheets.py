@@ -13,7 +13,7 @@ from evalframe._analysis.arguments import Scale
 from evalframe._analysis.judges.ratings import TRIAL as KEY
 from evalframe._analysis.values import as_grade, as_label
 from evalframe._core import near_matches, warn
-from evalframe._core.cells import as_text, folded, is_blank, shown
+from evalframe._core.cells import cell_text, folded, is_blank, shown
 from evalframe._core.formatting import counted
 from evalframe._core.frames import as_pandas
 from evalframe._core.spreadsheets import without_guard
@@ -135,7 +135,7 @@ def _warn_of_disagreement(known: TrialLabels, new: TrialLabels, labeller: str) -
 
 def _labeller(cells: Cells) -> str | None:
     return (
-        None if is_blank(cells["labeller"]) else without_guard(as_text(cells["labeller"])).strip()
+        None if is_blank(cells["labeller"]) else without_guard(cell_text(cells["labeller"])).strip()
     )
 
 
@@ -262,7 +262,7 @@ class _Finder:
 
     def _by_key(self, cells: dict[str, Any]) -> TrialRow:
         study = self._study
-        key = {name: as_text(cells[name]) for name in KEY if not is_blank(cells[name])}
+        key = {name: cell_text(cells[name]) for name in KEY if not is_blank(cells[name])}
         if len(study.models) == 1:
             key.setdefault("model", next(iter(study.models)))
         if not self._repeated:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evalframe._core import TRIAL_COLUMNS, Case
-from evalframe._core.cells import as_text, is_blank, shown, unpacked
+from evalframe._core.cells import cell_text, is_blank, shown, unpacked
 from evalframe._core.plain import digest
 from evalframe._io.cases.chat import EmptyQuery
 from evalframe._io.cases.choices import add_choices
@@ -122,8 +122,11 @@ def _make_ids_unique(table: Table, cases: list[Case]) -> None:
     for position, case in enumerate(cases):
         unnamed = is_blank(table.rows[position].get("case"))
         if unnamed and counts[case.id] > 1:
-            own = {name: as_text(v) for name, v in case.columns.items() if not is_blank(v)}
-            expected = [as_text(case.expected), *(as_text(turn.expected) for turn in case.turns)]
+            own = {name: cell_text(v) for name, v in case.columns.items() if not is_blank(v)}
+            expected = [
+                cell_text(case.expected),
+                *(cell_text(turn.expected) for turn in case.turns),
+            ]
             rest = digest([own, expected, case.expected_tools])
             case = cases[position] = replace(case, id=f"{case.id}-{rest[:8]}")
         if first.setdefault(case.id, position) != position:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalframe._core import Content, Message, Turn, text_of
-from evalframe._core.cells import as_text, folded, is_blank, json_text, shown, unpacked
+from evalframe._core.cells import cell_text, folded, is_blank, json_text, shown, unpacked
 from evalframe._io.tables.columns import ANSWER_NAMES, CASE_NAMES, spellings
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
@@ -83,7 +83,7 @@ def _content(value: Any) -> Content:
             f"a query is text, chat messages or a list of content parts, got {shown(value)}."
         )
     if not isinstance(value, list):
-        return as_text(value)
+        return cell_text(value)
     parts = [_part(part) for part in value]
     return text_of(parts) if len(parts) == 1 and parts[0]["type"] == "text" else parts
 
@@ -95,7 +95,7 @@ def _part(part: Any) -> dict[str, Any]:
     if kind in ("text", "input_text", "output_text") and not isinstance(
         part.get("text"), list | dict | None
     ):
-        return {"type": "text", "text": as_text(part["text"])}
+        return {"type": "text", "text": cell_text(part["text"])}
     if kind in ("image_url", "input_image"):
         image = part.get("image_url")
         image = {"url": image} if isinstance(image, str) else image

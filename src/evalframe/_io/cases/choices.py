@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from evalframe._core.cells import as_text, folded, is_blank, shown, unpacked
+from evalframe._core.cells import cell_text, folded, is_blank, shown, unpacked
 from evalframe._core.choices import (
     LETTERS,
     LIST_NAMES,
@@ -126,7 +126,7 @@ def _answer_column(rows: list[tuple[Row, _Choices]], columns: list[str]) -> str:
 
 
 def _is_all(cell: Any, choices: _Choices) -> bool:
-    return isinstance(cell, list) and list(map(as_text, cell)) == choices.texts
+    return isinstance(cell, list) and list(map(cell_text, cell)) == choices.texts
 
 
 # Where the choices are
@@ -206,7 +206,7 @@ def _among_distractors(row: Row, wrong: list[str]) -> _Choices | None:
         if not name[-1].isdigit() and not isinstance(cell, list):
             return None  # several in one text, with who knows what between them
         texts += [text for text in _each(cell) if not is_blank(text)]
-    return _labelled(sorted(texts, key=lambda text: digest([row.get("query"), as_text(text)])))
+    return _labelled(sorted(texts, key=lambda text: digest([row.get("query"), cell_text(text)])))
 
 
 def _in_cell(cell: Any) -> _Choices | None:
@@ -222,7 +222,7 @@ def _in_cell(cell: Any) -> _Choices | None:
         else:
             value = {key: [item.get(key) for item in value] for key in merged}
     elif isinstance(value, list) and all(isinstance(i, list) and len(i) == 2 for i in value):
-        value = {as_text(label): text for label, text in value}
+        value = {cell_text(label): text for label, text in value}
     if isinstance(value, list):
         filled_up = value[-1] is None  # to the length of the longest list
         return (
@@ -236,7 +236,7 @@ def _in_cell(cell: Any) -> _Choices | None:
         flags = next((lists[key] for key in _FLAG_KEYS if key in lists), [])
         return _labelled(texts, labels, flags)
     # A Parquet file gives every row all the keys.
-    filled = {as_text(key).strip(" ().").upper(): v for key, v in value.items() if v is not None}
+    filled = {cell_text(key).strip(" ().").upper(): v for key, v in value.items() if v is not None}
     for sequence in _SEQUENCES:
         labels = sequence[: len(filled)]
         if set(filled) == set(labels) and not _are_flags(list(filled.values()), sequence):
@@ -275,7 +275,7 @@ def _labelled(
         return None
     if any(item is None or isinstance(item, list | dict) for item in items):
         return None
-    texts = [as_text(item) for item in items]
+    texts = [cell_text(item) for item in items]
     matches = [match for text in texts if (match := _OWN_LABEL.fullmatch(text))]
     carried = [(match[1] or match[2]).upper() for match in matches]
     had_letters = any(carried == sequence[: len(texts)] for sequence in _SEQUENCES)
@@ -284,7 +284,7 @@ def _labelled(
         if begin_with_their_letters(texts) and all(_NAME.fullmatch(each[3]) for each in matches):
             with_initials = texts
         texts, labels = [match[3] for match in matches], labels or carried
-    own = [as_text(label).upper() for label in labels[: len(texts)]]
+    own = [cell_text(label).upper() for label in labels[: len(texts)]]
     return _Choices(texts, own, _flagged(flags, texts), had_letters, with_initials)
 
 
@@ -292,7 +292,7 @@ def _labelled(
 
 
 def _by_label(answer: Any, choices: _Choices) -> int | None:
-    label = as_text(answer).strip(" ().").upper()
+    label = cell_text(answer).strip(" ().").upper()
     if label in choices.labels:
         return choices.labels.index(label)
     return position_by_letter(answer, choices.texts)
@@ -313,7 +313,7 @@ def _from_1(answer: Any, choices: _Choices) -> int | None:
 
 
 def _index(answer: Any) -> int | None:
-    text = as_text(answer).strip().removesuffix(".0")
+    text = cell_text(answer).strip().removesuffix(".0")
     return int(text) if re.fullmatch(r"[0-9]{1,2}", text) else None
 
 

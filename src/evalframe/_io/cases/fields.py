@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from evalframe._core import Case, Message, Span, ToolCall, text_of, tool_call
-from evalframe._core.cells import as_text, is_blank, shown, unpacked
+from evalframe._core.cells import cell_text, is_blank, shown, unpacked
 from evalframe._core.plain import digest, plain
 from evalframe._io.cases.chat import Script, script_of_query, script_of_turns
 from evalframe._io.tables.table import Row
@@ -32,7 +32,7 @@ def case_of(row: Row, script: Script, own: list[str], default_id: str) -> Case:
     if isinstance(name, list | dict):
         raise ValueError(f"a case's id is text or a number, got {shown(name)}.")
     return Case(
-        id=default_id if is_blank(name) else as_text(name).strip(),
+        id=default_id if is_blank(name) else cell_text(name).strip(),
         turns=turns,
         expected=None if is_blank(expected) else expected,
         context=context_of(row.get("context")),
@@ -74,7 +74,7 @@ def _passage(value: Any) -> str:
     if isinstance(value, dict):
         texts = [value[key] for key in _PASSAGE_KEYS if isinstance(value.get(key), str)]
         return texts[0] if texts else str(plain(value))
-    return as_text(getattr(value, "page_content", value))
+    return cell_text(getattr(value, "page_content", value))
 
 
 def _calls_in(value: Any, column: str) -> list[Any] | None:

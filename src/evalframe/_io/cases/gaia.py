@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from evalframe._core import limits
-from evalframe._core.cells import as_text, folded, is_blank, shown
+from evalframe._core.cells import cell_text, folded, is_blank, shown
 from evalframe._io.tables.compressed import plain_name
 from evalframe._io.tables.table import Row, Table
 
@@ -58,7 +58,7 @@ def _attach(row: Row, query: str, path: Path) -> None:
     if is_blank(name):
         row |= {"file_name": None, "file_path": None}
         return
-    file = _beside(path, as_text(name))
+    file = _beside(path, cell_text(name))
     row["file_path"] = str(file)
     if isinstance(question, str) and question.strip():
         row[query] = _asked(question, file)

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from evalframe._core.cells import as_text, folded, is_blank, shown, unpacked
+from evalframe._core.cells import cell_text, folded, is_blank, shown, unpacked
 from evalframe._io.tables.table import Row, Table
 
 _FIELDS = (
@@ -47,14 +47,14 @@ def _case(row: Row) -> Row:
             heading = "" if at else f"[Conversation of {date}]\n"
             history.append({"role": message["role"], "content": heading + message["content"]})
         lengths += [len(said)] if said else []
-    name, kind = as_text(row["question_id"]).strip(), as_text(row["question_type"]).strip()
+    name, kind = cell_text(row["question_id"]).strip(), cell_text(row["question_type"]).strip()
     today, abstains = row.get("question_date"), name.casefold().endswith("_abs")
-    question = ("" if is_blank(today) else f"[Today is {today}]\n") + as_text(row["question"])
+    question = ("" if is_blank(today) else f"[Today is {today}]\n") + cell_text(row["question"])
     later = history[evidence[0] + 1 :] if evidence and not abstains else None
     return {
         "case": name,
         "query": [*history, {"role": "user", "content": question}],
-        "expected": row["answer"] if isinstance(row["answer"], list) else as_text(row["answer"]),
+        "expected": row["answer"] if isinstance(row["answer"], list) else cell_text(row["answer"]),
         "category": "abstention" if abstains else kind,
         "depth": None if later is None else sum(each["role"] == "user" for each in later),
         "question_type": kind,
@@ -102,4 +102,4 @@ def _checked(message: Any) -> dict[str, Any]:
             'a message of a session is {"role": "user" or "assistant", "content": text}, '
             f"got {shown(message)}."
         )
-    return fields | {"role": role, "content": None if content is None else as_text(content)}
+    return fields | {"role": role, "content": None if content is None else cell_text(content)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from evalframe._core.cells import as_text, folded, shown, unpacked
+from evalframe._core.cells import cell_text, folded, shown, unpacked
 from evalframe._core.trial import MEASUREMENTS
 from evalframe._io.tables.columns import (
     ANSWER_NAMES,
@@ -93,7 +93,7 @@ def _refuse_listed_answers(table: Table, name: str) -> None:
     ]
     is_ragged = len({len(replies) for _, replies, _ in pairs} - {0}) > 1
     for at, replies, wanted in pairs:
-        same = sorted(map(as_text, replies)) == sorted(map(as_text, wanted))
+        same = sorted(map(cell_text, replies)) == sorted(map(cell_text, wanted))
         if len(replies) > 1 and (is_ragged or same):
             raise ValueError(
                 f"{table.location(at)}: {name!r} is {shown(replies)}, which could be several "

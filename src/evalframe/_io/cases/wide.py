@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import Any
 
 from evalframe._core import warn
-from evalframe._core.cells import as_text, folded, is_blank, is_unknown
+from evalframe._core.cells import cell_text, folded, is_blank, is_unknown
 from evalframe._core.passfail import WORDS
 from evalframe._io.cases.repeated import with_rows
 from evalframe._io.tables.columns import (
@@ -267,7 +267,7 @@ def _expected(table: Table) -> str | None:
 
 
 def _word(cell: Any) -> str:
-    return as_text(cell).strip().casefold()
+    return cell_text(cell).strip().casefold()
 
 
 def _kind(table: Table, name: str) -> str | None:

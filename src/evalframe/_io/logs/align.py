@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from evalframe._core import Case, Trial
-from evalframe._core.cells import as_text
+from evalframe._core.cells import cell_text
 from evalframe._core.plain import digest
 from evalframe._io.logs.log import POSITION, UNNAMED, Log, LoggedTrial
 from evalframe._io.trials import give_free_repetitions
@@ -169,7 +169,7 @@ def _expected(case: Case) -> str | None:
     expected = case.get("expected")
     if isinstance(expected, list) and len(expected) == 1:
         expected = expected[0]
-    return None if expected is None else as_text(expected).strip()
+    return None if expected is None else cell_text(expected).strip()
 
 
 def _name_models(logs: Sequence[Log], warnings: list[str]) -> list[Renaming]:

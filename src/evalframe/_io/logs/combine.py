@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from evalframe._core import TRIAL_COLUMNS, Case, warn
-from evalframe._core.cells import as_text
+from evalframe._core.cells import cell_text
 from evalframe._io.cases.fields import passages_in
 from evalframe._io.logs.align import Alignment, Renaming, align
 from evalframe._io.logs.log import IMPORTED, Log, LoggedTrial
@@ -76,7 +76,7 @@ def _settle_levels(logs: Sequence[Log]) -> None:
         values = [each.trial.columns.get(name, each.case.columns.get(name)) for each in trials]
         by_case = defaultdict(list)
         for logged, value in zip(trials, values, strict=True):
-            by_case[logged.trial.case].append(as_text(value))
+            by_case[logged.trial.case].append(cell_text(value))
         is_level = (
             all(name in log.maybe_levels for log in logs if name in log.metrics)
             and all(len(set(each)) == 1 for each in by_case.values())

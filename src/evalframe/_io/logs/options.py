@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalframe._analysis.keys import default_by, default_case
 from evalframe._core import TRIAL_COLUMNS
-from evalframe._core.cells import as_text, folded, is_blank
+from evalframe._core.cells import cell_text, folded, is_blank
 from evalframe._io.logs.log import UNNAMED, Log
 from evalframe._io.tables.columns import CASE_NAMES, spellings
 from evalframe._io.tables.table import Table
@@ -50,7 +50,7 @@ class Options:
         """As text, like the names that --baseline is given."""
         for name in (name for name in self.labels if name in cells):
             for logged, cell in zip(log.trials, cells[name], strict=True):
-                logged.trial.columns[name] = None if is_blank(cell) else as_text(cell)
+                logged.trial.columns[name] = None if is_blank(cell) else cell_text(cell)
         for trial in (logged.trial for logged in log.trials):
             if self.model and trial.model == UNNAMED:
                 trial.model = trial.columns.get(self.model) or UNNAMED

@@ -10,12 +10,13 @@ from agent_framework import ConversationSplit, EvalItem, ExpectedToolCall, Funct
 
 from evalframe._core import Case, Metric, Trial, Turn, tool_call
 from evalframe._core.call import tool_messages
+from evalframe._core.cells import cell_text
 from evalframe._core.errors import describe
 from evalframe._core.formatting import as_text
 from evalframe._core.plain import digest
 from evalframe._io.cases.fields import input_id
 from evalframe.maf._messages import final_text, from_framework, is_refusal, to_framework, tool_spans
-from evalframe.metrics.code.matching import accepted_answers, to_text
+from evalframe.metrics.code.matching import accepted_answers
 
 # Our name for each part that an item may lack.
 OPTIONAL_INPUTS = {
@@ -182,7 +183,7 @@ def _expected_text(expected: Any) -> str | None:
         expected = answers[0]
     if isinstance(expected, Mapping | list | tuple):
         return as_text(expected)
-    return None if expected is None else to_text(expected)
+    return None if expected is None else cell_text(expected)
 
 
 def _tool(definition: Any) -> FunctionTool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evalframe._core import Case, Metric, Score
+from evalframe._core.cells import cell_text
 from evalframe._core.choices import LETTERS, begin_with_their_letters, choices_of, positions_of
 from evalframe.metrics._define import builtin, factory
 from evalframe.metrics.code.letters import read_choice
 from evalframe.metrics.code.marks import scored
-from evalframe.metrics.code.matching import accepted_answers, quoted, to_text
+from evalframe.metrics.code.matching import accepted_answers, quoted
 
 # Where a case has no `choices`, its query lists them. No common benchmark has more than ten.
 _UNLISTED = ("",) * 10
@@ -79,7 +80,7 @@ def choice(*, name: str = "choice", threshold: float = 1.0) -> Metric:
             )
         # Reading the cases turns every index that it can tell into a letter.
         for answer in accepted_answers(case.get("expected")) if choices else ():
-            if to_text(answer) in map(str, range(len(choices or ()) + 1)):
+            if cell_text(answer) in map(str, range(len(choices or ()) + 1)):
                 raise ValueError(
                     f"`expected` is {answer!r}, and it is not known whether that counts from 0 or "
                     "from 1. Give the answers as letters."

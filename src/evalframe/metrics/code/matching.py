@@ -41,11 +41,6 @@ def non_negative(argument: str, value: object) -> float:
     return float(value)
 
 
-def to_text(value: object) -> str:
-    """A value as text. A frame with gaps holds 4 as 4.0."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
 def quoted(value: object) -> str:
     """A value for a reason, cut short."""
     return shown(value[:100] if isinstance(value, str) else value)

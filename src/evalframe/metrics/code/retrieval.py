@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evalframe._core import Metric, Score
-from evalframe._core.cells import unpacked
+from evalframe._core.cells import cell_text, unpacked
 from evalframe._core.errors import whole_number
 from evalframe.metrics._define import builtin, factory, signature_of
-from evalframe.metrics.code.matching import accepted_answers, has_words, normalized, quoted, to_text
+from evalframe.metrics.code.matching import accepted_answers, has_words, normalized, quoted
 
 Ranks = dict[str, int | None]  # of each relevant item, from 1; None if it was not retrieved
 
@@ -145,14 +145,14 @@ def _ranks(context: Sequence[Any], relevant: Any) -> Ranks:
                 return at
         return None
 
-    items = [normalized(to_text(item), ignore_case=False) for item in accepted_answers(relevant)]
+    items = [normalized(cell_text(item), ignore_case=False) for item in accepted_answers(relevant)]
     return {item: rank(item) for item in items}
 
 
 def _texts(passage: Any) -> list[str]:
     """A passage's text, or a record's fields. Its numbers, such as a page or rank, are no ids."""
     if not isinstance(passage, Mapping):
-        return [normalized(to_text(passage), ignore_case=False)]
+        return [normalized(cell_text(passage), ignore_case=False)]
     texts = []
     for key, value in passage.items():
         named_as_id = str(key).lower().rpartition("_")[2] == "id"

@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from evalframe._core import Metric, Score, Verdict
+from evalframe._core.cells import cell_text
 from evalframe._core.errors import require_extra
 from evalframe.metrics._define import builtin, factory
 from evalframe.metrics.code.equations import score_answer
@@ -25,7 +26,7 @@ from evalframe.metrics.code.expressions import (
     stated_expression,
 )
 from evalframe.metrics.code.marks import WINDOW, Reading, marks, own_part, scored
-from evalframe.metrics.code.matching import accepted_answers, non_negative, quoted, to_text
+from evalframe.metrics.code.matching import accepted_answers, non_negative, quoted
 from evalframe.metrics.code.numbers import as_number
 
 _PAIR = re.compile(r"-?[1-9]\d?,[1-9]\d?")
@@ -100,7 +101,7 @@ def math_match(*, timeout: float = 5.0, name: str = "math_match", threshold: flo
 
 
 def _expected(answer: object) -> str:
-    text = to_text(answer)
+    text = cell_text(answer)
     stated = stated_expression(text)
     text = stated.text if stated else text.removeprefix("# ")
     if len(text) > WINDOW:

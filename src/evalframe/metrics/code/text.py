@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from evalframe._core import Metric, Score
+from evalframe._core.cells import cell_text
 from evalframe._core.errors import check_choice
 from evalframe.metrics._define import builtin, factory
 from evalframe.metrics.code.json import differences, parsed
@@ -16,7 +17,6 @@ from evalframe.metrics.code.matching import (
     has_words,
     normalized,
     quoted,
-    to_text,
 )
 from evalframe.metrics.code.numbers import numbers_in
 
@@ -158,7 +158,7 @@ def contains(
 
 def has_text(reply: str, wanted: object, *, ignore_case: bool, whole_words: bool) -> bool:
     """Whether a reply holds one answer, by the rules of `contains`."""
-    words = to_text(wanted).strip()
+    words = cell_text(wanted).strip()
     if whole_words and _PLAIN_NUMBER.fullmatch(words):
         value = numbers_in(words)[0].value
         return any(value in (number.value, number.bare) for number in numbers_in(reply))
@@ -214,7 +214,7 @@ def regex(
     def score(response: str, expected: object) -> Score | None:
         patterns = []
         for answer in accepted_answers(expected):
-            source = answer if isinstance(answer, str) else re.escape(to_text(answer))
+            source = answer if isinstance(answer, str) else re.escape(cell_text(answer))
             patterns.append(compiled(source, ignore_case=ignore_case))
         return search(response, patterns) if patterns else None
 
@@ -273,7 +273,7 @@ def gaia_match(*, name: str = "gaia_match", threshold: float = 1.0) -> Metric:
     """
 
     def score(response: str, expected: object) -> Score | None:
-        answers = [to_text(answer) for answer in accepted_answers(expected)]
+        answers = [cell_text(answer) for answer in accepted_answers(expected)]
         if not answers:
             return None
         got = _FINAL_ANSWER.split(response)[-1].strip()

@@ -160,7 +160,7 @@ def _column_blocks(column: str, value: Any) -> list[Block]:
         return prompt.references(value)
     if column == "passages":
         return [prompt.context(value)]
-    return [Block("column", [prompt.as_text(value)], f"name={column}")]
+    return [Block("column", [prompt.written(value)], f"name={column}")]
 
 
 async def _share_met(judge: Judge, criteria: Sequence[str], material: list[Block]) -> Score:

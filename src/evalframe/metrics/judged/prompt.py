@@ -3,7 +3,6 @@
 A stored answer is found by its question, so a change to this text makes users pay again.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ from itertools import count, groupby
 from typing import Any
 
 from evalframe._core import Content, Message, Span, tool_call
+from evalframe._core.cells import cell_text, json_text
 from evalframe._core.plain import digest, plain
-from evalframe.metrics.code.matching import accepted_answers, to_text
+from evalframe.metrics.code.matching import accepted_answers
 
 FRAME = """\
 {task}
@@ -101,11 +101,10 @@ def is_empty(body: Iterable[str | Image | Block]) -> bool:
     return True
 
 
-def as_text(value: Any) -> str:
+def written(value: Any) -> str:
+    """A value as a judge is shown it."""
     value = plain(value)
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return to_text(value)
+    return json_text(value) if isinstance(value, list | dict) else cell_text(value)
 
 
 def request(messages: Sequence[Message]) -> list[Block]:
@@ -138,7 +137,7 @@ def steps(messages: Sequence[Message], calls: Sequence[Span] = ()) -> Block:
     """All that the assistant said and did. `calls` are those that no message records."""
     blocks = []
     for call in calls:
-        result = "" if call.result is None else as_text(call.result)
+        result = "" if call.result is None else written(call.result)
         blocks.append(_call_block(call.name, call.arguments))
         blocks.append(Block("tool", [call.error or result]))
     blocks += _transcript(messages)
@@ -148,15 +147,15 @@ def steps(messages: Sequence[Message], calls: Sequence[Span] = ()) -> Block:
 
 
 def numbered(tag: str, items: Iterable[Any], first: int = 1) -> list[Block]:
-    return [Block(tag, [as_text(item)], f"number={at}") for at, item in enumerate(items, first)]
+    return [Block(tag, [written(item)], f"number={at}") for at, item in enumerate(items, first)]
 
 
 def context(passages: Iterable[Any]) -> Block:
-    return Block("context", ["\n\n".join(map(as_text, passages))])
+    return Block("context", ["\n\n".join(map(written, passages))])
 
 
 def references(expected: Any) -> list[Block]:
-    return [Block("reference", [as_text(answer)]) for answer in accepted_answers(expected)]
+    return [Block("reference", [written(answer)]) for answer in accepted_answers(expected)]
 
 
 def _transcript(messages: Iterable[Message]) -> Iterator[Block]:
@@ -170,7 +169,7 @@ def _transcript(messages: Iterable[Message]) -> Iterator[Block]:
 
 
 def _call_block(name: str | None, arguments: Any) -> Block:
-    return Block("tool_call", [f"{name} {as_text(arguments or {})}"])
+    return Block("tool_call", [f"{name} {written(arguments or {})}"])
 
 
 def _pieces(content: Content | None) -> list[str | Image]:

@@ -10,7 +10,7 @@ from evalframe._targets.embedding import embedder
 from evalframe.metrics._define import factory
 from evalframe.metrics.code.matching import accepted_answers, quoted
 from evalframe.metrics.judged.judge import Judge, JudgeFailed, judged_metric
-from evalframe.metrics.judged.prompt import as_text
+from evalframe.metrics.judged.prompt import written
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI
@@ -70,7 +70,7 @@ def embedding_similarity(
 
 
 async def _grade(judge: Judge, response: str, expected: object) -> Score:
-    answers = [as_text(answer) for answer in accepted_answers(expected)]
+    answers = [written(answer) for answer in accepted_answers(expected)]
     if not answers:
         return Score(None, "There is no `expected`.")
     if not response.strip():

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalframe._core import Ask, Message, Metric, Score, Verdict, text_of
+from evalframe._core.cells import cell_text
 from evalframe.metrics._apply import inconclusive
 from evalframe.metrics._define import builtin, factory
-from evalframe.metrics.code.matching import accepted_answers, to_text
+from evalframe.metrics.code.matching import accepted_answers
 from evalframe.metrics.judged import prompt as show
 from evalframe.metrics.judged.answers import one_of
 from evalframe.metrics.judged.judge import Judge, judged_metric
@@ -87,8 +88,8 @@ def _recall(
     response: str, expected: Any, messages: list[Message], category: Any, distractors: Any
 ) -> Recall:
     said = [text_of(each["content"]) for each in messages if each["role"] == "user"]
-    answers = None if category == "abstention" else list(map(to_text, accepted_answers(expected)))
-    rivals = None if distractors is None else list(map(to_text, accepted_answers(distractors)))
+    answers = None if category == "abstention" else list(map(cell_text, accepted_answers(expected)))
+    rivals = None if distractors is None else list(map(cell_text, accepted_answers(distractors)))
     return read(response, answers, rivals, said or ["?"], ordered=category == "order")
 
 

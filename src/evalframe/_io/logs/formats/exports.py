@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalframe._core import Part, Verdict
-from evalframe._core.cells import as_text, unpacked
+from evalframe._core.cells import cell_text, unpacked
 from evalframe._core.score import ScoreStatus
 from evalframe._core.spreadsheets import without_guard
 from evalframe._io.logs.contents import Contents, Reader
@@ -89,7 +89,7 @@ def _read(contents: Contents) -> Log | None:
     headings, named = table.names(), options.cells_in(table)
     renamed = with_our_names(table, contents.columns)
     if details.rows:
-        metrics = set(map(as_text, details.column("metric")))
+        metrics = set(map(cell_text, details.column("metric")))
         candidates = [name for name in own_columns(table) if name in metrics]
     else:
         candidates = [n for n in measured_names(own_columns(table)) if n not in options.labels]
@@ -148,7 +148,7 @@ def _add_details(log: Log, details: Table) -> None:
     by_metric: defaultdict[str, defaultdict[tuple[str, ...], list[Part]]]
     by_metric = defaultdict(lambda: defaultdict(list))
     for row in replace(details, source=f"the scores of {details.source}").map(_ScoreRow.read):
-        key = as_text(row.model), as_text(row.case), as_text(row.repetition)
+        key = cell_text(row.model), cell_text(row.case), cell_text(row.repetition)
         by_metric[row.metric][key].append(row.part())
     outcomes = [name for name, info in log.metrics.items() if name not in by_metric and info.marked]
     voted = False

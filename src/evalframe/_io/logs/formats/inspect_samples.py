@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Tag
 
 from evalframe._core import Case, Content, Message, Span, Trial, Turn, limits, text_of
 from evalframe._core.cells import TOO_DEEP, clean
+from evalframe._core.trial import total_of
 from evalframe._io.cases.chat import final_text, function_call, user_positions
 from evalframe._io.cases.fields import calls_made
 from evalframe._io.records import (
@@ -317,8 +318,7 @@ def _measure(trial: Trial, sample: Sample, events: list[_Event], attachments: At
         trial.spans.append(span)
     calls = [span for span in trial.spans if span.kind == "model" and not span.error]
     for name in ("input_tokens", "output_tokens", "cost_usd"):
-        values = [getattr(span, name) for span in calls]
-        setattr(trial, name, sum(values) if values and None not in values else None)
+        setattr(trial, name, total_of([getattr(span, name) for span in calls]))
 
 
 def _flattened(events: list[_Event]) -> Iterator[_Event]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from evalframe._core import Case, Trial, Turn
-from evalframe._core.cells import as_text, clean, folded, shown
+from evalframe._core.cells import cell_text, clean, folded, shown
 from evalframe._core.plain import digest
 from evalframe._io.cases.fields import from_repr
 from evalframe._io.logs.contents import Contents, Reader
@@ -196,13 +196,13 @@ def _likeliest(sample: _Sample) -> tuple[str | None, str | None]:
     """The choice that the model finds likeliest, and the right one."""
     if any(len(request) != 2 for request in sample.arguments):
         raise ValueError(f"each choice needs a prompt and a text, got {shown(sample.arguments)}.")
-    requests = [(as_text(prompt), as_text(text).strip()) for prompt, text in sample.arguments]
+    requests = [(cell_text(prompt), cell_text(text).strip()) for prompt, text in sample.arguments]
     if len({text for _, text in requests}) == 1:  # the prompts differ, as in WinoGrande
         return None, None
     # For mutual information, each choice is asked again with no prompt.
     choices = [text for prompt, text in requests if prompt == requests[0][0]]
     likelihoods = list(map(_likelihood, (sample.resps or sample.filtered_resps)[: len(choices)]))
-    target = as_text(sample.target).strip()
+    target = cell_text(sample.target).strip()
     # As text, the target 2 may be an index or a choice.
     meant = {target} & set(choices)
     if target.isdecimal() and int(target) < len(choices):

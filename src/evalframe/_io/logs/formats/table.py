@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from evalframe._core import Trial
-from evalframe._core.cells import as_text, folded, is_blank
+from evalframe._core.cells import cell_text, folded, is_blank
 from evalframe._core.passfail import WORDS
 from evalframe._core.trial import MEASURES
 from evalframe._io.cases.layouts import Caller, in_our_layout
@@ -142,7 +142,7 @@ def own_columns(table: Table) -> list[str]:
 def _join_columns(table: Table, names: list[str], new: str) -> None:
     for row in table.rows:
         parts = [row.pop(name, None) for name in names]
-        row[new] = " / ".join(as_text(part) for part in parts if not is_blank(part))
+        row[new] = " / ".join(cell_text(part) for part in parts if not is_blank(part))
 
 
 def _may_be_messages(cell: object) -> bool:
@@ -151,7 +151,7 @@ def _may_be_messages(cell: object) -> bool:
 
 def _spread_scores(table: Table) -> None:
     """Scores in an object, and verdicts under `status`, as columns of their own."""
-    states = [as_text(cell).strip().casefold() for cell in table.column("status")]
+    states = [cell_text(cell).strip().casefold() for cell in table.column("status")]
     graded = bool({"pass", "passed", "fail"} & set(states))  # "failed" alone may mean an error
     for row, state in zip(table.rows, states, strict=True):
         if graded and state in WORDS:
@@ -241,7 +241,7 @@ def _is_factor(name: str, trials: list[Trial]) -> bool:
     by_model: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         if name in trial.columns:
-            by_model[trial.model][trial.case].append(as_text(trial.columns[name]))
+            by_model[trial.model][trial.case].append(cell_text(trial.columns[name]))
     for cases in by_model.values():
         ((values, count),) = Counter(tuple(sorted(v)) for v in cases.values()).most_common(1)
         if len(set(values)) > 1 and count >= max(2, 0.8 * len(cases)):

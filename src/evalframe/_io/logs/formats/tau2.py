@@ -5,6 +5,7 @@ from typing import Any
 
 from evalframe._core import Case, Message, Status, Trial
 from evalframe._core.cells import clean
+from evalframe._core.trial import total_of
 from evalframe._io.cases.build import cases_in
 from evalframe._io.cases.chat import function_call
 from evalframe._io.cases.tau2 import with_goals
@@ -153,8 +154,8 @@ def _trial(simulation: _Simulation, model: str, case: Case) -> Trial:
             span.error, span.result = span.result or "The tool failed.", None
 
     usages = [each.usage for each in seen if each.role == "assistant" and each.usage]
-    trial.input_tokens = _total([usage.prompt_tokens for usage in usages])
-    trial.output_tokens = _total([usage.completion_tokens for usage in usages])
+    trial.input_tokens = total_of([usage.prompt_tokens for usage in usages])
+    trial.output_tokens = total_of([usage.completion_tokens for usage in usages])
     trial.cost_usd = simulation.agent_cost or None  # it writes 0 for a model with no known price
     trial.started_at = simulation.start_time
     reason = simulation.termination_reason
@@ -180,10 +181,6 @@ def _message(logged: _Message) -> Message:
     if calls := logged.tool_calls:
         message["tool_calls"] = [function_call(c.id, c.name, c.arguments) for c in calls]
     return message
-
-
-def _total(counts: list[int | None]) -> int | None:
-    return sum(count or 0 for count in counts) if counts and None not in counts else None
 
 
 def _agent_time(messages: list[_Message]) -> float | None:
