@@ -201,4 +201,5 @@ def test_rounding_never_puts_an_end_of_a_gates_interval_on_its_limit(tmp_path):
     report = ef.export(trials, tmp_path / "report.md", gates=gate).read_text()
     for text in (repr(gate), gate._repr_html_(), report):
         assert "0.89997, 1.00000" in text
+    assert "0.89997 to 1.00000" in ef.export(gate, tmp_path / "gate.xml").read_text()
     assert "[0.90, 1.00]" in repr(ef.gate(trials, at_least=0.8))

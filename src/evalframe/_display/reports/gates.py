@@ -7,7 +7,17 @@ from typing import Any
 import pandas as pd
 
 from evalframe._analysis.tables import keep_notes, limits_of, notes_of, reorder
-from evalframe._core.formatting import count, counted, is_missing, line, listing, number
+from evalframe._core.formatting import (
+    Digits,
+    Row,
+    apart_from_limits,
+    count,
+    counted,
+    is_missing,
+    line,
+    listing,
+    number,
+)
 from evalframe._display.reports.document import TONES, Section, TextColumn, TextTable
 from evalframe._display.reports.findings import PASSED, Finding, Rule, alerts
 from evalframe._display.reports.report import Report
@@ -75,12 +85,13 @@ def gate_findings(gates: pd.DataFrame, cases: Sequence[Finding], metric: str) ->
     for each in alerts(cases):
         worst.setdefault(each.model, []).append(each)
     found = []
-    for group, row in zip(_groups(gates), gates.to_dict("records"), strict=True):
+    rows = zip(_groups(gates), gates.to_dict("records"), limits_of(gates), strict=True)
+    for group, row, limits in rows:
         rule, name = _RULES[row["verdict"]], str(row["gate"])
         verb = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}
         seen = "nothing was measured"
         if not is_missing(row["estimate"]):
-            ends = f"{number(row['ci_low'])} to {number(row['ci_high'])}"
+            ends = _ends(row, limits)
             seen = f"the estimate is {number(row['estimate'])}, with an interval of {ends}"
         message = (
             f"Gate {line(name)} {verb[row['verdict']]} for {line(group)}. It requires "
@@ -93,6 +104,15 @@ def gate_findings(gates: pd.DataFrame, cases: Sequence[Finding], metric: str) ->
                 evidence.append((each.rule.title, f"{each.message} {each.gist}".rstrip()))
         found.append(Finding(rule, group, name, message, tuple(evidence), (name,)))
     return found
+
+
+def _ends(row: Row, limits: Sequence[float]) -> str:
+    """Such as "0.712 to 0.945", with more digits if an end would read as one of the `limits`."""
+    ends = row["ci_low"], row["ci_high"]
+    if set(map(number, set(ends) - set(limits))).isdisjoint(map(number, limits)):
+        return " to ".join(map(number, ends))
+    (digits,) = apart_from_limits([row], [Digits(3)], [limits])
+    return " to ".join(map(digits, ends))
 
 
 def gates_section(report: Report, max_rows: int) -> Iterator[Section]:
