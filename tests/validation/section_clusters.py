@@ -18,6 +18,7 @@ from tests.validation.page import markdown_table
 ORDER = 66
 DATA = Path(__file__).parents[3] / "shared" / "data"
 COUNTS, SIZES = (5, 10, 25), (4, 20, "unequal")
+RARE_FAILURES = [(0.99, 0.95), (0.95, 0.9), (0.95, 0.8)]  # two models' pass rates
 UNEQUAL = (4, 8, 12, 24)
 CLUSTERED = {"by": "study", "clustered_by": "passage"}
 STUDIES, PAIRED_STUDIES = 1000, 400
@@ -184,7 +185,13 @@ def after_stop(rates, studies=STUDIES):
 
 
 def _row(name, results):
-    return [name, *(sim.worst_and_mean(results[each]) for each in ("evalframe", "plain"))]
+    coverages = (sim.worst_and_mean(results[each]) for each in ("evalframe", "plain"))
+    return [name, *coverages, sim.verdict(results["evalframe"].min() >= 0.93)]
+
+
+def _most_width(*families):
+    results = pd.concat(families)
+    return (results["evalframe width"] / results["jackknife width"]).max()
 
 
 def render():
@@ -194,17 +201,18 @@ def render():
     pairs = sim.run(difference, product(COUNTS, SIZES[1:], [(0.8, 0.6)], (0.1, 0.4)))
     others = sim.run(other, product(COUNTS, ["rating", "latency", "P90"]))
     skewed = sim.run(rate, product(COUNTS, SIZES[1:], [0.95], [0.7]))
+    skewed_pairs = sim.run(difference, product(COUNTS, SIZES[1:], RARE_FAILURES, [0.7]))
     families = {
         "Pass rates": usual,
         "Pass rates on MMLU-Pro's subjects": real,
         "Differences of pass rates": pairs,
         "Mean rating, mean latency and P90": others,
-        "Rare failures that gather in few clusters": skewed,
+        "Rates whose rare failures gather in few clusters": skewed,
+        "Differences of such rates": skewed_pairs,
     }
     rows = [_row(name, own) for name, own in families.items()]
-    worst = min(each["evalframe"].min() for each in (usual, real, pairs, others))
-    rates = pd.concat([usual, real, pairs, skewed])
-    width = (rates["evalframe width"] / rates["jackknife width"]).max()
+    width, skewed_width = _most_width(usual, real, pairs), _most_width(skewed, skewed_pairs)
+    jackknife = pd.concat([skewed, skewed_pairs])["jackknife"]
     stops = sim.run(after_stop, [([0.85], STUDIES), ([0.95], STUDIES), ([0.6, 0.5], 300)])
     return f"""\
 ## Clusters, missing trials and early stops
@@ -212,13 +220,13 @@ def render():
 `clustered_by=` with 5 to 25 clusters of 4 to 24 cases, in {PAIRED_STUDIES} or {STUDIES:,} studies a
 scenario.
 
-{markdown_table(["Estimate", "evalframe", "Without `clustered_by`"], rows)}
+{markdown_table(["Estimate", "evalframe", "Without `clustered_by`", "Target: 0.93"], rows)}
 
-The target of 0.93 is {sim.verdict(worst >= 0.93)} in the first four rows, and
-{sim.verdict(skewed["evalframe"].min() >= 0.93)} in the last, where a sample often holds no bad
-cluster. Intervals for rates are at most {width:.2f} times as wide as a plain jackknife's. Rank
-ranges tell three equal models apart in {told_apart():.1%} of studies, and plans for a power of 0.8
-reach {planned_power():.2f}.
+For usual rates, intervals are at most {width:.2f} times as wide as a plain jackknife's, so the
+target of 1.1 is {sim.verdict(width <= 1.1)}. In the last two rows it is
+{sim.verdict(skewed_width <= 1.1)}, at up to {skewed_width:.2f}, but there the plain jackknife
+covers {sim.worst_and_mean(jackknife)}. Rank ranges tell three equal models apart in
+{told_apart():.1%} of studies, and plans for a power of 0.8 reach {planned_power():.2f}.
 
 If 40% of a model's failures go missing, `ef.summary` covers {lost_failures(0.4, "bound"):.3f}. With
 `missing="ignore"` it covers {lost_failures(0.4, "ignore"):.3f}.

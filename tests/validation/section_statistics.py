@@ -12,6 +12,7 @@ from tests.validation.page import markdown_table
 
 ORDER = 69
 DATA = Path(__file__).parents[3] / "shared" / "data"
+SPARSE = 2  # an agent that has a cost on few of the cases
 
 
 def cost_per_success(trials):
@@ -75,14 +76,19 @@ def classification_coverage(population, n, studies):
 
 def render():
     trials, rows = agents(), []
-    single, pair = (trials[trials["model"].isin(each)] for each in ([7], [2, 7]))
-    for name, population, statistic in (
-        ("Cost per success", single, cost_per_success),
-        ("Its difference between two agents", pair, cost_per_success),
-        ("Correlation of cost and success", single, correlation),
+    singles = [own for _, own in trials.groupby("model")]
+    pairs = [pd.concat([singles[SPARSE], own]) for own in singles if own is not singles[SPARSE]]
+    for name, populations, statistic in (
+        ("Cost per success, of each agent", singles, cost_per_success),
+        ("Its difference from an agent with rare costs", pairs, cost_per_success),
+        ("Correlation of cost and success, of one agent", [singles[7]], correlation),
     ):
-        few, more = (estimate_coverage(population, statistic, n, 200) for n in (20, 50))
-        rows.append([name, f"{few:.3f}", f"{more:.3f}", sim.verdict(few >= 0.86 and more >= 0.93)])
+        few, more = (
+            np.array([estimate_coverage(each, statistic, n, 200) for each in populations])
+            for n in (20, 50)
+        )
+        met = sim.verdict(few.min() >= 0.86 and more.min() >= 0.93)
+        rows.append([name, sim.worst_and_mean(few), sim.worst_and_mean(more), met])
     labelled = [
         mmlu_letters(),
         simulated_labels([0.9, 0.1], 0.95),
@@ -92,8 +98,8 @@ def render():
     return f"""\
 ## Any statistic, and categories
 
-The coverage of `ef.estimate` in 200 studies resampled from the HumanEval agents, whose costs have a
-heavy tail:
+`ef.estimate` gets 200 studies resampled from the nine HumanEval agents. Some have
+nearly all of their cost on a few cases, which a small sample often lacks.
 
 {markdown_table(["Statistic", "20 cases", "50 cases", "Target: 0.86 and 0.93"], rows)}
 

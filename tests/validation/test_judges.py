@@ -5,11 +5,8 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from scipy import special
 
-import evalframe as ef
 from tests.validation import section_agreement as agreement
-from tests.validation import section_clusters as clusters
 from tests.validation import section_debias as debias
 from tests.validation import section_debiased_ranks as ranks
 from tests.validation import section_grades as grades
@@ -56,36 +53,17 @@ def test_corrected_differences_and_ranks_are_covered():
     assert found["no false verdict, with labels"] >= 0.95
 
 
-def corrected_coverage(studies, n_clusters, rates, icc, lost=0.0, n_labels=50, **options):
-    """Of the first model's rate, and of its lead. It loses this share of its failures."""
-    rng = sim.seeded("corrected clusters", n_clusters, rates, icc, lost)
-    trials = clusters.clustered_normals(rng, studies, n_clusters, 20, icc, 2)
-    passed = (trials["z"] < special.ndtri(rates)[trials["model"]]).to_numpy()
-    gone = (trials["model"] == 0) & ~passed & (rng.random(len(passed)) < lost)
-    trials["score"] = np.where(gone, np.nan, passed != (rng.random(len(passed)) < 0.1))
-    trials["status"] = np.where(gone, "unavailable", "ok")
-    lot = trials["score"] * 0 + rng.random(len(passed))
-    is_drawn = lot.groupby([trials["study"], trials["model"]]).rank() <= n_labels
-    trials["label"] = np.where(is_drawn, passed, np.nan)
-    own = ef.debias(trials[trials["model"] == 0], "score", by="study", **options)
-    lead = ef.compare(trials, "score", label="label", by="study", **options)
-    truths = rates[0], rates[0] - rates[1]
-    return [
-        sim.covered(sim.limits_of(t), x).mean() for t, x in zip((own, lead), truths, strict=True)
-    ]
-
-
 def test_corrected_rates_and_differences_are_covered_in_clusters():
     design = 150, 10, (0.7, 0.5), 0.4
-    assert min(corrected_coverage(*design, clustered_by="passage")) >= 0.93
-    assert corrected_coverage(*design)[0] < 0.9
-    assert min(corrected_coverage(150, 10, (0.95, 0.9), 0.7, clustered_by="passage")) >= 0.93
+    assert min(ranks.corrected_coverage(*design, clustered_by="passage")) >= 0.93
+    assert ranks.corrected_coverage(*design)[0] < 0.9
+    assert min(ranks.corrected_coverage(150, 10, (0.95, 0.9), 0.7, clustered_by="passage")) >= 0.93
 
 
 def test_corrected_rates_and_differences_are_covered_if_failures_are_lost():
     design = 100, 10, (0.6, 0.6), 0, 0.4
-    assert min(corrected_coverage(*design)) >= 0.93
-    assert max(corrected_coverage(*design, missing="ignore")) < 0.9
+    assert min(ranks.corrected_coverage(*design)) >= 0.93
+    assert max(ranks.corrected_coverage(*design, missing="ignore")) < 0.9
 
 
 def test_real_judges_with_all_but_50_labels_hidden(shared_data):
