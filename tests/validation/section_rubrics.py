@@ -51,7 +51,7 @@ def render():
 for each of {len(PAIRS)} judged metrics. The pairs are model-written and model-labelled, and the
 rubrics were not tuned on them. It puts {(gap > 0).sum()} pairs in the right order, ties
 {(gap == 0).sum()}, reverses {(gap < 0).sum()} and leaves {gap.isna().sum()} unscored. In
-{found["passes"].sum()}, the good trial passes and the bad one fails. It gets no pair right for
+{found["passes"].sum()} pairs, the good trial passes and the bad one fails. It gets none right for
 {", ".join(blind) or "none of the metrics"}.
 
 So few pairs can't rank the rubrics, and say nothing of larger judges. Measure your own judge
