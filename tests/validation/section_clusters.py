@@ -8,8 +8,6 @@ import pandas as pd
 from scipy import special, stats
 
 import evalframe as ef
-from evalframe._core import Measure
-from evalframe._display.widgets.selection import Selection
 from evalframe._stats.sequential import log_growth
 from tests.validation import rivals
 from tests.validation import studies as sim
@@ -160,14 +158,14 @@ def lost_failures(share, missing):
 
 
 def _stopped(values, threshold, observations):
-    """The studies that the bets of `until` stop, each up to its stop."""
+    """The studies that the bets of `until` stop, each up to its stop: unmarked, and marked."""
     growth = np.array([log_growth(x, x, threshold) for x in (0, 0.5, 1)])
     wealth = np.exp(growth[(2 * observations).astype(int)].cumsum(axis=1)).mean(axis=-1)
     decided = (wealth >= 2 / 0.05).any(axis=-1)
     size = np.where(decided.any(axis=1), decided.argmax(axis=1) + 1, 0)
     trials = rivals.frame_of(values, "passed")
     trials = trials[trials["case"] < size[trials["study"]]]
-    return trials, Selection(trials, "passed", Measure((0, 1), "binary"), "decided")
+    return trials, trials.assign(run_stopped_early="over cases")
 
 
 def after_stop(rates, studies=STUDIES):

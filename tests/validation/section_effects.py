@@ -1,5 +1,6 @@
 """`effects`: how often all its intervals hold, and how often it finds a false effect."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,8 @@ def clustered(n_clusters, skill, spread, draws, clustered_by="passage"):
 def render():
     grids = [llmbar(), simulated((2, 2), 0.5, 0.5), simulated((3, 2, 2), 3, 0.5), rare_breakage()]
     holds, alarms = np.transpose([study(cells, n, STUDIES) for cells in grids for n in (30, 100)])
+    designs = product((5, 10, 25), [(0.5, 0.5), (0.5, 1.5), (3.5, 2)])
+    in_clusters = np.array([clustered(n, *design, STUDIES) for n, design in designs])
     return f"""\
 ## Effects of factors
 
@@ -99,4 +102,5 @@ def render():
 {STUDIES} studies each. All of a study's intervals together cover {sim.worst_and_mean(holds)}, so
 the target of 0.94 is {sim.verdict(holds.min() >= 0.94)}. Shuffled results show a false effect in at
 most {alarms.max():.1%} of studies, so the target of 5% is {sim.verdict(alarms.max() <= 0.05)}.
+With 5 to 25 clusters and `clustered_by=`, they cover {sim.worst_and_mean(in_clusters)}.
 """

@@ -54,8 +54,9 @@ def estimate(
     """Estimate any statistic of the trials, with an interval for new cases like these.
 
     It leaves out each case in turn, and adds made-up cases that mix the columns of real ones, so
-    `statistic` is called up to 430 times for each model. That fails for a statistic that jumps,
-    such as a median or a maximum, which gets no interval: use `quantiles` for those. The
+    `statistic` is called up to 430 times for each model. Past 400 cases, it leaves out 100 random
+    groups instead. That fails for a statistic that jumps, such as a median or a maximum, which
+    gets no interval: use `quantiles` for those. The
     made-up cases lie within the values seen, so where a few rare cases make up most of a cost, a
     sample of 20 often lacks them and its interval is too narrow.
 
