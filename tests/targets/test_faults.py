@@ -184,6 +184,7 @@ def test_each_spelling_of_the_rate_limits_is_read():
         limits = rate_limits_in({pattern.format(name): each for name, each in values.items()})
         assert limits.requests == Quota(60, 7, pytest.approx(90, abs=10))
     assert rate_limits_in({"x-ratelimit-limit-tokens": "-1", "Date": "today"}) is None
+    assert rate_limits_in({"x-ratelimit-limit": "0", "x-ratelimit-remaining": "0"}) is None
 
 
 def test_endpoints_and_agents_share_a_queue_and_pass_on_their_limits(endpoint):
@@ -234,3 +235,11 @@ def test_a_response_that_is_not_http_is_an_outage(endpoint, sent):
     endpoint.script = in_turn(garble, "Fine.")
     trials = run(chat(endpoint), ["a", "b"], retries=0, concurrency=1).trials
     assert sorted(trials.status) == ["ok", "unavailable"]
+
+
+def test_an_agent_that_does_not_stream_is_stopped_by_an_error_with_the_status_200(endpoint):
+    body = json.dumps(error("No credit.", code=402)).encode()
+    endpoint.script = in_turn(Answer(raw=body, headers={"Content-Type": "application/json"}))
+    client = OpenAIChatCompletionClient(model="m", base_url=endpoint.url, api_key="none")
+    with pytest.raises(ef.RunStopped, match="No credit"):
+        run(ef.agent(Agent(client), stream=False))

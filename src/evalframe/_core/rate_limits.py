@@ -58,6 +58,8 @@ def _quota(headers: Mapping[str, Any], spellings: tuple[str, ...]) -> Quota | No
     for spelling in spellings:
         limit = _amount(headers.get(spelling.format("limit")))
         remaining = _amount(headers.get(spelling.format("remaining")))
+        if limit == 0:  # as -1, a limit that is not stated: no request could be answered under it
+            continue
         if limit is not None or remaining is not None:
             return Quota(limit, remaining, _until_reset(headers.get(spelling.format("reset"))))
     return None

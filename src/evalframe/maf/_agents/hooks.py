@@ -144,6 +144,10 @@ class ModelCall:
         try:
             with inside(scope):
                 response = await reply
+        except Exception:
+            if self.tap:  # the framework can't read an error that came with the status 200
+                self.tap.note(self.span)
+            raise
         finally:
             self.note_end()
         self.note_response(response)

@@ -59,7 +59,7 @@ class Tap:
         span.origin = self._origin
         self._read(Decoder.measure)
         if self._rejected:
-            raise self._rejected
+            raise self._rejected from None
         if self._decoder is None:
             return None
         note_measures(self._decoder, span)
