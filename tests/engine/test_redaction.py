@@ -1,8 +1,10 @@
 """Metrics see what was said, and nothing that is kept or sent on has the key."""
 
 import pytest
+from openai import OpenAI
 
 import evalframe as ef
+from tests.support.endpoint import Answer
 from tests.support.judge import by_rule, judge_at
 from tests.support.quick import run
 
@@ -51,6 +53,18 @@ def test_metrics_see_the_key_and_later_ones_have_no_score(tmp_path):
     assert later.trials.later.isna().tolist() == [True, True, False]
     assert later.trials[["safe", "quick"]].values.tolist() == [[0, 1], [1, 1], [1, 1]]
     assert [later.trial("leaky", case["id"]).redacted for case in cases] == [True, True, False]
+
+
+def test_the_key_of_a_functions_own_client_is_struck_out(endpoint):
+    key = "typed-7c1d-in-a-cell"
+    client = OpenAI(base_url=endpoint.url, api_key=key)
+    endpoint.script = lambda body: Answer(status=401, error={"message": f"Received {key}."})
+
+    def ask(query):
+        return client.chat.completions.create(model="m", messages=[])
+
+    with pytest.raises(ef.RunStopped, match=r"Received \[redacted\]"):
+        run(ask)
 
 
 def test_a_judge_is_not_sent_the_key(endpoint):

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,8 +12,9 @@ from typing import Any
 from evalframe._core import Call, Capabilities, Reply, Span, Target
 from evalframe._core.call import Interceptor, check_reply_length, intercepting, tool_messages
 from evalframe._core.callables import accepts, is_async, name_of, parameters_of
-from evalframe._core.fingerprint import fingerprint
+from evalframe._core.fingerprint import fingerprint, reachable
 from evalframe._core.plain import plain, unshared
+from evalframe._core.secrets import is_sdk_client, keys_in
 from evalframe._core.streams import StreamClock
 from evalframe._core.target import Input, Respond, refuse_answers
 from evalframe._targets.patches import patched
@@ -112,6 +113,10 @@ class Function(Target):
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "function", "code": fingerprint(self.fn)}
+
+    def secrets(self) -> Sequence[str]:
+        # Only its clients': a password among its data may be what a test is about.
+        return keys_in(filter(is_sdk_client, reachable(self.fn)))
 
     def capabilities(self) -> Capabilities:
         named = set(self._signature.names) - {self._signature.query_parameter}
