@@ -82,3 +82,21 @@ def test_calls_that_broke_off_before_the_first_answer_count_once_it_is_known(end
     endpoint.script = in_turn(*[Answer("a b", finish=None)] * 2, DOLLAR)
     with pytest.warns(UserWarning, match=r"\$2\.00 spent, \$2\.00 assumed"):
         run(chat(endpoint), repetitions=9, retries=0, max_cost_usd=4.5, prices=PRICES)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_answered", [0, 1])
+def test_retries_of_calls_that_break_off_keep_to_the_cap(endpoint, monkeypatch, n_answered):
+    monkeypatch.setattr("evalframe._engine.conversation.backoff_s", lambda retries: 0)
+    endpoint.script = in_turn(*[DOLLAR] * n_answered, Answer("a b", finish=None))
+    results = run(chat(endpoint), repetitions=9, max_cost_usd=3, prices=PRICES)
+    assert (len(endpoint.requests), results.stopped) == (3, "cost_cap")
+    assert results.trials.error.dropna().str.endswith("under the cost cap.").tolist() == [True]
+
+
+def test_a_judges_cost_has_its_failed_attempts(endpoint, monkeypatch):
+    monkeypatch.setattr("evalframe._engine.conversation.backoff_s", lambda retries: 0)
+    verdict = Answer('{"reason": "r", "score": 5}', usage=DOLLAR.usage)
+    endpoint.script = in_turn(Answer("{", usage=DOLLAR.usage, finish="abort"), verdict)
+    results = run(str.upper, metrics=[ef.metrics.fluency(chat(endpoint))], prices=PRICES)
+    assert results.scores.cost_usd.tolist() == [2]

@@ -302,6 +302,13 @@ def n_answered(trial: Trial) -> int:
     return n_turns if trial.status == "ok" or user_failed else max(n_turns - 1, 0)
 
 
+def cost_with_attempts(trial: Trial) -> float | None:
+    """Its cost, with what its failed attempts are known to have cost."""
+    if trial.cost_usd is None:
+        return None
+    return trial.cost_usd + sum(span.cost_usd or 0 for span in trial.spans if span.is_runs_attempt)
+
+
 def total_of(values: Sequence[Number | None]) -> Number | None:
     """Missing if any part is, since a partial sum would pass for the whole."""
     found = [value for value in values if value is not None]

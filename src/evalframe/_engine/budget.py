@@ -19,6 +19,7 @@ class TrialCost:
     usd: float = 0.0
     settled_usd: float = 0.0  # the part that already counts as spent for good
     typical: bool = True  # False if a call failed, so that the sum says little about other trials
+    broke_off: bool = False  # whether a paid call did, so that a retry pays for it again
 
 
 class Budget:
@@ -61,6 +62,12 @@ class Budget:
         """Whether so many of its calls had an unknown cost that the cap would be a pretence."""
         return self._unknown[kind] >= _MOST_UNKNOWN
 
+    def fits_retry(self, cost: TrialCost) -> bool:
+        """Whether a trial under way may try again. After a rejection, which is free, it may."""
+        if self.cap is None or not cost.broke_off:
+            return True
+        return not self.can_not_count(cost.kind) and self._has_room(0.0, self.cap)
+
     def admit(self, cost: TrialCost) -> None:
         """Reserve room for a trial, until `pause` or `settle`."""
         if self.cap is not None:
@@ -74,6 +81,7 @@ class Budget:
         """A call broke off, and is likely to be charged for all the same."""
         if self.cap is None:
             return
+        cost.broke_off = True
         if usd := self._dearest.get(cost.kind):
             self._assume(usd)
         else:

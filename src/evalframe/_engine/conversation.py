@@ -331,7 +331,7 @@ class _Conversation:
         """Call the target once. A fault that stops it, or the run, raises CancelledError."""
         permits, permit = self._permits, await self._acquire()
         if permit.refusal:
-            message = f"Not sent, since its provider is down. {permit.refusal.cause}"
+            message = f"Not sent, since {permit.refusal.cause}"
             return _Failure(permit.refusal, message, was_sent=False)
         left_running: list[asyncio.Future[Any]] = []
         try:

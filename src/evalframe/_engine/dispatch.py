@@ -18,7 +18,9 @@ from evalframe._engine.budget import Budget, CapReached, TrialCost
 from evalframe._engine.journal import Journal
 from evalframe._engine.limiter import CallReport, Limiter, Permit, PermitRequest
 from evalframe._engine.permits import Evidence, HaltReason, RunState, TrialJob
+from evalframe._targets.faults import Fault
 
+_NO_ROOM = Fault("outage", "broken_reply", "a retry would not fit under the cost cap.")
 _POLL_S = 0.01
 _FEWEST_WAITING = 32  # trials of one model that may wait at once, or four times `concurrency`
 
@@ -245,6 +247,9 @@ class TrialPermits:
 
         if self.halted:
             raise asyncio.CancelledError
+        if request.retries_used and not self._dispatcher.budget.fits_retry(self.cost):
+            self._shared.capped = True
+            return Permit(-1, refusal=_NO_ROOM)
         try:
             permit = await self._shared.limiter.acquire(target, request, on_held)
         finally:

@@ -37,7 +37,7 @@ class PermitRequest(NamedTuple):
 class Permit(NamedTuple):
     number: int
     spaced: bool = False  # its moment was chosen to keep a rate, so the call should not be put off
-    refusal: Fault | None = None  # its provider is down, so no call is to be made
+    refusal: Fault | None = None  # no call is to be made. Its cause completes "Not sent, since"
 
 
 class CallReport(NamedTuple):

@@ -5,7 +5,7 @@ became of each.
 """
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -286,7 +286,7 @@ class ProviderQueue:
         elif sent.is_probe:
             self._n_probes += 1
             if now - self.down_since >= self._patience(fault) and not others_work:
-                self.given_up = fault
+                self.given_up = replace(fault, cause=f"its provider is down. {fault.cause}")
         else:
             return
         gap_s = min(backoff_s(self._n_probes), _LONGEST_PROBE_GAP_S)

@@ -10,6 +10,7 @@ from evalframe._core import Case, Message, Span, Trial, Turn, Unavailable, text_
 from evalframe._core.cells import is_blank, json_text
 from evalframe._core.errors import whole_number
 from evalframe._core.scenario import AskOwnTarget
+from evalframe._core.trial import cost_with_attempts
 from evalframe._targets import TargetLike, as_target
 
 NAME = "user"  # of its model, in messages and in `prices=`
@@ -189,7 +190,7 @@ class SimulatedDialogue:
         span = Span("user", self._user.model.name, turn=turn, result=answer.response)
         span.error, span.finish_reason = answer.error, answer.finish_reason
         span.input_tokens, span.output_tokens = answer.input_tokens, answer.output_tokens
-        span.cost_usd = answer.cost_usd
+        span.cost_usd = cost_with_attempts(answer)
         if answer.latency_s is not None:
             span.start_s = max((each.end_s or 0.0 for each in self.spans), default=0.0)
             span.end_s = span.start_s + answer.latency_s

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from evalframe._core import Ask, Message, Metric, Part, Score, Target, Trial, Verdict
 from evalframe._core.plain import digest
 from evalframe._core.score import Split
+from evalframe._core.trial import cost_with_attempts
 from evalframe.metrics._apply import reaches
 from evalframe.metrics._define import checked
 from evalframe.metrics.judged.answers import AnswerFormat, Unreadable, read_answer
@@ -51,7 +52,7 @@ class Judge:
     async def send(self, message: Message, **options: Any) -> Trial:
         """One call, whatever comes of it. `options` are those of `Ask`."""
         answer = await self._send([message], **options)
-        self._costs.append(answer.cost_usd)
+        self._costs.append(cost_with_attempts(answer))
         return answer
 
     async def ask(
