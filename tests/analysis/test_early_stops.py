@@ -78,7 +78,7 @@ def test_an_interval_is_one_that_allows_for_the_stop(stopped, name):
     table = ANALYSES[name](stopped)
     has_interval = table[["ci_low", "ci_high"]].notna().any(axis=1)
     assert all(row["method"] == sequential.METHOD for _, row in table[has_interval].iterrows())
-    assert table["note"].str.contains("stopped as soon as").all()
+    assert table["note"].str.contains("decided which trials").all()
 
 
 @pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")

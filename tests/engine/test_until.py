@@ -107,7 +107,7 @@ def test_a_run_ends_early_and_later_intervals_say_so():
     assert results.stopped == "decided" and len(results.trials) < 100
     assert [(each.verdict, each.n_observations) for each in results.decisions] == [("better", 9)]
     tables = [ef.compare(results), ef.leaderboard(results), ef.gate(results, at_least=0.5)]
-    assert all(table["note"].str.contains("stopped as soon").all() for table in tables)
+    assert all(table["note"].str.contains("decided which trials").all() for table in tables)
 
 
 def test_a_decided_model_is_no_longer_called():

@@ -110,13 +110,13 @@ WHY_UNDECIDED = {  # by how the race ended
 STOPPED_EARLY = NoteTemplate(
     "stopped_early",
     lambda stops: (
-        "The run stopped as soon as its question was decided. That can bias this estimate, and "
+        "The results so far decided which trials were run. That can bias this estimate, and "
         "leaves it no interval."
     ),
 )
 ALLOWS_FOR_STOP = Note(
     "allows_for_stop",
-    "The run stopped as soon as its question was decided. That can bias the estimate, and the "
+    "The results so far decided which trials were run. That can bias the estimate, and the "
     "interval allows for it.",
 )
 REDONE = NoteTemplate(

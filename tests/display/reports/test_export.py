@@ -199,7 +199,7 @@ def test_the_verdict_claims_no_more_than_the_data(results, tmp_path):
     assert "says nothing" in verdict(study(lambda query: 1 / 0), tmp_path)["headline"]
     assert "2" in " ".join(verdict(results, tmp_path)["caveats"])  # the unavailable trials
     early = study({"good": good, "bad": bad}, stop=ef.until(at_least=0.5), concurrency=1)
-    assert "stopped as soon as" in " ".join(verdict(early, tmp_path)["caveats"])
+    assert "decided which trials" in " ".join(verdict(early, tmp_path)["caveats"])
 
 
 def interrupted(query):

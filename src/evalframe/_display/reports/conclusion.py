@@ -211,7 +211,7 @@ def _stop(report: Report) -> list[str]:
         return []
     if results.stopped == "decided":
         return [
-            "The run stopped as soon as its question was decided. That can bias the estimates. "
+            "The results so far decided which trials were run. That can bias the estimates. "
             "The intervals allow for it, and are left out where none would hold."
         ]
     unrun = counted(len(results._unrun), "trial has", "trials have")
