@@ -140,6 +140,10 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES) <= 42_000
+
+
 if __name__ == "__main__":
     import tests.conftest  # noqa: F401  (for its settings: no chart window and no trace upload)
 

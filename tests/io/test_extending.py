@@ -74,7 +74,7 @@ def test_a_new_layout_serves_every_function(tmp_path, monkeypatch):
             row["query"] = row.pop("item")["stem"]
         return table
 
-    layout = layouts.Layout(lambda table: "item" in table.names(), unnested)
+    layout = layouts.CaseLayout(lambda table: "item" in table.names(), unnested)
     monkeypatch.setattr(layouts, "LAYOUTS", (*layouts.LAYOUTS, layout))
     cases, trials = tmp_path / "cases.jsonl", tmp_path / "trials.jsonl"
     cases.write_text('{"id": 1, "item": {"stem": "Why?"}}')

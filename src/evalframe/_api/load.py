@@ -11,7 +11,7 @@ from evalframe._core import StoreError, Target, warn
 from evalframe._core.errors import inform
 from evalframe._core.text import printable
 from evalframe._io.logs.combine import combine
-from evalframe._io.logs.contents import Contents
+from evalframe._io.logs.contents import LogInput
 from evalframe._io.logs.log import Log, NoLog
 from evalframe._io.logs.options import Options
 from evalframe._io.logs.readers import read_log, suffixes_of_logs
@@ -194,7 +194,7 @@ def _open(
     source: LogSource, columns: Mapping[str, str], options: Options | None, *, several: bool
 ) -> Log | Results:
     def read(name: str) -> Log:
-        contents = Contents(data, name, columns, options)
+        contents = LogInput(data, name, columns, options)
         contents.continued_in = source.continued_in
         return read_log(contents)
 

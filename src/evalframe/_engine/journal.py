@@ -14,7 +14,7 @@ from evalframe._core.trial import n_answered
 from evalframe._engine.conversation import note_lost_turns
 from evalframe._engine.tracking import Tracker, is_any_call_under_way
 from evalframe._store.contents import Writes, new_file_rows
-from evalframe._store.figures import Layout
+from evalframe._store.figures import BlockLayout
 from evalframe._store.file import Store
 from evalframe._store.reuse import Plan
 from evalframe._store.rows import TrialRow, pack_score, pack_trial, unpack_trial
@@ -59,7 +59,7 @@ class Journal:
         self.failure: StoreError | None = None  # once it is closed, why the store lacks rows
         self._writer: Writer | None = None
         if store:
-            layout = Layout(self._study.models, self._study.cases, self._study.metrics)
+            layout = BlockLayout(self._study.models, self._study.cases, self._study.metrics)
             self._batch.others["definitions"] += layout.definitions
             new_files = partial(tracker.new_files, self._study)
             self._writer = Writer(store, layout, new_files, partial(self._on_loop, on_failure))

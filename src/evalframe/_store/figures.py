@@ -162,7 +162,7 @@ def columns_of_scores(scores: Mapping[int, ScoreRow], trials: NDArray[np.int64])
 # To a store
 
 
-class Layout:
+class BlockLayout:
     """Turns trials and scores into rows of the tables `figures`, `trials` and `scores`."""
 
     def __init__(self, models: Iterable[str], cases: Iterable[str], metrics: Iterable[str]) -> None:

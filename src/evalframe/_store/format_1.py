@@ -22,7 +22,7 @@ from evalframe._core.registry import SUITES
 from evalframe._store import schema, validation
 from evalframe._store.contents import Writes, counts_of
 from evalframe._store.definitions import CaseList
-from evalframe._store.figures import Layout
+from evalframe._store.figures import BlockLayout
 from evalframe._store.rows import (
     Key,
     MetricInfo,
@@ -163,7 +163,7 @@ class _Migration:
                 writes.add(record, None)
 
         trials, scores = list(rows.values()), list(self._scores.values())
-        layout = Layout(
+        layout = BlockLayout(
             dict.fromkeys(row.model for row in trials),
             dict.fromkeys(row.case for row in trials),
             dict.fromkeys(row.metric for row in scores),

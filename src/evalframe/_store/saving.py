@@ -15,7 +15,7 @@ from evalframe._store import changes, labels, reading
 from evalframe._store.catalog import Catalog, StoredRun
 from evalframe._store.contents import Writes, counts_of, new_file_rows
 from evalframe._store.definitions import CaseList
-from evalframe._store.figures import Layout
+from evalframe._store.figures import BlockLayout
 from evalframe._store.file import Store, open_store, try_lock
 from evalframe._store.rows import NOT_ASKED
 from evalframe._store.runs import (
@@ -144,7 +144,7 @@ def add(store: Store, catalog: Catalog | None, study: Study, cases: CaseList) ->
             _complete(catalog, stored[run["id"]], run, study, models, writes)
     new_labels = _new_labels(catalog, study)
     if trials or scores or writes.runs or new_labels or catalog is None:
-        layout = Layout(study.models, study.cases, study.metrics)
+        layout = BlockLayout(study.models, study.cases, study.metrics)
         writes.definitions += layout.definitions
         infos = chain(study.models.values(), study.metrics.values())
         files = new_file_rows(infos, catalog.files if catalog else {})

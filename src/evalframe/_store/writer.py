@@ -10,7 +10,7 @@ from typing import Any
 
 from evalframe._core import StoreError
 from evalframe._core.errors import describe
-from evalframe._store.figures import Layout
+from evalframe._store.figures import BlockLayout
 from evalframe._store.file import Store
 from evalframe._store.rows import ScoreRow, TrialRow
 
@@ -41,7 +41,7 @@ class Writer:
     def __init__(
         self,
         store: Store,
-        layout: Layout,
+        layout: BlockLayout,
         new_files: Callable[[], list[Any]],
         on_failure: Callable[[StoreError], None],
     ) -> None:

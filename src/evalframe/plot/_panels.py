@@ -90,7 +90,7 @@ def _check_axes(given: Any, n: int) -> list[Axes]:
     return axes[:n]
 
 
-class Panel(Page):
+class FacetPage(Page):
     """One of a `Grid`'s pages. Its `width` is the data's alone, without the names."""
 
     is_panel = True
@@ -148,7 +148,7 @@ class Grid:
         self.labels = layout.labels if shape.has_rows else ["100%"]
         self.width = 0.0
         self.panels = [
-            Panel(ax, draw, self, number, title)
+            FacetPage(ax, draw, self, number, title)
             for number, (ax, title) in enumerate(zip(axes, layout.titles, strict=True))
         ]
         self.rows = _as_placed(self.panels)
@@ -329,9 +329,9 @@ def _curve_height(width: float) -> float:
     return float(np.clip(0.8 * width, 70, 140))
 
 
-def _as_placed(panels: list[Panel]) -> list[list[Panel]]:
+def _as_placed(panels: list[FacetPage]) -> list[list[FacetPage]]:
     """The rows that the panels' Axes stand in, from the top, and each from the left."""
-    rows: dict[int, list[Panel]] = {}
+    rows: dict[int, list[FacetPage]] = {}
     for panel in sorted(panels, key=lambda each: grid_cell(each.ax).x0):
         rows.setdefault(round(grid_cell(panel.ax).y1), []).append(panel)
     return [rows[top] for top in sorted(rows, reverse=True)]

@@ -29,7 +29,7 @@ _OF_TRIALS: tuple[Caller, ...] = ("score", "load", "command", "options")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CaseLayout:
     matches: Callable[[Table], bool]  # sees the file's own column names
     rewrite: Callable[[Table], Table]  # may change the table that it is given
     callers: tuple[Caller, ...] = ("read_cases", "run", *_OF_TRIALS)
@@ -37,26 +37,26 @@ class Layout:
 
 LAYOUTS = (
     # `load` opens no file that a log names.
-    Layout(gaia.is_gaia, gaia.with_attachments, ("read_cases", "run", "score")),
+    CaseLayout(gaia.is_gaia, gaia.with_attachments, ("read_cases", "run", "score")),
     # Its own columns are easier to filter by, and a response needs no history.
-    Layout(longmemeval.has_sessions, longmemeval.with_sessions, ("run",)),
-    Layout(tau2.has_scenarios, tau2.with_goals),
-    Layout(nested.has_stems, nested.with_stems_as_queries),
-    Layout(nested.has_answer_records, nested.with_accepted_answers),
-    Layout(mt_bench.has_prompt_lists, mt_bench.with_prompts_as_turns),
-    Layout(mt_bench.has_references, mt_bench.with_a_reference_per_turn),
-    Layout(mt_bench.has_answers, mt_bench.with_answers_as_responses, _OF_TRIALS),
-    Layout(envelopes.is_batch_output, envelopes.with_batch_replies, _OF_TRIALS),
-    Layout(envelopes.is_batch_input, envelopes.with_requests_as_cases),
-    Layout(wide.is_wide, wide.with_a_row_per_model, ("score", "load", "command")),
+    CaseLayout(longmemeval.has_sessions, longmemeval.with_sessions, ("run",)),
+    CaseLayout(tau2.has_scenarios, tau2.with_goals),
+    CaseLayout(nested.has_stems, nested.with_stems_as_queries),
+    CaseLayout(nested.has_answer_records, nested.with_accepted_answers),
+    CaseLayout(mt_bench.has_prompt_lists, mt_bench.with_prompts_as_turns),
+    CaseLayout(mt_bench.has_references, mt_bench.with_a_reference_per_turn),
+    CaseLayout(mt_bench.has_answers, mt_bench.with_answers_as_responses, _OF_TRIALS),
+    CaseLayout(envelopes.is_batch_output, envelopes.with_batch_replies, _OF_TRIALS),
+    CaseLayout(envelopes.is_batch_input, envelopes.with_requests_as_cases),
+    CaseLayout(wide.is_wide, wide.with_a_row_per_model, ("score", "load", "command")),
     # A guess with a warning, which nobody reads in CI.
-    Layout(wide.has_alike_columns, wide.with_a_row_per_model, ("score", "load")),
-    Layout(envelopes.has_envelopes, envelopes.with_replies, _OF_TRIALS),
+    CaseLayout(wide.has_alike_columns, wide.with_a_row_per_model, ("score", "load")),
+    CaseLayout(envelopes.has_envelopes, envelopes.with_replies, _OF_TRIALS),
     # `score` refuses these, since it could be told the field before anything is paid for.
-    Layout(
+    CaseLayout(
         wrappers.has_wrapped_texts, wrappers.with_texts_unwrapped, ("load", "command", "options")
     ),
-    Layout(repeated.has_lists, repeated.with_a_row_per_reply, _OF_TRIALS),
+    CaseLayout(repeated.has_lists, repeated.with_a_row_per_reply, _OF_TRIALS),
 )
 
 

@@ -29,13 +29,13 @@ class Reader:
     """A format of log. `readers.READERS` lists them."""
 
     # Returns None for contents of another format, and raises for damaged ones of its own.
-    read: Callable[["Contents"], Log | None]
+    read: Callable[["LogInput"], Log | None]
     suffixes: tuple[str, ...] = ()  # those to look for in a folder, beside a table's
     takes: Callable[[Any], bool] | None = None  # whether an object in memory is one of its logs
     tabular: bool = False  # whether its logs are tables, which `score` reads as any other
 
 
-class Contents:
+class LogInput:
     """A file, a frame or a tool's own object. Each form of it is made once, when first asked for.
 
     A file's format is told by its first bytes, and by its suffix only where those say nothing. No

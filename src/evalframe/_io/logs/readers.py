@@ -7,7 +7,7 @@ rows only need rewriting is a layout instead (`cases.layouts`), which `score` th
 import os
 from pathlib import Path
 
-from evalframe._io.logs.contents import JSON_SUFFIXES, Contents
+from evalframe._io.logs.contents import JSON_SUFFIXES, LogInput
 from evalframe._io.logs.formats import (
     azure,
     batch,
@@ -25,7 +25,7 @@ from evalframe._io.logs.formats import (
 from evalframe._io.logs.log import Log, NoLog, strike_keys
 from evalframe._io.tables.compressed import plain_name
 
-# The first that knows the contents reads them. Those that look at `Contents.table` come last, since
+# The first that knows the contents reads them. Those that look at `LogInput.table` come last, since
 # making one refuses whatever is no table.
 READERS = [
     otlp.READER,  # first, since protobuf may open as JSON does
@@ -52,7 +52,7 @@ def log_in(name: str | os.PathLike[str]) -> Log | None:
     path = Path(name).expanduser().absolute()
     if not os.path.isfile(path):  # noqa: PTH113  `is_file` raises for a query that is long
         return None
-    contents = Contents(path, path.name, {})
+    contents = LogInput(path, path.name, {})
     if contents.file is None or contents.file.suffix not in suffixes_of_logs():
         return None
     logs = (reader.read(contents) for reader in READERS if not reader.tabular)
@@ -64,7 +64,7 @@ def log_in(name: str | os.PathLike[str]) -> Log | None:
     return log
 
 
-def read_log(contents: Contents) -> Log:
+def read_log(contents: LogInput) -> Log:
     """The trials, without the keys that the log holds. Raises `NoLog` if there are none."""
     log = next(filter(None, (reader.read(contents) for reader in READERS)), None)
     if log is None or not log.trials:

@@ -32,7 +32,7 @@ class Uncheckable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class TrialPart:
     """The part of a trial that a check is about: all of it, or one executor's steps."""
 
     trial: Trial
@@ -75,7 +75,7 @@ class Scope:
         if known and name not in known:
             raise Uncheckable(f"the workflow has no executor {name!r}. {near_matches(name, known)}")
 
-    def within(self, executor: str) -> "Scope":
+    def within(self, executor: str) -> "TrialPart":
         self.require_executor(executor)
         self.require_workflow()
         outputs = []
@@ -86,10 +86,10 @@ class Scope:
                 inside.update(map(id, [span, *self.trial.spans_under(at)]))
         calls = [call for call in self.tool_calls if id(call) in inside]
         spans = [span for span in self.spans if id(span) in inside]
-        return Scope(self.trial, outputs, calls, spans, self.sees_all_calls, executor)
+        return TrialPart(self.trial, outputs, calls, spans, self.sees_all_calls, executor)
 
 
-Test = Callable[[Scope], Mismatch | None]
+Test = Callable[[TrialPart], Mismatch | None]
 
 
 @dataclass(frozen=True, slots=True)

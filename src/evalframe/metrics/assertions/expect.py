@@ -8,7 +8,7 @@ from evalframe._core.errors import describe
 from evalframe._core.failures import BrokenCheck
 from evalframe.metrics._apply import failed
 from evalframe.metrics._define import builtin, factory
-from evalframe.metrics.assertions.checks import Check, Scope, Uncheckable, checked_name
+from evalframe.metrics.assertions.checks import Check, TrialPart, Uncheckable, checked_name
 from evalframe.metrics.assertions.limits import LimitChecks
 from evalframe.metrics.assertions.replies import ReplyChecks
 from evalframe.metrics.assertions.tools import ToolChecks
@@ -35,7 +35,7 @@ class Expectation(ToolChecks, ReplyChecks, LimitChecks, WorkflowChecks):
         ) -> Score | Verdict:
             replies = None if response is None else [response]
             calls = seen_tool_calls if tool_calls is None else tool_calls
-            scope = Scope(trial, replies, calls, trial.spans, tool_calls is not None)
+            scope = TrialPart(trial, replies, calls, trial.spans, tool_calls is not None)
             return _run_checks(checks, scope)
 
         return replace(
@@ -88,7 +88,7 @@ def expect(name: str = "assertions") -> Expectation:
     return Expectation(checked_name("name", name))
 
 
-def _run_checks(checks: Sequence[Check], scope: Scope) -> Score | Verdict:
+def _run_checks(checks: Sequence[Check], scope: TrialPart) -> Score | Verdict:
     """One broken check fails the trial. Failing that, one that is unknown leaves it unscored."""
     broken, unknown = [], []
     for check in checks:

@@ -10,8 +10,8 @@ from evalframe.metrics._apply import ROUNDING
 from evalframe.metrics.assertions.checks import (
     Chain,
     Mismatch,
-    Scope,
     Test,
+    TrialPart,
     Uncheckable,
     optional_name,
 )
@@ -58,7 +58,7 @@ class LimitChecks(Chain):
         - max_latency(5): expected at most 5 s, got 7.5 s
         """
 
-        def amounts(scope: Scope) -> Amounts:
+        def amounts(scope: TrialPart) -> Amounts:
             if scope.executor is None:
                 return [scope.trial.latency_s]
             return _elapsed(scope.steps())
@@ -140,7 +140,7 @@ class LimitChecks(Chain):
         """
         tool = optional_name("tool", tool)
 
-        def amounts(scope: Scope) -> Amounts:
+        def amounts(scope: TrialPart) -> Amounts:
             if all(span.start_s is None for span in scope.spans):
                 return []
             # In a trial that was timed, a failed call with no start was denied or has no such tool.
@@ -154,7 +154,7 @@ class LimitChecks(Chain):
         unmeasured = "the time of the tool calls was not measured"
         within_limit = _at_most(non_negative("seconds", seconds), _SECONDS, amounts, unmeasured)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             if mismatch := within_limit(scope):
                 return mismatch
             scope.require_all_calls(tool)
@@ -201,7 +201,7 @@ class LimitChecks(Chain):
         """
         check_choice("kind", kind, list(_TOKEN_FIELDS))
 
-        def amounts(scope: Scope) -> Amounts:
+        def amounts(scope: TrialPart) -> Amounts:
             return [amount for field in _TOKEN_FIELDS[kind] for amount in _usage(scope, field)]
 
         unmeasured = "the target reported no token usage"
@@ -247,11 +247,11 @@ class LimitChecks(Chain):
 
 
 def _at_most(
-    limit: float, template: str, amounts: Callable[[Scope], Amounts], unmeasured: str
+    limit: float, template: str, amounts: Callable[[TrialPart], Amounts], unmeasured: str
 ) -> Test:
     """The known amounts alone can break the limit, but it holds only if all are known."""
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         if scope.executor is not None and not scope.replies:
             raise Uncheckable(f"{scope.executor!r} did not run")
         found = amounts(scope)
@@ -268,7 +268,7 @@ def _at_most(
     return test
 
 
-def _usage(scope: Scope, field: str) -> Amounts:
+def _usage(scope: TrialPart, field: str) -> Amounts:
     by_call = [getattr(span, field) for span in scope.spans if span.kind == "model"]
     if scope.executor is not None:
         return by_call

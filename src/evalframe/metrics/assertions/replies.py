@@ -8,8 +8,8 @@ from evalframe._core.formatting import count
 from evalframe.metrics.assertions.checks import (
     Chain,
     Mismatch,
-    Scope,
     Test,
+    TrialPart,
     count_bounds,
     describe_bounds,
 )
@@ -108,7 +108,7 @@ class ReplyChecks(Chain):
         """
         answer = _one_answer(text)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             for reply in scope.replies:
                 if has_text(reply, answer, ignore_case=ignore_case, whole_words=whole_words):
                     start = reply.lower().find(str(text).lower()) - 30
@@ -231,7 +231,7 @@ def _one_answer(text: object) -> object:
 def _on_last_reply(expected: str, fault: Callable[[str], str | None]) -> Test:
     """`fault` says what a reply has in place of what is `expected`, or None if it is in order."""
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         if not scope.replies:
             return Mismatch(expected, f"nothing, as {scope.executor!r} did not run")
         actual = fault(scope.replies[-1])

@@ -12,8 +12,8 @@ from evalframe.metrics._define import factory
 from evalframe.metrics.assertions.checks import (
     Chain,
     Mismatch,
-    Scope,
     Test,
+    TrialPart,
     Uncheckable,
     as_typed,
     checked_name,
@@ -168,7 +168,7 @@ class ToolChecks(Chain):
         """
         stages = order_stages("tools", tools, strict)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             mismatch = order_mismatch(stages, [str(call.name) for call in scope.calls()], strict)
             if mismatch or strict:
                 scope.require_all_calls()
@@ -211,7 +211,7 @@ class ToolChecks(Chain):
         """
         tool = optional_name("tool", tool)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             if errors := call_errors(scope.calls(tool)):
                 return Mismatch("no tool error", joined(errors))
             scope.require_all_calls(tool)
@@ -309,7 +309,7 @@ class ToolChecks(Chain):
         """
         regex, tool = compiled(pattern), optional_name("tool", tool)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             calls, hits = scope.calls(tool), []
             for call in calls:
                 for path, value in leaves(call.arguments):
@@ -337,7 +337,7 @@ def _called(
     if result is not None:
         expected += f" returning {as_typed(result)}"
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         calls = scope.calls(tool)
         fitting = [_call_fits(call, arguments, result) for call in calls]
         sure, possible = fitting.count(True), len(calls) - fitting.count(False)
@@ -364,7 +364,7 @@ def _confirmed(tool: str, by: str, result: Matcher) -> Test:
     if result is not None:
         expected += f" returning {as_typed(result)}"
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         scope.require_all_calls(tool)
         uses = scope.calls(tool)
         if not uses:
@@ -392,7 +392,7 @@ def _approved(tool: str) -> Test:
     def is_for(use: Span, request: Mapping[str, Any]) -> bool:
         return (use.name, use.arguments) == (request["name"], request["arguments"])
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         scope.require_all_calls(tool)
         uses = scope.calls(tool)
         # A request that was denied is in order too: its tool never ran.
@@ -499,7 +499,7 @@ def _matches(got: object, wanted: Matcher) -> bool:
         return False
 
 
-def _what_happened_instead(scope: Scope) -> str:
+def _what_happened_instead(scope: TrialPart) -> str:
     if scope.executor is not None and not scope.replies:
         return f"{scope.executor!r} did not run"
     return f"called: {joined(dict.fromkeys(call.name for call in scope.calls()))}"

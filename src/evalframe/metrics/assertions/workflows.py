@@ -8,8 +8,8 @@ from evalframe.metrics._define import factory
 from evalframe.metrics.assertions.checks import (
     Chain,
     Mismatch,
-    Scope,
     Test,
+    TrialPart,
     checked_name,
     joined,
     order_mismatch,
@@ -106,7 +106,7 @@ class WorkflowChecks(Chain):
         stages = order_stages("executors", executors, strict)
         names = {name for stage in stages for name in stage}
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             def enclosing(step: Span) -> str | None:
                 return None if step.parent is None else scope.trial.spans[step.parent].name
 
@@ -146,7 +146,7 @@ class WorkflowChecks(Chain):
         """
         edge = checked_name("source", source), checked_name("target", target)
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             scope.require_workflow()
             taken = [tuple(each) for turn in scope.trial.turns for each in turn.get("edges", ())]
             if edge in taken:
@@ -181,7 +181,7 @@ class WorkflowChecks(Chain):
         expect('smooth').no_errors(executor='writer')
         """
 
-        def test(scope: Scope) -> Mismatch | None:
+        def test(scope: TrialPart) -> Mismatch | None:
             # An attempt that was retried is the provider's failure.
             failed = [span for span in scope.spans if span.error and span.kind != "attempt"]
             errors = [f"{span.kind} {span.name!r}: {quoted(span.error)}" for span in failed]
@@ -199,7 +199,7 @@ def _ran(executors: Sequence[str], *, wanted: bool) -> Test:
     for name in executors:
         checked_name("executors", name)
 
-    def test(scope: Scope) -> Mismatch | None:
+    def test(scope: TrialPart) -> Mismatch | None:
         names = [step.name for step in scope.steps()]
         if wrong := [name for name in executors if (name in names) != wanted]:
             expected = f"{'a' if wanted else 'no'} step of {joined(map(repr, wrong))}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalframe._core import Verdict
 from evalframe._core.passfail import WORDS
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.formats.table import read_rows, with_our_names
 from evalframe._io.logs.log import NUMBER, PASS_FAIL, Log, scored
 from evalframe._io.records import finite, spelt
@@ -38,7 +38,7 @@ def declared(name: str) -> dict[str, Any]:
     return {"scale": (1, 5), "kind": "graded"} if name in _ONE_TO_FIVE else {}
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     table = contents.table
     names = set(table.names())
     if "passed" in names:  # the user has made a table of their own from it

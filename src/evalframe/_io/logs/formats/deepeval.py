@@ -11,7 +11,7 @@ from evalframe._core import Case, Message, Trial, Turn, Verdict
 from evalframe._core.cells import clean
 from evalframe._core.plain import digest
 from evalframe._io.cases.fields import calls_listed, context_of, expected_tools_of, passages_in
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import (
     NUMBER,
     PASS_FAIL,
@@ -113,7 +113,7 @@ class _Run(CamelRecord):
     dataset_alias: str | None = None
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     document = contents.document.get("testRunData", contents.document)
     if not _is_run(document):
         return None

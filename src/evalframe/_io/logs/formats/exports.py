@@ -8,7 +8,7 @@ from evalframe._core import Part, Verdict
 from evalframe._core.cells import cell_text, unpacked
 from evalframe._core.score import ScoreStatus
 from evalframe._core.spreadsheets import without_guard
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.formats.table import (
     own_columns,
     read_rows,
@@ -77,7 +77,7 @@ class _ScoreRow(Record):
         )
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     if (tables := _tables(contents)) is None:
         return None
     table, details = tables
@@ -113,7 +113,7 @@ def _read(contents: Contents) -> Log | None:
 READER = Reader(_read, tabular=True)
 
 
-def _tables(contents: Contents) -> tuple[Table, Table] | None:
+def _tables(contents: LogInput) -> tuple[Table, Table] | None:
     """The trials and the scores, which only JSON and Excel have. None if this is no export."""
     source = contents.source
     if {"evalframe", "trials"} <= set(contents.document):

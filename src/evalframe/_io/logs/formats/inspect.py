@@ -11,8 +11,8 @@ from pydantic import BeforeValidator
 from evalframe._core import limits
 from evalframe._core.cells import shown
 from evalframe._io.logs.archive import Archive, open_archive
-from evalframe._io.logs.contents import Contents, Reader
-from evalframe._io.logs.formats.inspect_samples import Attachments, Sample, read_sample
+from evalframe._io.logs.contents import LogInput, Reader
+from evalframe._io.logs.formats.inspect_samples import Attachments, InspectSample, read_sample
 from evalframe._io.logs.log import (
     NUMBER,
     PASS_FAIL,
@@ -107,7 +107,7 @@ class _Given(NamedTuple):
 _Scores = dict[tuple[str, str], list[_Given]]  # by scorer, and by key where it gives a dict
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     source, spec = contents.source, contents.document.get("eval")
     if isinstance(spec, dict) and {"task", "model"} <= set(spec):
         with located(source):
@@ -142,7 +142,7 @@ def _log(header: _Header, samples: Iterable[tuple[str, Any]], source: str) -> Lo
     scores: _Scores = defaultdict(list)
     for location, record in samples:
         with located(f"{source}, {location}"):
-            sample = Sample.read(record)
+            sample = InspectSample.read(record)
             logged = LoggedTrial(*read_sample(sample, header.eval.model, attachments))
             log.trials.append(logged)
             # A crash never raises a score, though Inspect can be told to score one.
@@ -164,7 +164,7 @@ def _log(header: _Header, samples: Iterable[tuple[str, Any]], source: str) -> Lo
 
 
 def _scores_in(
-    sample: Sample, attachments: Attachments
+    sample: InspectSample, attachments: Attachments
 ) -> Iterator[tuple[str, str, Any, str | None]]:
     for scorer, score in sample.scores.items():
         reason = attachments.resolved(score.explanation or score.reason)

@@ -135,7 +135,7 @@ def _as_messages(asked: Any) -> Any:
     return [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
 
 
-class Sample(Record):
+class InspectSample(Record):
     id: Identifier
     epoch: Count = None
     input: Annotated[Items[_ChatMessage], BeforeValidator(_as_messages)]
@@ -164,7 +164,7 @@ class Attachments:
         self._uses = Counter[str]()
         self._repeated = 0  # characters, over the whole log
 
-    def begin(self, sample: Sample) -> None:
+    def begin(self, sample: InspectSample) -> None:
         self._texts, self._uses = sample.attachments, Counter()
 
     def resolved(self, value: Any, depth: int = 0) -> Any:
@@ -188,7 +188,7 @@ class Attachments:
         return text
 
 
-def read_sample(sample: Sample, model: str, attachments: Attachments) -> tuple[Case, Trial]:
+def read_sample(sample: InspectSample, model: str, attachments: Attachments) -> tuple[Case, Trial]:
     attachments.begin(sample)
     given = [_message(each, attachments) for each in sample.input]
     if not any(message["role"] == "user" for message in given):
@@ -288,7 +288,9 @@ def _phases(events: list[_AnyEvent]) -> tuple[list[_Event], list[_Event]]:
     return events[next(starts("solvers", "solver"), 0) : end], events[end:]
 
 
-def _measure(trial: Trial, sample: Sample, events: list[_Event], attachments: Attachments) -> None:
+def _measure(
+    trial: Trial, sample: InspectSample, events: list[_Event], attachments: Attachments
+) -> None:
     """Inspect's own totals for a sample include its scorers' time and tokens, so add up ours."""
     trial.attempts = 1 + len(sample.error_retries)
     if events:

@@ -12,7 +12,7 @@ from evalframe._core import Case, Trial, Turn
 from evalframe._core.cells import cell_text, clean, folded, shown
 from evalframe._core.plain import digest
 from evalframe._io.cases.fields import from_repr
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import (
     NUMBER,
     PASS_FAIL,
@@ -70,7 +70,7 @@ def _is_returned(value: Any) -> bool:
     return isinstance(value, dict) and {"results", "configs", "versions"} <= set(value)
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     source, document = contents.source, contents.document
     by_task: dict[str | None, Any]
     if _is_returned(document):

@@ -13,7 +13,7 @@ from evalframe._core import Case, Message, StoreError, Trial, Turn, limits, requ
 from evalframe._core.formatting import counted
 from evalframe._io.cases.chat import user_positions
 from evalframe._io.cases.fields import input_id
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import UNNAMED, Log, LoggedTrial, NoLog
 from evalframe._io.records import CamelRecord, Items, Nested, Object, located
 from evalframe._io.status import status_of
@@ -93,7 +93,7 @@ class _Node:
         self.operation = read_span(recorded, Operation("other"), with_texts=True)
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     if not _is_otlp(contents):
         return None
     # By trace and span, since batches cut across traces and an exporter may send one twice.
@@ -131,17 +131,17 @@ def trace_ids(data: Any) -> set[str]:
     return set()
 
 
-def _contents_of(data: Any) -> Contents:
-    return Contents(data, data.name if isinstance(data, Path) else "`path`", {})
+def _contents_of(data: Any) -> LogInput:
+    return LogInput(data, data.name if isinstance(data, Path) else "`path`", {})
 
 
-def _is_otlp(contents: Contents) -> bool:
+def _is_otlp(contents: LogInput) -> bool:
     if contents.file and _is_protobuf(contents.file):
         return True
     return any(map(_is_batch, contents.records[:100]))
 
 
-def _batches(contents: Contents) -> Iterable[Any]:
+def _batches(contents: LogInput) -> Iterable[Any]:
     if contents.file and _is_protobuf(contents.file):
         return _decoded(contents.file)
     return contents.records

@@ -13,7 +13,7 @@ from evalframe._core.plain import digest
 from evalframe._core.secrets import Redactor
 from evalframe._io.cases.chat import messages_in
 from evalframe._io.cases.fields import calls_made, context_of
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import NUMBER, PASS_FAIL, Log, LoggedTrial, distinct, exchange, scored
 from evalframe._io.logs.outputs import add_reply
 from evalframe._io.records import (
@@ -152,7 +152,7 @@ class _Reading:
     logged: LoggedTrial
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     if (found := _summary_in(contents)) is None:
         return None
     source = contents.source
@@ -185,7 +185,7 @@ def _is_result(record: Any) -> bool:
     return isinstance(record, dict) and set(record) >= _SIGNATURE
 
 
-def _summary_in(contents: Contents) -> Json | None:
+def _summary_in(contents: LogInput) -> Json | None:
     """The part of an output file that has ``results`` and ``stats``."""
     for holder in (contents.document.get("results"), contents.document):
         if not isinstance(holder, dict) or not isinstance(holder.get("results"), list):

@@ -9,7 +9,7 @@ from pydantic import Field
 from evalframe._core import Case, Trial, Turn
 from evalframe._core.cells import clean
 from evalframe._core.plain import plain
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import NUMBER, PASS_FAIL, UNNAMED, Log, LoggedTrial, exchange, scored
 from evalframe._io.logs.outputs import add_reply
 from evalframe._io.records import (
@@ -96,7 +96,7 @@ def _is_report(value: Any) -> bool:
     return any(kind.__name__ == "EvaluationReport" for kind in type(value).__mro__)
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     is_saved = {"name", "cases", "failures"} <= set(contents.document)
     if not is_saved and not _is_report(contents.data):
         return None

@@ -12,7 +12,7 @@ from evalframe._core.cells import cell_text, folded, is_blank
 from evalframe._core.passfail import WORDS
 from evalframe._core.trial import MEASURES
 from evalframe._io.cases.layouts import Caller, in_our_layout
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.formats.table_scores import ScoreColumns, measured_names, numbers_in
 from evalframe._io.logs.log import UNNAMED, UNSCORED, Log, LoggedTrial, NoLog
 from evalframe._io.logs.options import Cells, Options
@@ -41,7 +41,7 @@ _USAGE = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")
 _OF_TRIALS = {"response", "status", "error", *_IN_MS, *_IN_MS.values()}  # which no case has
 
 
-def read_table(contents: Contents) -> Log:
+def read_table(contents: LogInput) -> Log:
     options = contents.options or Options()
     had = {folded(name) for name in contents.table.names()}
     caller: Caller = "load"

@@ -9,7 +9,7 @@ from evalframe._core.trial import total_of
 from evalframe._io.cases.build import cases_in
 from evalframe._io.cases.chat import function_call
 from evalframe._io.cases.tau2 import with_goals
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.formats.tau_bench import add_rewards
 from evalframe._io.logs.log import UNNAMED, Log, LoggedTrial, dialogue, unseen
 from evalframe._io.records import (
@@ -107,7 +107,7 @@ class _Results(Record):
     simulation_index: Items[Any]  # where each simulation has a file of its own
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     keys, source = set(contents.document), contents.source
     if not ({"info", "tasks"} <= keys and {"simulations", "simulation_index"} & keys):
         return None

@@ -7,7 +7,7 @@ from evalframe._core import Case, Turn
 from evalframe._core.cells import clean
 from evalframe._io.cases.chat import messages_in
 from evalframe._io.cases.fields import expected_tools_of
-from evalframe._io.logs.contents import Contents, Reader
+from evalframe._io.logs.contents import LogInput, Reader
 from evalframe._io.logs.log import NUMBER, PASS_FAIL, UNNAMED, Log, LoggedTrial, dialogue, scored
 from evalframe._io.records import (
     Amount,
@@ -46,7 +46,7 @@ class _Trajectory(Record):
     info: Nested[_Info]
 
 
-def _read(contents: Contents) -> Log | None:
+def _read(contents: LogInput) -> Log | None:
     if not any(isinstance(each, dict) and set(each) >= _SIGNATURE for each in contents.records):
         return None
     log, rewards = Log(), []
