@@ -29,6 +29,12 @@ _DATA_NAME = re.compile(
     r"(?i)api.?key|(access|auth|bearer).?(key|token)|client.?secret|authorization"
 )
 _DATA_VALUE = re.compile(r"(?:Bearer +|Basic +)?([\w.~+/=-]{12,})")
+# The same data written out, as JSON, as JSON inside JSON, or as Python.
+_NAMED_IN_TEXT = re.compile(
+    rf"(?P<name>{_DATA_NAME.pattern.removeprefix('(?i)')}|(?P<password>passw(or)?d))"
+    r"""\\*["']?\s*[:=]\s*\\*["'](?P<value>[^"'\\\n]+)""",
+    re.IGNORECASE,
+)
 
 # In a file that is meant to be shared.
 _SIGN_IN_LINE = re.compile(r"(?i)^(\S*-)?(auth|cookie): |: (Bearer |sk-)\S+$")
@@ -188,6 +194,26 @@ def keys_in_data(value: Any, name: object = "") -> Iterator[str]:
         has_digit = re.search(r"\d", value)  # "not_authorized" is no key
         if (has_digit and _DATA_NAME.search(str(name))) or value.startswith("Bearer "):
             yield found[1]
+
+
+def keys_in_text(text: str) -> Iterator[str]:
+    """The keys and passwords that a text gives under their names, as a tool's JSON does."""
+    for found in _NAMED_IN_TEXT.finditer(text):
+        value = found["value"]
+        if not found["password"]:
+            yield from keys_in_data(value, found["name"])
+        elif len(value) >= _SHORTEST_PASSWORD and " " not in value and not value.isalpha():
+            yield value  # "required" and "too short" are remarks on a password
+
+
+def without_named_keys(text: str) -> str:
+    """Without `keys_in_text`, even those that are too short to strike out of other texts."""
+
+    def struck(found: re.Match[str]) -> str:
+        key = next(keys_in_text(found[0]), None)
+        return found[0] if key is None else found[0].removesuffix(key) + _MARK
+
+    return _NAMED_IN_TEXT.sub(struck, text)
 
 
 def _keys_in_environment() -> tuple[set[str], set[str]]:

@@ -26,15 +26,15 @@ class Tables:
     @cached_property
     def study(self) -> Study:
         """With a metric for each key of a dict."""
-        return with_keys_apart(self._stored, self._stored_figures)
+        return with_keys_apart(self._stored, self.stored_figures)
 
     @cached_property
-    def _stored_figures(self) -> Figures:
+    def stored_figures(self) -> Figures:
         return self._stored.figures()
 
     @cached_property
     def figures(self) -> Figures:
-        return self._stored_figures if self.study is self._stored else self.study.figures()
+        return self.stored_figures if self.study is self._stored else self.study.figures()
 
     @cached_property
     def rows(self) -> list[TrialRow]:

@@ -197,3 +197,31 @@ def test_an_own_folder_is_hidden_only_as_a_whole_path(monkeypatch):
     )
     others = "/home/ana-b /home/anabel /home/ana.old /api/home/ana https://x.org/home/ana /tmp/a"
     assert text(others) == others
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.md"])
+def test_keys_that_only_their_names_give_away_are_struck_out(name, tmp_path):
+    def clerk(query, state):
+        state["api_key"] = "second22bb33cc44dd"
+        token = '{"access_token": "token98765zyxwv4321", "password": "required"}'
+        call = {"name": "log_in", "arguments": {"password": "hunter2"}, "result": token}
+        return ef.Reply("I have token98765zyxwv4321.", tool_calls=[call])
+
+    results = ef.run(
+        clerk,
+        ["hi"],
+        {"check": lambda: True},
+        repetitions=1,
+        setup=lambda: {"api_key": "first11aa22bb33cc"},
+        progress=False,
+    )
+    text = ef.export(results, tmp_path / name).read_text(encoding="utf-8")
+    assert "log_in" in text and "required" in text
+    assert not re.findall("first11|second22|token987|hunter2", text)
+
+
+def test_a_key_in_a_reason_is_struck_out_of_the_data_too(tmp_path):
+    results = run(str.upper, ["a"], failing("GET /v2/orders refused sk-abcdefgh12345678"))
+    text = ef.export(results, tmp_path / "data.json").read_text(encoding="utf-8")
+    assert "GET /v2/orders refused [redacted]" in text
+    assert "abcdefgh" not in text

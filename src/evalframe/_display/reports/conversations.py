@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalframe._core import Span
+from evalframe._core import Span, Trial
 from evalframe._core.formatting import as_text, is_missing
-from evalframe._core.secrets import keys_in_data
+from evalframe._core.secrets import keys_in_data, keys_in_text
 from evalframe._display.outline import Outline, TranscriptItem, outline
 from evalframe._display.rendering import macros
 from evalframe._display.reports.document import Conversation
@@ -41,14 +41,22 @@ def _of_results(results: Results, rows: Sequence[int], scrub: Scrubber) -> Itera
     study = results._study
     keys = results.trials[["model", "case", "repetition"]].iloc[list(rows)]
     stored = [study.trials[key] for key in keys.itertuples(index=False, name=None)]
-    outcomes = counting.outcomes(study, stored) if stored else {}
+    outcomes = counting.outcomes(study, stored, results._tables.stored_figures) if stored else {}
     for at, row in enumerate(stored):
         own = {name: each[at] for name, each in outcomes.items()}
         trial = unpack_trial(row, study.cases[row.case])
-        # A tool may be given a key that is in no variable, and that only its name gives away.
-        used = [trial.state, *([span.arguments, span.result] for span in trial.spans)]
-        secrets = list(keys_in_data(used))
-        yield _scrubbed(outline(trial, (study, row), own), Scrubber(secrets) if secrets else scrub)
+        keys_used = _keys_used(trial)
+        clean = Scrubber(keys_used) if keys_used else scrub
+        yield _scrubbed(outline(trial, (study, row), own), clean)
+
+
+def _keys_used(trial: Trial) -> list[str]:
+    """A tool may be given a key that is in no variable, and that only its name gives away."""
+    used = [trial.state, *([span.arguments, span.result] for span in trial.spans)]
+    for change in trial.state_changes or ():
+        names = [step for step in change["path"] if isinstance(step, str)] or [""]
+        used += [{names[-1]: change.get(side)} for side in ("before", "after")]
+    return [*keys_in_data(used), *keys_in_text(as_text(used))]
 
 
 def _of_row(row: dict[Any, Any]) -> Outline:
@@ -70,8 +78,12 @@ def _scrubbed(trial: Outline, scrub: Scrubber) -> Outline:
         )
 
     def span(each: Span) -> Span:
-        names = ("name", "arguments", "result", "error")
-        return replace(each, **{n: scrub.value(getattr(each, n), strictly=True) for n in names})
+        texts: dict[str, Any] = {
+            name: scrub.strictly(as_text(scrub.value(value, strictly=True)))
+            for name in ("name", "arguments", "result", "error")
+            if (value := getattr(each, name)) is not None
+        }
+        return replace(each, **texts)
 
     scores = [
         each._replace(

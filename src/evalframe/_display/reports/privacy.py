@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalframe._analysis.tables import AnalysisTable, keep_notes
 from evalframe._core.plain import plain
-from evalframe._core.secrets import Redactor
+from evalframe._core.secrets import Redactor, without_named_keys
 
 
 class Scrubber:
@@ -36,7 +36,7 @@ class Scrubber:
 
     def strictly(self, text: str) -> str:
         """Also without whatever looks like a key. For errors, reasons, tool calls and settings."""
-        return self._without_folders(self._keys.strictly(text))
+        return self._without_folders(without_named_keys(self._keys.strictly(text)))
 
     def excerpts(self, text: str) -> str:
         """As `strictly`, for a short text whose quotations may have cut a key in two."""
@@ -65,7 +65,7 @@ class Scrubber:
         frame = given.copy()
         for at, (name, cells) in enumerate(frame.items()):
             if cells.dtype.kind in "OU":
-                clean: Any = self._column(cells, strictly=name == "error")
+                clean: Any = self._column(cells, strictly=name in ("error", "reason"))
                 frame.isetitem(at, clean)
         return keep_notes(frame, given) if isinstance(given, AnalysisTable) else frame
 

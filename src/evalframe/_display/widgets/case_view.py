@@ -120,7 +120,7 @@ class CaseView:
         study = results._study
         row = study.trials[model, self._case, int(repetition)]
         # Without the figures that the results keep, each trial would take a pass over the study.
-        outcomes = counting.outcomes(study, [row], results._tables._stored_figures)
+        outcomes = counting.outcomes(study, [row], results._tables.stored_figures)
         own = {name: each[0] for name, each in outcomes.items()}
         found = outline(unpack_trial(row, study.cases[row.case]), (study, row), own)
         return replace(found, title=f"Repetition {repetition}")
