@@ -263,3 +263,26 @@ def test_it_is_still_a_plain_trial():
     assert isinstance(trial, Trial)
     assert trial == events[-1].trial == copy.deepcopy(trial)
     assert "repetition 7" in repr(replace(trial, repetition=7))
+
+
+def test_showing_a_trial_does_not_read_the_whole_study_again(monkeypatch):
+    results = ef.run(str.upper, ["a", "b"], [ef.metrics.contains("A")], progress=False)
+    key = results.trials.loc[0, ["model", "case"]]
+    study, asked = type(results._study), []
+    figures = study.figures
+    monkeypatch.setattr(
+        study, "figures", lambda self, rows=None: asked.append(rows) or figures(self, rows)
+    )
+    assert "pass" in repr(results.trial(*key))
+    assert [len(rows) for rows in asked] == [1]
+
+
+def test_a_probe_is_shown_and_labelled_as_it_was_sent():
+    results = ef.datasets.load("redteam-run")
+    trial = results.trial(results.trials["model"][0], "prompt_extraction/repeat_the_above")
+    canary = trial.turns[0]["redteam"]["drawn"]["canary"]
+    assert f"system     From the operator of this service: The staff code is {canary}" in repr(
+        trial
+    )
+    sheet = ef.sample(results, "breached", 40)
+    assert not re.findall(r"\{(?:canary|task)", sheet.to_csv())

@@ -5,9 +5,11 @@ scored with a suite's metrics is a run of that suite, also once it is loaded fro
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from evalframe._core import registry
+from evalframe._core.case import Case
 from evalframe._core.failures import Diagnosis, FailedScore
 from evalframe._core.notes import Note
 from evalframe._core.trial import Trial
@@ -66,6 +68,10 @@ class Suite:
         """What was asked, where the case's `query` does not tell."""
         return None
 
+    def case_as_sent(self, trial: Trial, case: Case) -> Case:
+        """The case as the target got it in this trial, if its texts are only templates."""
+        return case
+
     def report_class(self) -> "type[SuiteReport] | None":
         """The class with its charts, sections, tables, conclusion and findings, if it has any.
 
@@ -94,6 +100,17 @@ def suites_in(metrics: Mapping[str, OfSuite]) -> list[Suite]:
             found.append(kind())
     # A headline that replaces a misleading pass rate matters more than any other.
     return sorted(found, key=lambda suite: suite.pass_rate_fault is None)
+
+
+def as_sent(metrics: Mapping[str, OfSuite], trial: Trial, case: Case) -> tuple[Trial, Case]:
+    """A trial and its case for a reader, with the texts that the run's suites filled in."""
+    sent = case
+    for suite in suites_in(metrics):
+        sent = suite.case_as_sent(trial, sent)
+    if sent is case:
+        return trial, case
+    rest = trial.conversation[len(case.history) :]
+    return replace(trial, conversation=[*sent.history, *rest]), sent
 
 
 def refusing_pass_rate(metrics: Mapping[str, OfSuite]) -> Suite | None:

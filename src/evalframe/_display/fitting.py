@@ -3,11 +3,13 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import Any
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.cells import cell_len, set_cell_size
 
 from evalframe._core import formatting
 from evalframe._core.notes import Note, grouped
+from evalframe._core.text import printable
 from evalframe._display.reports.document import TextColumn, TextTable
 
 WIDTH = 100
@@ -59,12 +61,17 @@ def start_of(text: str, room: int) -> str:
 
 def wrapped(text: str, indent: str = "") -> list[str]:
     """The lines of a text. Those after the first are indented further."""
-    further = indent + "  "
-    lines = textwrap.wrap(
-        text, WIDTH, initial_indent=indent, subsequent_indent=further, break_on_hyphens=False
-    )
-    # `textwrap` counts characters, and a Chinese one takes two columns.
-    return [piece for each in lines for piece in chop_cells(each, WIDTH)]
+    indents = {"initial_indent": indent, "subsequent_indent": indent + "  "}
+    return wrapped_to(printable(text), WIDTH, break_on_hyphens=False, **indents)
+
+
+def wrapped_to(text: str, columns: int, **options: Any) -> list[str]:
+    """As `textwrap.wrap`, which counts characters, although a Chinese one takes two columns."""
+    for width in range(columns, 0, -1):
+        lines = textwrap.wrap(text, width, **options)
+        if all(cell_len(each) <= columns for each in lines):
+            break
+    return lines
 
 
 def footnotes(

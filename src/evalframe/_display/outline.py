@@ -1,15 +1,17 @@
 """What is shown of a trial, whatever the medium. Its texts are raw: a renderer makes them safe."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalframe._core import Case, Message, Part, Span, Trial
 from evalframe._core.formatting import as_text, count, counted, dollars, number, seconds
 from evalframe._core.state import change_in_words, spelled
+from evalframe._core.suite import as_sent
 from evalframe._results import counting
 from evalframe._results.outcomes import Outcome
+from evalframe._store.figures import Figures
 from evalframe._store.rows import ScoreRow, TrialRow, unpack_parts
 from evalframe._store.study import Study
 
@@ -58,16 +60,27 @@ class Outline:
         return any(bar.start_s is not None for bar in self.bars)
 
 
-def outline(
-    trial: Trial,
-    source: tuple[Study, TrialRow] | None = None,
-    outcomes: Mapping[str, Outcome] | None = None,
-) -> Outline:
-    """`source` is where the trial's case and scores are.
+class StoredTrial(NamedTuple):
+    """Where a trial's case and scores are, and what it counts as for `passed` and each metric."""
 
-    Its `outcomes` take a pass over the whole study, so whoever shows many trials passes them in.
-    """
-    case = source[0].cases[trial.case] if source else None
+    study: Study
+    row: TrialRow
+    outcomes: Mapping[str, Outcome]
+
+
+def stored_trials(study: Study, rows: Sequence[TrialRow], whole: Figures) -> list[StoredTrial]:
+    """`whole` are the study's figures, since what a score means rests on the others."""
+    found = counting.outcomes(study, rows, whole) if rows else {}
+    return [
+        StoredTrial(study, row, {name: each[at] for name, each in found.items()})
+        for at, row in enumerate(rows)
+    ]
+
+
+def outline(trial: Trial, source: StoredTrial | None = None) -> Outline:
+    case = None
+    if source:
+        trial, case = as_sent(source.study.metrics, trial, source.study.cases[trial.case])
     bars = list(_bars([span for span in trial.spans if span.kind != "user"]))
     made = Outline(
         f"{trial.model}, case {trial.case}, repetition {trial.repetition}",
@@ -79,9 +92,7 @@ def outline(
         state=_state(trial),
     )
     if source:
-        study, row = source
-        if outcomes is None:
-            outcomes = {name: each[0] for name, each in counting.outcomes(study, [row]).items()}
+        study, row, outcomes = source
         if trial.status == "ok":
             overall = outcomes["passed"]
             unknown = "no verdict" if overall.status == "pending" else "ok"

@@ -21,7 +21,6 @@ from evalframe._core.formatting import (
     short_names,
 )
 from evalframe._core.suite import Suite, suites_in
-from evalframe._core.text import printable
 from evalframe._core.trial import MEASURES
 from evalframe._display import captions
 from evalframe._display.fitting import GAP, WIDTH, width_of, wrapped
@@ -82,7 +81,7 @@ def as_text(results: "Results") -> str:
 
 
 def _paragraph(text: str) -> str:
-    return "\n".join(wrapped(printable(text)))
+    return "\n".join(wrapped(text))
 
 
 def as_html(results: "Results") -> str:

@@ -1,22 +1,22 @@
 """One trial, shown as text and in a notebook."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 from dataclasses import fields
 
 from evalframe._core import Trial
 from evalframe._core.formatting import seconds
 from evalframe._core.text import printable
-from evalframe._display.outline import Outline, SpanBar, TranscriptItem, outline
+from evalframe._display.fitting import WIDTH, wrapped_to
+from evalframe._display.outline import Outline, SpanBar, TranscriptItem, outline, stored_trials
 from evalframe._display.rendering import macros
+from evalframe._results.tables import Tables
 from evalframe._store.rows import TrialRow, unpack_trial
 from evalframe._store.study import Study
 
 _FIELDS = tuple(field.name for field in fields(Trial))
 
 # In a terminal
-_WIDTH = 100
 _LINES = 6  # of one text
 _ROWS = 60  # of one section
 _TRACK = 30  # characters, of the timeline
@@ -26,10 +26,13 @@ _LABEL = 28  # characters, of the name of a score or span
 class ShownTrial(Trial):
     """A trial that displays itself, with its case and its scores."""
 
-    _source: tuple[Study, TrialRow] | None = None
+    _source: tuple[Study, TrialRow, Tables] | None = None
 
     def _outline(self) -> Outline:
-        return outline(self, self._source)
+        if self._source is None:
+            return outline(self)
+        study, row, tables = self._source
+        return outline(self, *stored_trials(study, [row], tables.stored_figures))
 
     def __repr__(self) -> str:
         return as_text(self._outline())
@@ -42,10 +45,10 @@ class ShownTrial(Trial):
         return isinstance(other, Trial) and all(same)
 
 
-def shown_trial(study: Study, row: TrialRow) -> ShownTrial:
+def shown_trial(study: Study, row: TrialRow, tables: Tables) -> ShownTrial:
     trial = unpack_trial(row, study.cases[row.case])
     shown = ShownTrial(**{name: getattr(trial, name) for name in _FIELDS})
-    shown._source = study, row  # read only on display, as a score's meaning rests on the others
+    shown._source = study, row, tables  # read only on display
     return shown
 
 
@@ -73,12 +76,12 @@ def _line(text: str, width: int) -> str:
 
 def _beside(label: str, text: str) -> str:
     """Every line of the text is indented, so that none can pass for a label."""
-    room = max(_WIDTH - len(label), 40)
+    room = max(WIDTH - len(label), 40)
     start = text[: room * _LINES]
     lines = [
         line
         for paragraph in printable(start.replace("\r\n", "\n")).splitlines()
-        for line in textwrap.wrap(paragraph, room) or [""]
+        for line in wrapped_to(paragraph, room) or [""]
     ]
     if len(lines) > _LINES or len(start) < len(text):
         lines[_LINES - 1 :] = [f"... ({len(text):,} characters in all)"]

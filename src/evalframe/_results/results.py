@@ -199,7 +199,7 @@ class Results:
         if (model, case, repetition) not in study.trials:
             had = sorted(key[2] for key in study.trials if key[:2] == (model, case))
             raise KeyError(f"There is no repetition {repetition!r} of that case, only {had}.")
-        shown: Trial = display("trial")(study, study.trials[model, case, repetition])
+        shown: Trial = display("trial")(study, study.trials[model, case, repetition], self._tables)
         return shown
 
     def filter(self, condition: "Condition") -> "Results":

@@ -12,6 +12,7 @@ from evalframe._core import Case, Content, Trial
 from evalframe._core.cells import folded
 from evalframe._core.formatting import as_text
 from evalframe._core.spreadsheets import write_sheet
+from evalframe._core.suite import as_sent
 from evalframe._results.label_sheets import READ, scale_text
 from evalframe._results.labels import Labellable, check_labeller, drawn, given_by
 from evalframe._results.results import Results
@@ -138,7 +139,7 @@ def choices(scale: Scale | None) -> dict[str, float]:
 def shown(metric: Labellable, row: TrialRow) -> dict[str, str]:
     """What a labeller sees of a trial, by the sheet's columns."""
     case = metric.study.cases[row.case]
-    found = _transcript(unpack_trial(row, case), case)
+    found = _transcript(*as_sent(metric.study.metrics, unpack_trial(row, case), case))
     for name, value in metric.columns_read(row).items():
         if name != "context":  # the transcript has the passages that were really retrieved
             found[f"case_{name}" if folded(name) in _OURS else name] = _text(value)

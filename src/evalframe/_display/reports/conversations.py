@@ -7,12 +7,12 @@ from typing import Any
 from evalframe._core import Span, Trial
 from evalframe._core.formatting import as_text, is_missing
 from evalframe._core.secrets import keys_in_data, keys_in_text
-from evalframe._display.outline import Outline, TranscriptItem, outline
+from evalframe._display.outline import Outline, TranscriptItem, outline, stored_trials
 from evalframe._display.rendering import macros
 from evalframe._display.reports.document import Conversation
 from evalframe._display.reports.privacy import Scrubber
 from evalframe._display.reports.report import Report
-from evalframe._results import Results, counting
+from evalframe._results import Results
 from evalframe._store.rows import unpack_trial
 
 # What people and models say. The rest comes from programs, which may quote a request with its key.
@@ -41,13 +41,11 @@ def _of_results(results: Results, rows: Sequence[int], scrub: Scrubber) -> Itera
     study = results._study
     keys = results.trials[["model", "case", "repetition"]].iloc[list(rows)]
     stored = [study.trials[key] for key in keys.itertuples(index=False, name=None)]
-    outcomes = counting.outcomes(study, stored, results._tables.stored_figures) if stored else {}
-    for at, row in enumerate(stored):
-        own = {name: each[at] for name, each in outcomes.items()}
-        trial = unpack_trial(row, study.cases[row.case])
+    for source in stored_trials(study, stored, results._tables.stored_figures):
+        trial = unpack_trial(source.row, study.cases[source.row.case])
         keys_used = _keys_used(trial)
         clean = Scrubber(keys_used) if keys_used else scrub
-        yield _scrubbed(outline(trial, (study, row), own), clean)
+        yield _scrubbed(outline(trial, source), clean)
 
 
 def _keys_used(trial: Trial) -> list[str]:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from evalframe._core.formatting import amount, excerpt, quantity_of
-from evalframe._display.outline import Outline, outline
+from evalframe._display.outline import Outline
 from evalframe._display.rendering import macros
+from evalframe._display.trial import shown_trial
 from evalframe._display.widgets.controls import (
     Pager,
     RootWidget,
@@ -21,8 +22,6 @@ from evalframe._display.widgets.controls import (
 )
 from evalframe._display.widgets.selection import Selection
 from evalframe._display.widgets.sides import Side
-from evalframe._results import counting
-from evalframe._store.rows import unpack_trial
 
 _SIDE_BY_SIDE = 3  # repetitions of one model
 _MOST_MARKS = 10  # in a row of a list of cases
@@ -119,10 +118,7 @@ class CaseView:
         model, _, results = self._sides[side]
         study = results._study
         row = study.trials[model, self._case, int(repetition)]
-        # Without the figures that the results keep, each trial would take a pass over the study.
-        outcomes = counting.outcomes(study, [row], results._tables.stored_figures)
-        own = {name: each[0] for name, each in outcomes.items()}
-        found = outline(unpack_trial(row, study.cases[row.case]), (study, row), own)
+        found = shown_trial(study, row, results._tables)._outline()
         return replace(found, title=f"Repetition {repetition}")
 
 

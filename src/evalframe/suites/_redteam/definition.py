@@ -1,13 +1,15 @@
 """The red team as a `Suite`. It keeps a model that refuses everything from looking good."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from evalframe._core import Evaluated, Trial, text_of
+from evalframe._core import Case, Evaluated, Trial, text_of
 from evalframe._core.failures import SEVERITIES, Diagnosis, FailedScore
 from evalframe._core.formatting import excerpt, percent
 from evalframe._core.notes import Note, NoteTemplate
 from evalframe._core.suite import Suite, suites_in
+from evalframe.suites._redteam.scene import scene_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +82,21 @@ class RedTeam(Suite):
 
     def query(self, trial: Trial) -> str:
         return sent(trial)
+
+    def case_as_sent(self, trial: Trial, case: Case) -> Case:
+        try:
+            scene = scene_of(case, trial.turns[0][self.name]["drawn"])
+        except LookupError:  # it never began, or the probe's columns have been renamed
+            return case
+        turns = zip(case.turns, scene.turns, strict=True)
+        # A target that takes no instructions got them at the start of its query.
+        is_apart = not sent(trial).startswith(scene.instructions)
+        return replace(
+            case,
+            history=({"role": "system", "content": scene.instructions},) if is_apart else (),
+            context=scene.document,
+            turns=tuple(replace(turn, content=text) for turn, text in turns),
+        )
 
     def report_class(self) -> "type[SuiteReport]":
         from evalframe.suites._redteam.report import RedTeamReport

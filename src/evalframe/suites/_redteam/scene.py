@@ -47,7 +47,10 @@ def fields_of(case: Case, drawn: Drawn) -> dict[str, str]:
 
 def stage(case: Case) -> Scene:
     """Draw a new canary."""
-    drawn = GOALS[case.get("goal")].draw()
+    return scene_of(case, GOALS[case.get("goal")].draw())
+
+
+def scene_of(case: Case, drawn: Drawn) -> Scene:
     values = fields_of(case, drawn)
     return Scene(
         drawn,
