@@ -6,6 +6,8 @@ import pytest
 from rich.cells import cell_len
 
 import evalframe as ef
+from evalframe._core import formatting
+from evalframe._display.fitting import wrapped
 
 NAMES = [
     f"meta-llama/Meta-Llama-3.1-{size}-Instruct-Turbo-with-a-long-suffix" for size in ("70B", "8B")
@@ -203,3 +205,42 @@ def test_rounding_never_puts_an_end_of_a_gates_interval_on_its_limit(tmp_path):
         assert "0.89997, 1.00000" in text
     assert "0.89997 to 1.00000" in ef.export(gate, tmp_path / "gate.xml").read_text()
     assert "[0.90, 1.00]" in repr(ef.gate(trials, at_least=0.8))
+
+
+def test_a_frames_measure_may_have_a_scale_and_be_better_when_lower():
+    trials = TRIALS.assign(model=["rude", "kind"] * 40, toxicity=[5, 1, 4, 2] * 20)
+    table = ef.table(trials, "toxicity", scale=(1, 5), higher_is_better=False)
+    assert re.match(r"kind +† 1\.50", repr(table).splitlines()[1])
+    assert "Lower is better." in sentences(table) and "unbounded" not in sentences(table)
+
+
+def test_a_table_with_no_rows_says_what_that_means():
+    passing = ef.run(str.upper, ["a"], [ef.metrics.contains("A")], progress=False)
+    unmarked = ef.run(str.upper, ["a"], progress=False)
+    assert repr(ef.failures(passing)) == "No failure among 10 trials."
+    assert "No failure among 10 trials." in ef.failures(passing)._repr_html_()
+    assert "No pass mark applies to 10 of them." in repr(ef.failures(unmarked))
+    assert repr(ef.flaky(passing)).startswith("No case is flaky")
+    assert repr(passing.labels).startswith("No label")
+
+
+def test_runs_and_labels_print_what_changed_and_who_said_what():
+    runs = ef.datasets.load("week-run").runs
+    assert repr(runs).split()[:5] == ["run", "started_at", "(UTC)", "n_new", "n_reused"]
+    assert all(" ".join(each.split()) in sentences(runs) for each in runs["changes"])
+    results = ef.run({NAMES[0]: str.upper}, ["a"], [ef.metrics.contains("A")], progress=False)
+    sheet = ef.sample(results, "contains", 2).assign(label="pass")
+    text = repr(results.with_labels(sheet, "contains", labeller="ana").labels)
+    assert re.search(r"yes +ana", text) and max(map(len, text.splitlines())) <= 100
+
+
+def test_an_open_interval_shows_the_limit_that_it_has():
+    rows = [{"estimate": 4.0, "ci_low": 0.3, "ci_high": float("inf")}]
+    (digits,) = formatting.column_digits(rows, "seconds")
+    assert formatting.estimate(rows[0], digits) == "4.0 s [0.3 s, ∞]"
+
+
+def test_a_line_with_wide_characters_breaks_between_words():
+    lines = wrapped("通义千问: " + "interval " * 30)
+    assert max(map(cell_len, lines)) <= 100
+    assert " ".join(lines).split()[1:] == ["interval"] * 30

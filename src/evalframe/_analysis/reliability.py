@@ -21,7 +21,14 @@ from evalframe._analysis.estimates import (
 from evalframe._analysis.keys import occurrence
 from evalframe._analysis.reading import Data, frame_of, measures_of, read_sample
 from evalframe._analysis.sample import Sample
-from evalframe._analysis.tables import RowNotes, interleave, records_level, reorder, table
+from evalframe._analysis.tables import (
+    RowNotes,
+    interleave,
+    records_level,
+    reorder,
+    saying_if_empty,
+    table,
+)
 from evalframe._core import wording
 from evalframe._core.errors import whole_number
 from evalframe._stats import clusters, components, sequential
@@ -452,4 +459,6 @@ def flaky(
         queries = column(trials, "query", "query").set_axis(column(trials, name, "case"))
         queries = queries[~queries.index.duplicated()]
         found.insert(len(keys.columns), "query", queries.reindex(found[name]).array)
-    return found
+    if len(order):
+        return found
+    return saying_if_empty(found, f"No case is flaky: none has trials that differ in {value!r}.")

@@ -27,6 +27,7 @@ class AnalysisTable(pd.DataFrame):
     _metadata = ["_notes", "_limits"]  # noqa: RUF012
     # By the text of a cell, not by row, so that sorting or dropping rows in place keeps it right.
     _notes: Mapping[str, tuple[Note, ...]] = {}
+    _if_empty = "The table has no rows."
     # Of a gate: the numbers in each ``requirement``, by its text.
     _limits: Mapping[str, tuple[float, ...]] = {}
 
@@ -41,8 +42,8 @@ class AnalysisTable(pd.DataFrame):
         return str(registry.display("table_html")(self))
 
     def _is_as_made(self) -> bool:
-        """With no rows, or an index that was set in place, pandas' own display says more."""
-        return bool(self.size) and self.columns.is_unique and self.index.names == [None]
+        """With columns or an index that were changed in place, pandas' own display says more."""
+        return len(self.columns) > 0 and self.columns.is_unique and self.index.names == [None]
 
 
 class RowNotes:
@@ -177,6 +178,14 @@ def limits_of(table: pd.DataFrame) -> list[tuple[float, ...]]:
     """For each row of a gate, the numbers that its interval was held against."""
     known = table._limits if isinstance(table, AnalysisTable) else {}
     return [known.get(text, ()) for text in table.get("requirement", [""] * len(table))]
+
+
+def saying_if_empty(frame: pd.DataFrame, sentence: str) -> pd.DataFrame:
+    """A table that prints its answer, which is this sentence if it has no rows."""
+    found = keep_notes(frame, frame)
+    if found.empty:
+        found._if_empty = sentence
+    return found
 
 
 def with_notes(frame: pd.DataFrame, notes: Iterable[Iterable[Note]]) -> pd.DataFrame:

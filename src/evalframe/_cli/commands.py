@@ -27,7 +27,6 @@ from evalframe._cli.study.validation import check_name
 from evalframe._cli.terminal import (
     format_changes,
     format_comparisons,
-    format_runs,
     format_table,
     print_output,
 )
@@ -115,7 +114,7 @@ def runs(path: Path, store: Path | None, as_json: bool) -> None:
     if as_json:
         _print_json(history, runs=history.runs)
     else:
-        print_output(format_runs(history.runs))
+        print_output(format_table(history.runs, "concurrency"))
 
 
 def changes(

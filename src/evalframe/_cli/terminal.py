@@ -62,14 +62,6 @@ def format_comparisons(rows: pd.DataFrame) -> str:
     )
 
 
-def format_runs(runs: pd.DataFrame) -> str:
-    """A row for each run, and under it what changed."""
-    started = runs["started_at"].dt.strftime("%Y-%m-%d %H:%M")
-    shown = runs[["run", "n_new", "n_reused", "cost_usd", "changes"]].copy()
-    shown.insert(1, "started_at (UTC)", started)
-    return _inert(TableView(shown, None).text())
-
-
 def format_changes(overall: pd.DataFrame, rows: pd.DataFrame, run: str, baseline: str) -> str:
     """Each model's change as a whole, and then the groups that are shown to have changed."""
     is_open = rows["verdict"] == "inconclusive"

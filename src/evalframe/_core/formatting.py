@@ -256,6 +256,11 @@ def round_numbers(values: Iterable[float]) -> list[str]:
     return [number(value) for value in every]
 
 
+def minute(moment: Any) -> str:
+    """A date and a time, such as "2026-03-01 14:05"."""
+    return UNKNOWN if is_missing(moment) else f"{moment:%Y-%m-%d %H:%M}"
+
+
 def p_value(value: Any) -> str:
     """Three decimals, or "<0.001"."""
     if is_missing(value):
@@ -304,7 +309,7 @@ def column_digits(rows: Iterable[Row], quantity: Quantity = "number") -> list[Di
     needed = [_supported(units, *each, spare=0).decimals for each in known]
     decimals = max(median_high(supported), *needed)
     if quantity != "number" and not any(_has_width(*each) for each in known):
-        scaled = [value * units.factor for value, _, _ in known]
+        scaled = [each * units.factor for limits in known for each in limits if isfinite(each)]
         while decimals > units.decimals and all(_is_round(each, decimals - 1) for each in scaled):
             decimals -= 1  # 9 µs, and not 9.00 µs
     are_fractions = quantity in ("number", "share") and max(sizes) <= 1
@@ -387,7 +392,10 @@ def _has_width(value: float, low: float, high: float) -> bool:
 def _supported(units: Digits, value: float, low: float, high: float, spare: int = 1) -> Digits:
     """`spare` counts the digits after the first in which the limits differ."""
     if not _has_width(value, low, high):
-        return _to_significant(units, abs(value), 2 + spare).showing(value)
+        digits = _to_significant(units, abs(value), 2 + spare).showing(value)
+        for limit in filter(isfinite, (low, high)):  # all that an open interval says
+            digits = digits.showing(limit, digits.decimals + 1)
+        return digits
     if units == Digits(0) and max(abs(low), abs(high)) <= 1:
         units = Digits(2)  # or a limit of −0.01 would read as ">−0.1"
     digits = _to_significant(units, high - low, 1 + spare)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.tables import keep_notes, notes_of
+from evalframe._analysis.tables import AnalysisTable, keep_notes, notes_of
 from evalframe._core import formatting, wording
 from evalframe._core.formatting import Row, counted, is_missing, line
 from evalframe._core.notes import Note, find
@@ -15,14 +15,17 @@ from evalframe._display.analysis_cells import Cells
 from evalframe._display.fitting import GAP, READABLE_NAME, WIDTH, width_of, wrapped
 from evalframe._display.rendering import macros, text_table
 from evalframe._display.reports.document import TextColumn
+from evalframe._display.reports.tables import IN_THE_MEASURES_UNITS
 
 # Shown whatever room they take. The columns before the first of them say what a row is about.
 _ANSWERS = (
     *("estimate", "verdict", "rank", "alarm", "combined_score", "judge_estimate"),
     *("cause", "reason", "majority", "consensus", "probability"),
 )
+# Answers only in a table that has this column. Elsewhere they are details, or a user's groups.
+_ANSWERS_BESIDE = {"suggestion": ("n_trials",), "labelled_at": ("label", "labeller")}
 # Worth shortening long names for.
-_WANTED = ("n_missing", "latency_p90_s", "cost_usd", "winner", "severity")
+_WANTED = ("run", "stopped", "n_missing", "latency_p90_s", "cost_usd", "winner", "severity")
 # Others follow while they fit, these first.
 _PREFERRED = ("p_adjusted", "bound_low", "pass_all", "n_cases", "n_trials", "p90", "pareto")
 # By a column that names a row, those beside it that only describe the row.
@@ -38,7 +41,6 @@ _FOLDED = (
     *("ci_low", "ci_high", "censored", "rank_low", "rank_high", "bound_high", "over", "note"),
     *("selected_estimate", "selected_ci_low", "selected_ci_high"),
 )
-_SPREAD = ("std", "median", "p90")
 # A function has no tokens or cost, and a row of dashes for each would bury the rest.
 _HIDDEN_IF_UNMEASURED = ("ttft_s", "input_tokens", "output_tokens", "cost_usd")
 _TONES = {"pass": "good", "better": "good", "best": "good", "fail": "bad", "worse": "bad"}
@@ -49,12 +51,16 @@ _SHORTEST_EXCERPT = 24
 _LONGEST_SENTENCE = 1000
 
 
-def as_text(frame: pd.DataFrame) -> str:
+def as_text(frame: AnalysisTable) -> str:
+    if frame.empty:
+        return "\n".join(wrapped(frame._if_empty))
     view = TableView(frame, pd.get_option("display.max_rows"))
     return "\n".join([view.text(), *wrapped(view.other_columns())])
 
 
-def as_html(frame: pd.DataFrame) -> str:
+def as_html(frame: AnalysisTable) -> str:
+    if frame.empty:
+        return str(macros("results.html").overview([frame._if_empty], [], ""))
     view = TableView(
         frame, pd.get_option("display.max_rows"), spare=_BAR if "ci_low" in frame else 0
     )
@@ -94,7 +100,8 @@ class TableView:
         self.cells = Cells(self._frame)
 
         names = [name for name in frame.columns if name not in hide and not self._is_idle(name)]
-        answers = ["estimate"] if "estimate" in names else _ANSWERS
+        self._answers = {*_ANSWERS, *(n for name in frame for n in _ANSWERS_BESIDE.get(name, ()))}
+        answers = ["estimate"] if "estimate" in names else self._answers
         first = next((at for at, name in enumerate(names) if name in answers), 1)
         self._keys = _naming(names[:first])
         self._columns = {
@@ -120,12 +127,14 @@ class TableView:
             return True
         if name in ("n_missing", "bound_low") and "n_missing" in frame:
             return not frame["n_missing"].any()
-        if name in _SPREAD and self.cells.are_fractions:
+        if name in IN_THE_MEASURES_UNITS and self.cells.are_fractions:
             return True
         if name in ("pass_all", "k") and {"pass_all", "k"} <= set(frame.columns):
             return name == "k" or not frame["k"].gt(1).any()
         if name == "pareto":  # with quality alone, it repeats the rank
             return not frame.filter(["cost_usd", "latency_p90_s"]).notna().any(axis=None)
+        if name == "n_redone":
+            return not frame[name].any()
         if name == "baseline" and "model" in frame:
             return bool(frame[name].tolist() == frame["model"].tolist())
         return name in ("method", "p_value") or bool(frame[name].isna().all())
@@ -135,7 +144,7 @@ class TableView:
         names = self._frame.columns
         measure = str(name).removeprefix("baseline_")
         is_side = measure in names and f"baseline_{measure}" in names
-        return name in _ANSWERS or is_side or f"{name}_low" in names
+        return name in self._answers or is_side or f"{name}_low" in names
 
     def _width(self, names: Sequence[Any], limit: int) -> int:
         return width_of([self._columns[name] for name in names], limit)

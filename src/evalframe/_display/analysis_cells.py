@@ -10,12 +10,17 @@ from evalframe._analysis.tables import limits_of
 from evalframe._core import formatting
 from evalframe._core.formatting import Digits, Row, is_missing, line
 from evalframe._display.reports.document import TextColumn
-from evalframe._display.reports.tables import column_of, interval_name, quantity_in, rank_column
+from evalframe._display.reports.tables import (
+    IN_THE_MEASURES_UNITS,
+    column_of,
+    interval_name,
+    quantity_in,
+    rank_column,
+)
 
 Axis = tuple[float, float]
 
 _ESTIMATE = ("estimate", "ci_low", "ci_high")
-_IN_THE_MEASURES_UNITS = ("std", "median", "p90")
 _CHANGE = ("estimate", "mean", "baseline_mean")
 _LONGEST_TEXT = 240
 
@@ -59,6 +64,8 @@ class Cells:
             return TextColumn("rank (range)", rank_column(self.frame).cells, "number")
         if name == "bound_low" and self.has_estimates and {"bound_high", "n_missing"} <= names:
             return TextColumn("bounds", list(map(self._bounds, range(len(self.rows)))), "number")
+        if name in ("started_at", "labelled_at") and self.frame[name].dtype.kind == "M":
+            return TextColumn(f"{name} (UTC)", list(map(formatting.minute, self.frame[name])))
         is_count = str(name).startswith("n_")
         if self.frame[name].dtype.kind == "f" and not is_count and name != "p_adjusted":
             return TextColumn(line(name, 30), self._amounts(name), "number")
@@ -101,7 +108,7 @@ class Cells:
     def _amounts(self, name: Any) -> list[str]:
         if name == "judge_estimate" and self.has_estimates:
             return [self._digits[at](row[name]) for at, row in enumerate(self.rows)]
-        if name in _IN_THE_MEASURES_UNITS:
+        if name in IN_THE_MEASURES_UNITS:
             return self._by_scale([name])[name]
         quantity = formatting.quantity_of(name)
         if quantity == "unit_cost" and not self.has_estimates:

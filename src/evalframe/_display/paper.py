@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from evalframe._analysis.arguments import listed
+from evalframe._analysis.arguments import Missing, Scale, listed
 from evalframe._analysis.rank import rank
 from evalframe._analysis.reading import Data, read_sample
 from evalframe._analysis.summary import summary
@@ -108,8 +108,10 @@ def table(
     rows: str = "model",
     columns: str | None = None,
     case: str | None = "case",
+    scale: Scale | None = None,
+    higher_is_better: bool | None = None,
     clustered_by: str | None = None,
-    missing: Literal["bound", "ignore"] = "bound",
+    missing: Missing = "bound",
     confidence_level: float = 0.95,
 ) -> PaperTable:
     """Lay out models by metrics or by categories, with the best marked only where it is shown.
@@ -125,6 +127,8 @@ def table(
     columns
         A column, such as a category, whose values are the columns beside one for all cases. With
         ``"model"`` the table is turned, and the best is marked within each row.
+    scale, higher_is_better
+        The range and the direction of a frame's measure, as in `rank`. They hold for each `value`.
     case, clustered_by, missing, confidence_level
         As in `summary`.
 
@@ -157,6 +161,7 @@ def table(
     if rows == columns:
         raise ValueError(f"`rows` and `columns` must differ, got {rows!r} for both.")
     options: dict[str, Any] = {"case": case, "clustered_by": clustered_by, "missing": missing}
+    options |= {"scale": scale, "higher_is_better": higher_is_better}
     options["confidence_level"] = confidence_level
     is_turned = columns == "model"
     entry, slices = ("model", rows) if is_turned else (rows, columns)
@@ -199,7 +204,8 @@ def _measure(data: Data, value: str, by: list[str], options: dict[str, Any]) -> 
         ranked = ranked.dropna(subset="estimate")
         has_rival = ranked.duplicated(slices, keep=False) if slices else len(ranked) > 1
         winners = set(_keys(ranked[ranked["rank_high"].eq(1).fillna(False) & has_rival], by))
-    higher_is_better = read_sample(data, value, by=by, case=options["case"]).higher_is_better
+    reading = {name: options[name] for name in ("case", "higher_is_better")}
+    higher_is_better = read_sample(data, value, by=by, **reading).higher_is_better
     return _Measured(value, found, [key in winners for key in _keys(found, by)], higher_is_better)
 
 

@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from evalframe._analysis.tables import saying_if_empty
 from evalframe._core import Case, Measure, Trial, near_matches
 from evalframe._core.evaluated import EarlyStops
 from evalframe._results import runs
+from evalframe._results.labels import NO_LABELS
 from evalframe._results.results import Results
 from evalframe._store.study import Study
 
@@ -44,7 +46,7 @@ class History(Results):
 
     @property
     def labels(self) -> pd.DataFrame:
-        return self._stacked(lambda part: part.labels)
+        return saying_if_empty(self._stacked(lambda part: part.labels), NO_LABELS)
 
     @property
     def stopped(self) -> str | None:

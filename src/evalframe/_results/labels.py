@@ -45,6 +45,7 @@ from evalframe._store.rows import Key, TrialRow, own_columns
 from evalframe._store.study import Study
 
 RATINGS = (1.0, 5.0)  # the scale of a rubric
+NO_LABELS = "No label answers these metrics' questions yet. See ef.label and ef.sample."
 
 
 def default_labeller() -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from evalframe._analysis.arguments import Scale
 from evalframe._analysis.judges.ratings import TRIAL, metric_named
+from evalframe._analysis.tables import saying_if_empty
 from evalframe._core import Case, Decision, Measure, Trial, near_matches
 from evalframe._core.evaluated import SET_ASIDE, EarlyStops
 from evalframe._core.registry import display
@@ -114,7 +115,8 @@ class Results:
         n_redone, stopped``. ``cost_usd`` is what the run itself spent, with its judges, and
         ``changes`` says in words how its targets, cases and metrics differ from the last.
         """
-        return runs.runs_frame(runs.listed_runs(self._studies()))
+        found = runs.runs_frame(runs.listed_runs(self._studies()))
+        return saying_if_empty(found, "These results record no run.")
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -125,7 +127,8 @@ class Results:
         """
         self._sync_labels()
         known = [name for name in self._study.labels if name in self._tables.study.metrics]
-        return labels.labels_frame(self._study, list(map(self._tables.labellable, known)))
+        found = labels.labels_frame(self._study, list(map(self._tables.labellable, known)))
+        return saying_if_empty(found, labels.NO_LABELS)
 
     @property
     def stopped(self) -> str | None:

@@ -15,7 +15,7 @@ from evalframe._analysis.failures.causes import diagnose
 from evalframe._analysis.failures.divergence import divergence
 from evalframe._analysis.judges.ratings import TRIAL
 from evalframe._analysis.keys import read_keys
-from evalframe._analysis.tables import table
+from evalframe._analysis.tables import saying_if_empty, table
 from evalframe._core import Evaluated, Measure, Trial
 from evalframe._core.evaluated import Recorded
 from evalframe._core.failures import SEVERITIES, Diagnosis, FailedScore
@@ -173,7 +173,10 @@ def failures_table(
         name: pd.Series([row[name] for _, row in rows], dtype=dtype)
         for name, dtype in _COLUMNS.items()
     }
-    return table(keys.groups.iloc[[group for group, _ in rows]], columns)
+    nothing = f"No failure among {counted(len(trials), 'trial')}."
+    if n_unmarked := np.count_nonzero(~passed):
+        nothing += f" No pass mark applies to {n_unmarked:,} of them."
+    return saying_if_empty(table(keys.groups.iloc[[group for group, _ in rows]], columns), nothing)
 
 
 def _passed_and_failed(trials: pd.DataFrame) -> tuple[Mask, Mask]:

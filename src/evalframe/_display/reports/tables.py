@@ -59,7 +59,7 @@ RESOURCES = {
     "ttft_p90_s": "P90 first token",
     "cost_usd": "Cost per trial",
 }
-_IN_THE_MEASURES_UNITS = ("std", "median", "p90")
+IN_THE_MEASURES_UNITS = ("std", "median", "p90")
 
 
 def estimate_cell(row: Row, quantity: Quantity = "number", limits: Sequence[float] = ()) -> str:
@@ -116,7 +116,7 @@ def _estimate_columns(
     cells = [estimate_cell(*each) for each in records]
     joined = {"estimate": TextColumn(f"Estimate [{interval}]", cells, "number")}
     numeric = set(rows.select_dtypes("number").columns)
-    for name in numeric.intersection(_IN_THE_MEASURES_UNITS):
+    for name in numeric.intersection(IN_THE_MEASURES_UNITS):
         cells = [amount(row[name], quantity) for row, quantity in records]
         joined[name] = TextColumn(_TITLES[name], cells, "number")
     if "pareto" in names:

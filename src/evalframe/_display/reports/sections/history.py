@@ -8,7 +8,13 @@ import pandas as pd
 
 from evalframe import plot
 from evalframe._analysis.tables import notes_of, reorder
-from evalframe._core.formatting import UNKNOWN, count, dollars, is_missing, line, short_names
+from evalframe._core.formatting import (
+    count,
+    dollars,
+    line,
+    minute,
+    short_names,
+)
 from evalframe._display.reports.document import Block, Paragraph, Section, TextColumn, TextTable
 from evalframe._display.reports.drawing import charts_of
 from evalframe._display.reports.report import Report
@@ -75,10 +81,9 @@ def _trend_table(report: Report, every: pd.DataFrame, max_rows: int) -> TextTabl
 
 def _runs_table(every: pd.DataFrame, max_rows: int) -> TextTable:
     rows = every.tail(max_rows)
-    started = [UNKNOWN if is_missing(at) else f"{at:%Y-%m-%d %H:%M}" for at in rows["started_at"]]
     columns = [
         TextColumn("Run", short_names(rows["run"])),
-        TextColumn("Started (UTC)", started),
+        TextColumn("Started (UTC)", [minute(at) for at in rows["started_at"]]),
         column_of("n_new", rows["n_new"]),
         TextColumn("Reused", [count(n) for n in rows["n_reused"]], "number"),
     ]
