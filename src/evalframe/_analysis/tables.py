@@ -24,12 +24,12 @@ class AnalysisTable(pd.DataFrame):
     """
 
     # pandas pickles the attributes that are named here.
-    _metadata = ["_notes", "_limits"]  # noqa: RUF012
+    _metadata = ["_notes", "_limits", "_if_empty"]  # noqa: RUF012
     # By the text of a cell, not by row, so that sorting or dropping rows in place keeps it right.
     _notes: Mapping[str, tuple[Note, ...]] = {}
-    _if_empty = "The table has no rows."
     # Of a gate: the numbers in each ``requirement``, by its text.
     _limits: Mapping[str, tuple[float, ...]] = {}
+    _if_empty = "The table has no rows."
 
     def __repr__(self) -> str:
         if not self._is_as_made():

@@ -100,7 +100,8 @@ class TableView:
         self.cells = Cells(self._frame)
 
         names = [name for name in frame.columns if name not in hide and not self._is_idle(name)]
-        self._answers = {*_ANSWERS, *(n for name in frame for n in _ANSWERS_BESIDE.get(name, ()))}
+        beside = (own for name, own in _ANSWERS_BESIDE.items() if name in frame)
+        self._answers = set(_ANSWERS).union(*beside)
         answers = ["estimate"] if "estimate" in names else self._answers
         first = next((at for at, name in enumerate(names) if name in answers), 1)
         self._keys = _naming(names[:first])
@@ -264,10 +265,7 @@ class TableView:
             for at, row in enumerate(self.cells.rows):
                 if row["winner"] is True:
                     notes[at] = (wording.WINNER, *notes[at])
-        lines, n_more = fitting.footnotes(notes, keys, _MOST_NOTES)
-        if n_more:
-            lines.append(f"{counted(n_more, 'more note is', 'more notes are')} in the column note.")
-        return lines
+        return fitting.footnotes(notes, keys, _MOST_NOTES, "in the column note")
 
     def _with_rivals(self, notes: list[tuple[Note, ...]]) -> list[tuple[Note, ...]]:
         """That nobody won is noted in the leader's row, and is about all who were compared."""

@@ -1,13 +1,10 @@
 """The words that stand with estimates, alike in the display of results, widgets and reports."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 from evalframe._core import Measure
-from evalframe._core.formatting import Digits, Quantity, Row, estimate, is_missing, line
-from evalframe._core.notes import Note, grouped
+from evalframe._core.formatting import Digits, Quantity, Row, estimate, is_missing
 from evalframe._core.suite import suites_in
-
-_MOST_ROWS_NAMED = 3
 
 
 def in_display_order(measures: Mapping[str, Measure]) -> list[str]:
@@ -34,17 +31,3 @@ def means_caption(over: str, unit: str | None) -> str:
     noun = unit or "case"
     about = f"new {noun}s like these" if over == "cases" else f"this {noun} run again"
     return f"Means with 95% intervals for {about}."
-
-
-def note_lines(notes: Iterable[Iterable[Note]], labels: Sequence[str]) -> list[str]:
-    """Each of the rows' notes once. One that is not about all rows opens with their labels."""
-    lines = []
-    for note, rows in grouped(notes, range(len(labels))).items():
-        text = line(note.text, 600)
-        if len(rows) < len(labels):
-            named = "; ".join(line(labels[at], 80) for at in rows[:_MOST_ROWS_NAMED])
-            if len(rows) > _MOST_ROWS_NAMED:
-                named += f" and {len(rows) - _MOST_ROWS_NAMED:,} more"
-            text = f"{named}: {text}"
-        lines.append(text)
-    return lines

@@ -10,6 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from evalframe._core import formatting
 from evalframe._core.notes import Note, grouped
 from evalframe._core.text import printable
+from evalframe._display.rendering import text_table
 from evalframe._display.reports.document import TextColumn, TextTable
 
 WIDTH = 100
@@ -50,6 +51,15 @@ def shortened(columns: Sequence[TextColumn], limit: int) -> list[TextColumn]:
     ]
 
 
+def fitted_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A widget's table as text. The names and the queries give way, and never a number."""
+    columns = [
+        TextColumn(name, cells, "text" if name in ("case", "model", "query") else "number")
+        for name, *cells in zip(header, *rows, strict=True)
+    ]
+    return text_table(header, TextTable(shortened(columns, longest_that_fits(columns))).rows)
+
+
 def _is_wider(column: TextColumn, limit: int) -> bool:
     return any(cell_len(cell) > limit for cell in column.cells)
 
@@ -75,9 +85,14 @@ def wrapped_to(text: str, columns: int, **options: Any) -> list[str]:
 
 
 def footnotes(
-    notes: Sequence[Iterable[Note]], keys: Sequence[TextColumn], most: int
-) -> tuple[list[str], int]:
-    """Each of the rows' notes once, in up to `most` lines, and the number that are left out.
+    notes: Sequence[Iterable[Note]],
+    keys: Sequence[TextColumn],
+    most: int,
+    rest: str,
+    *,
+    longest_name: int = _NAME_IN_A_NOTE,
+) -> list[str]:
+    """Each of the rows' notes once, in up to `most` lines. A last one says where the `rest` is.
 
     Notes about the same rows share a line. `keys` are the columns that tell the rows apart.
     """
@@ -95,14 +110,16 @@ def footnotes(
         codes.update(note.code for note in own)
     chosen = set([*fresh, *repeated][:most])
     keys = [_as_label(key) for key in keys if len(set(key.cells)) > 1]
-    keys = shortened(keys, _NAME_IN_A_NOTE)
+    keys = shortened(keys, longest_name)
     lines = []
     for about, own in by_rows.items():
         if about in chosen:
             text = " ".join(formatting.line(note.text, 600) for note in own)
             is_about_all = len(about) == len(notes)
             lines.append(text if is_about_all else f"{_name_rows(about, keys)}: {text}")
-    return lines, sum(len(own) for about, own in by_rows.items() if about not in chosen)
+    if n_more := sum(len(own) for about, own in by_rows.items() if about not in chosen):
+        lines.append(f"{formatting.counted(n_more, 'more note is', 'more notes are')} {rest}.")
+    return lines
 
 
 def _as_label(key: TextColumn) -> TextColumn:

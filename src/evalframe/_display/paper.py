@@ -14,7 +14,7 @@ from evalframe._analysis.reading import Data, read_sample
 from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import notes_of, stack
 from evalframe._core import formatting
-from evalframe._core.formatting import UNKNOWN, counted, counted_range, line, reader_name
+from evalframe._core.formatting import UNKNOWN, counted_range, line, reader_name
 from evalframe._core.plain import digest
 from evalframe._core.wording import ESTIMANDS
 from evalframe._display import fitting
@@ -320,7 +320,4 @@ def _notes(estimates: pd.DataFrame, entry: str, slices: str | None, n_whole: int
     else:
         names = [line(name) for name in estimates[slices].iloc[n_whole:]]
         keys.append(TextColumn(slices, [_ALL] * n_whole + names))
-    lines, n_more = fitting.footnotes(notes_of(estimates), keys, _MOST_NOTES)
-    if n_more:
-        lines.append(f"{counted(n_more, 'more note is', 'more notes are')} in its estimates.")
-    return lines
+    return fitting.footnotes(notes_of(estimates), keys, _MOST_NOTES, "in its estimates")

@@ -225,3 +225,14 @@ def test_a_key_in_a_reason_is_struck_out_of_the_data_too(tmp_path):
     text = ef.export(results, tmp_path / "data.json").read_text(encoding="utf-8")
     assert "GET /v2/orders refused [redacted]" in text
     assert "abcdefgh" not in text
+
+
+@pytest.mark.parametrize("name", ["report.md", "junit.xml"])
+def test_long_names_that_differ_in_the_middle_are_told_apart(name, tmp_path):
+    models = [
+        f"accounts/acme/models/support/llama-v3-{size}-{'tuned-' * 9}2026" for size in (70, 8)
+    ]
+    trials = pd.DataFrame({"model": models, "case": "c", "passed": False, "latency_s": [1, 2]})
+    text = ef.export(trials, tmp_path / name).read_text(encoding="utf-8")
+    assert set(re.findall(r"v3-(\d+)\S* on case c", text)) == {"70", "8"}
+    assert " … " not in text

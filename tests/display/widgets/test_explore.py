@@ -139,7 +139,7 @@ def test_the_worst_latency_is_the_longest_and_a_timeout_is_a_lower_limit():
     panel = ef.explore(ef.score(frame, [ef.metrics.contains("a")], progress=False), "latency_s")
     assert links(panel)[1:] == ["stuck", "slow", "quick"]
     assert "lower is better" in text(panel)
-    assert "≥ 4 s [" in text(panel)
+    assert "≥ 4.00 s [0.26 s, ∞]" in text(panel)
     assert "≥ 9 s" in text(panel)
 
 

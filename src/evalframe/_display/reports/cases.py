@@ -133,7 +133,7 @@ def _case_findings(report: Report, most_evidence: int) -> list[Finding]:
                 RULES[own_rule],
                 str(model),
                 str(case),
-                f"{name(model)} on case {name(case)}: {tally(tuple(own_counts))}.",
+                f"{report.name_of(model)} on case {name(case)}: {tally(tuple(own_counts))}.",
                 _evidence(report, row) if row else (),
                 tuple(text for text in (row.get("query"), str(case)) if isinstance(text, str)),
                 took,

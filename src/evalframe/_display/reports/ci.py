@@ -122,7 +122,7 @@ def as_sarif(report: Report, source: SourceFile) -> str:
     if not raised and not any(each.rule.outcome == "passed" for each in findings):
         notices.append("Nothing could pass or fail, so the absence of alerts shows nothing.")
     notes = [
-        f"{line(model, 60)}, {label}: {text}"
+        f"{report.name_of(model)}, {label}: {text}"
         for model in coverage
         for label, text in coverage[model]
     ]

@@ -1,8 +1,10 @@
 """The result in plain words, which never claim more than the tables do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import pandas as pd
 
 from evalframe._analysis.reading import suite_caveats
 from evalframe._analysis.reliability import pass_k
@@ -66,14 +68,19 @@ def _result(report: Report) -> list[str]:
     if not report.is_ranked:
         return [*_unranked(report), *decisions]
     rows = report.leaderboard.to_dict("records")
-    return [*_standing(report, rows), *decisions, *_steadiness(report, rows), *_resources(rows)]
+    return [
+        *_standing(report, rows),
+        *decisions,
+        *_steadiness(report, rows),
+        *_resources(report, rows),
+    ]
 
 
 def _unranked(report: Report) -> list[str]:
     """For a suite that names no winner, and has no conclusion of its own."""
     rows = report.summary[report.summary["metric"] == report.value]
     sentences = [
-        f"The {report.label} of {line(row['model'], 80)} is {_estimate(report, row)}."
+        f"The {report.label} of {report.name_of(row['model'])} is {_estimate(report, row)}."
         for row in rows[:MOST_MODELS_DESCRIBED].to_dict("records")
     ]
     if len(rows) == 1:
@@ -86,7 +93,7 @@ def _unranked(report: Report) -> list[str]:
 
 def _standing(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
     top, label = rows[0], report.label
-    name, estimate = line(top["model"], 80), _estimate(report, top)
+    name, estimate = report.name_of(top["model"]), _estimate(report, top)
     if is_missing(top["estimate"]):
         return ["No winner: no model has an estimate, so they can't be ranked."]
     if len(rows) == 1:
@@ -96,7 +103,8 @@ def _standing(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
         return [
             f"{name} has the best {label} of the {len(rows)} models.",
             f"Its {label} is {estimate}, and it beats each other model by more than chance "
-            f"explains. Next is {line(rows[1]['model'], 80)}, at {_estimate(report, rows[1])}.",
+            f"explains. Next is {report.name_of(rows[1]['model'])}, at "
+            f"{_estimate(report, rows[1])}.",
         ]
     tied = [row["model"] for row in rows if not is_missing(row["rank"]) and row["rank"] == 1]
     contenders = [
@@ -104,15 +112,20 @@ def _standing(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
     ]
     lead = f"{name} has the best estimate, {estimate}."
     if len(tied) > 1:
-        lead = f"{listing(tied)} share the best estimate, {report.format_value(top['estimate'])}."
+        best = report.format_value(top["estimate"])
+        lead = f"{_listing(report, tied)} share the best estimate, {best}."
     if len(contenders) > 1:
-        who = "them" if len(contenders) == len(rows) else listing(contenders)
+        who = "them" if len(contenders) == len(rows) else _listing(report, contenders)
         lead += f" Any of {who} could be the best, which does not mean that they are equal."
     return [
         f"No winner: the data does not show that one of the {len(rows)} models has the best "
         f"{label}.",
         lead,
     ]
+
+
+def _listing(report: Report, models: Iterable[Any]) -> str:
+    return listing(map(report.name_of, models))
 
 
 def _estimate(report: Report, row: dict[Any, Any]) -> str:
@@ -134,13 +147,13 @@ def _decisions(report: Report) -> list[str]:
     if race := report.results._race:
         return list(map(report.scrub.text, race.sentences()))
     decisions = report.results._decisions
-    return [report.scrub.text(_decision(each)) for each in decisions[:_MOST_DECISIONS]]
+    return [report.scrub.text(_decision(report, each)) for each in decisions[:_MOST_DECISIONS]]
 
 
-def _decision(made: Decision) -> str:
-    first, value = line(made.models[0], 80), line(made.value)
+def _decision(report: Report, made: Decision) -> str:
+    first, value = report.name_of(made.models[0]), line(made.value)
     if made.at_least is None:
-        other = line(made.models[-1], 80)
+        other = report.name_of(made.models[-1])
         claim = f"{first} is {made.verdict} than {other} on {value}"
         question = f"which of {first} and {other} is better on {value}"
     else:
@@ -163,7 +176,7 @@ def _steadiness(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
         return []
     found = report.scrub.frame(pass_k(report.data, report.value, int(k), **report.keywords_for_any))
     own = found[(found["metric"] == "pass^k") & (found["model"] == top["model"])]
-    name = "it" if len(rows) == 1 else line(top["model"], 80)
+    name = "it" if len(rows) == 1 else report.name_of(top["model"])
     return [
         f"The chance that {name} passes a case {k} times out of {k} is {percent(row['estimate'])} "
         f"({report.level} interval {percent(row['ci_low'])} to {percent(row['ci_high'])})."
@@ -171,7 +184,7 @@ def _steadiness(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
     ]
 
 
-def _resources(rows: list[dict[Any, Any]]) -> list[str]:
+def _resources(report: Report, rows: list[dict[Any, Any]]) -> list[str]:
     """Ranges alone: to call one model the fastest or cheapest would take a test of its own."""
     sentences = []
     for name, what, write in (
@@ -179,7 +192,7 @@ def _resources(rows: list[dict[Any, Any]]) -> list[str]:
         ("cost_usd", "cost per trial", unit_cost),
     ):
         known = sorted(
-            (row[name], line(row["model"], 60)) for row in rows if not is_missing(row[name])
+            (row[name], report.name_of(row["model"])) for row in rows if not is_missing(row[name])
         )
         if not known:
             continue
@@ -200,7 +213,7 @@ def _history(report: Report) -> Iterator[str]:
     yield "These figures are of each model's latest run. The history has the earlier ones."
     if report.trend is not None and len(alarms := report.trend[report.trend["alarm"]]):
         last = alarms.drop_duplicates("model", keep="last")[["model", "run"]].to_numpy()
-        where = listing(f"{line(model, 30)} in run {line(run, 20)}" for model, run in last)
+        where = listing(f"{report.name_of(model)} in run {line(run, 20)}" for model, run in last)
         yield f"The {report.label} drifted for the worse, with an alarm for {where}."
 
 
@@ -227,7 +240,7 @@ def _caveats(report: Report) -> Iterator[str]:
     if results is not None and len(skipped := report.scrub.frame(results._skipped())):
         yield (
             f"{counted(skipped['case'].nunique(), 'case')} could not be put to "
-            f"{listing(skipped['model'].unique())}. {line(skipped['reason'].iloc[0], 300)}"
+            f"{_listing(report, skipped['model'].unique())}. {line(skipped['reason'].iloc[0], 300)}"
         )
     for suite in report.suites:
         yield from suite.caveats()
@@ -246,7 +259,7 @@ def _caveats(report: Report) -> Iterator[str]:
         yield f"Nothing here has a pass mark, so the headline is the {report.label}."
     unpriced = list(board.loc[board["cost_usd"].isna(), "model"])
     if unpriced and (results is not None or "cost_usd" in report.trials):
-        whose = "" if len(unpriced) == len(board) else f" of {listing(unpriced)}"
+        whose = "" if len(unpriced) == len(board) else f" of {_listing(report, unpriced)}"
         yield f"The cost{whose} is unknown, which does not mean free."
 
 
@@ -270,12 +283,9 @@ def _lapses(report: Report) -> list[str]:
     if not (n := report.sample.n_doubtful.sum()):
         return []
     rows = report.summary[report.summary["metric"] == report.value]
-    widest = rows.iloc[(rows["bound_high"] - rows["bound_low"]).fillna(0).argmax()]
-    low, high = report.format_value(widest["bound_low"]), report.format_value(widest["bound_high"])
-    of = f" of {line(widest['model'], 80)}" if len(rows) > 1 else ""
     return [
         f"A lapse of the simulated user may have decided {counted(n, 'trial')}. Allowing for that, "
-        f"the {report.label}{of} could be anywhere from {low} to {high}."
+        f"{_widest_bounds(report, rows, len(rows))}."
     ]
 
 
@@ -286,11 +296,13 @@ def _gaps(report: Report) -> list[str]:
         return []
     lost, total = gaps["n_missing"].sum(), (rows["n_missing"] + rows["n_trials"]).sum()
     text = f"Of {counted(total, 'trial')}, {counted(lost, 'has', 'have')} no value"
-    widest = gaps.iloc[(gaps["bound_high"] - gaps["bound_low"]).fillna(0).argmax()]
-    low, high = report.format_value(widest["bound_low"]), report.format_value(widest["bound_high"])
-    of = f" of {line(widest['model'], 80)}" if len(rows) > 1 else ""
     if not report.sample.bounded:
         return [f"{text}, and the estimates leave those out."]
-    return [
-        f"{text}. Counting them, the {report.label}{of} could be anywhere from {low} to {high}."
-    ]
+    return [f"{text}. Counting them, {_widest_bounds(report, gaps, len(rows))}."]
+
+
+def _widest_bounds(report: Report, rows: pd.DataFrame, n_models: int) -> str:
+    widest = rows.iloc[(rows["bound_high"] - rows["bound_low"]).fillna(0).argmax()]
+    low, high = report.format_value(widest["bound_low"]), report.format_value(widest["bound_high"])
+    of = f" of {report.name_of(widest['model'])}" if n_models > 1 else ""
+    return f"the {report.label}{of} could be anywhere from {low} to {high}"

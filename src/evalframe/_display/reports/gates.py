@@ -17,6 +17,7 @@ from evalframe._core.formatting import (
     line,
     listing,
     number,
+    short_names,
 )
 from evalframe._display.reports.document import TONES, Section, TextColumn, TextTable
 from evalframe._display.reports.findings import PASSED, Finding, Rule, alerts
@@ -40,6 +41,11 @@ INCONCLUSIVE = Rule(
     "error",  # a skipped test would leave the build green
 )
 _RULES = {"pass": PASSED, "fail": FAILED, "inconclusive": INCONCLUSIVE}
+_VERBS = {  # for one gate, and for several
+    "fail": ("fails", "fail"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+    "pass": ("passes", "pass"),
+}
 _NEEDED = ("metric", "requirement", "verdict", "estimate", "ci_low", "ci_high")
 _OTHERS = ("gate", "n_cases", "n_trials", "n_missing", "bound_low", "bound_high", "censored")
 _NO_LABELS = (*_NEEDED, *_OTHERS, "over", "method", "note")
@@ -88,13 +94,12 @@ def gate_findings(gates: pd.DataFrame, cases: Sequence[Finding], metric: str) ->
     rows = zip(_groups(gates), gates.to_dict("records"), limits_of(gates), strict=True)
     for group, row, limits in rows:
         rule, name = _RULES[row["verdict"]], str(row["gate"])
-        verb = {"pass": "passes", "fail": "fails", "inconclusive": "is inconclusive"}
         seen = "nothing was measured"
         if not is_missing(row["estimate"]):
             ends = _ends(row, limits)
             seen = f"the estimate is {number(row['estimate'])}, with an interval of {ends}"
         message = (
-            f"Gate {line(name)} {verb[row['verdict']]} for {line(group)}. It requires "
+            f"Gate {line(name)} {_VERBS[row['verdict']][0]} for {line(group)}. It requires "
             f"{line(row['requirement'])} of {line(row['metric'])}, and {seen}."
         )
         note = row.get("note")
@@ -124,7 +129,7 @@ def _gate_table(gates: pd.DataFrame, max_rows: int) -> TextTable:
     """Those that have not passed come first, so that a cut table never hides one."""
     order = gates["verdict"].map({"fail": 0, "inconclusive": 1, "pass": 2}).astype(int)
     rows = reorder(gates, order.argsort(kind="stable").to_numpy()[:max_rows])
-    groups, records = [line(each) for each in _groups(rows)], rows.to_dict("records")
+    groups, records = short_names(_groups(rows), 120), rows.to_dict("records")
     interval = interval_name(gates)
     wanted = [line(f"{row['metric']}: {row['requirement']}") for row in records]
     names = [line(name) for name in rows["gate"]]
@@ -149,24 +154,19 @@ def _gate_table(gates: pd.DataFrame, max_rows: int) -> TextTable:
         f"A gate passes only if its whole {interval} meets the requirement, with missing trials "
         "at their worst. An inconclusive gate has not passed."
     )
-    labels = [f"{name}, {group}" for name, group in zip(names, groups, strict=True)]
+    labels = [TextColumn("Gate", names), TextColumn("Model", groups)]
     return TextTable(columns, caption, table_notes(notes_of(rows), labels, len(gates)), "gates")
 
 
 def gate_headline(gates: pd.DataFrame) -> tuple[str, str]:
     """The sentence and its tone. A gate counts once for each model that it is about."""
     n = Counter(gates["verdict"])
-    worst = next(verdict for verdict in ("fail", "inconclusive", "pass") if n[verdict])
-    words = {
-        "fail": ("fails", "fail"),
-        "inconclusive": ("is inconclusive", "are inconclusive"),
-        "pass": ("passes", "pass"),
-    }
+    worst = next(verdict for verdict in _VERBS if n[verdict])
     if len(gates) == 1:
-        text = f"The gate {words[worst][0]}"
+        text = f"The gate {_VERBS[worst][0]}"
     elif n[worst] == len(gates):
-        text = f"All {len(gates):,} gate checks {words[worst][1]}"
+        text = f"All {len(gates):,} gate checks {_VERBS[worst][1]}"
     else:
-        parts = [counted(n[verdict], *each) for verdict, each in words.items() if n[verdict]]
+        parts = [counted(n[verdict], *each) for verdict, each in _VERBS.items() if n[verdict]]
         text = f"Of {len(gates):,} gate checks, {listing(parts)}"
     return f"{'Passed' if worst == 'pass' else 'Not passed'}. {text}.", TONES[worst]

@@ -19,7 +19,15 @@ from evalframe._analysis.summary import summary
 from evalframe._analysis.tables import AnalysisTable, keep_notes, stack
 from evalframe._analysis.trend import trend
 from evalframe._core import limits
-from evalframe._core.formatting import Quantity, amount, level, line, quantity_of, reader_name
+from evalframe._core.formatting import (
+    Quantity,
+    amount,
+    level,
+    line,
+    quantity_of,
+    reader_name,
+    short_names,
+)
 from evalframe._core.suite import Suite, suites_in
 from evalframe._core.wording import ESTIMANDS
 from evalframe._display.reports.history import latest_results, latest_rows, with_edits_unquoted
@@ -153,6 +161,18 @@ class Report:
         if isinstance(self.data, pd.DataFrame):
             return self.data
         return self.frame if self.data is self.given else self.scrub.frame(self.data.trials)
+
+    @cached_property
+    def _model_names(self) -> dict[str, str]:
+        models = (
+            self.trials["model"].unique() if self.results is None else self.results._study.models
+        )
+        names = [self.scrub.text(str(model)) for model in models]
+        return dict(zip(names, short_names(names), strict=True))
+
+    def name_of(self, model: Any) -> str:
+        """A model's name in a sentence. A long one keeps what sets it apart from the others."""
+        return self._model_names.get(str(model)) or line(model, 60)
 
     @cached_property
     def by(self) -> list[Any]:

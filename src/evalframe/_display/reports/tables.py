@@ -26,7 +26,7 @@ from evalframe._core.formatting import (
 )
 from evalframe._core.notes import Note
 from evalframe._core.wording import ESTIMANDS, methods_in_words
-from evalframe._display.captions import note_lines
+from evalframe._display.fitting import footnotes
 from evalframe._display.reports.document import TONES, TextColumn, TextTable
 
 _MOST_NOTES = 12
@@ -91,8 +91,8 @@ def table_of(frame: pd.DataFrame, max_rows: int, label: str = "") -> TextTable:
     every = (replaced[name] if name in replaced else column_of(name, c) for name, c in rows.items())
     columns = [column for column in every if column is not None]
 
-    labels = row_labels([column for column in columns if column.kind == "text"][:2])
-    labels = labels or [f"row {n + 1}" for n in range(len(rows))]
+    labels = [column for column in columns if column.kind == "text"][:2]
+    labels = labels or [TextColumn("row", [str(n + 1) for n in range(len(rows))], "number")]
     row_notes = notes_of(frame)[:max_rows] if has_notes else [()] * len(rows)
     notes = table_notes(row_notes, labels, len(frame))
     if len(columns) > _MOST_COLUMNS:
@@ -194,17 +194,11 @@ def rank_column(rows: pd.DataFrame) -> TextColumn:
     return TextColumn("Rank (range)", cells, "number")
 
 
-def row_labels(columns: Sequence[TextColumn]) -> list[str]:
-    """What a note calls each row: its cells in these columns."""
-    return [", ".join(row) for row in TextTable(columns).rows]
-
-
-def table_notes(notes: Sequence[Sequence[Note]], labels: Sequence[str], n_rows: int) -> list[str]:
+def table_notes(
+    notes: Sequence[Sequence[Note]], keys: Sequence[TextColumn], n_rows: int
+) -> list[str]:
     """The lines under a table, from the notes of the rows that are shown, of `n_rows` in all."""
-    lines = note_lines(notes, labels)
-    if len(lines) > _MOST_NOTES:
-        n_more = len(lines) - _MOST_NOTES + 1
-        lines[_MOST_NOTES - 1 :] = [f"{n_more:,} more notes are in the Excel and JSON exports."]
-    if len(labels) < n_rows:
-        lines.insert(0, f"Only the first {len(labels):,} of {n_rows:,} rows are shown.")
+    lines = footnotes(notes, keys, _MOST_NOTES, "in the Excel and JSON exports", longest_name=80)
+    if len(notes) < n_rows:
+        lines.insert(0, f"Only the first {len(notes):,} of {n_rows:,} rows are shown.")
     return lines

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from evalframe._analysis.tables import notes_of
 from evalframe._core import wording
 from evalframe._core.formatting import (
     UNKNOWN,
@@ -18,10 +17,9 @@ from evalframe._core.formatting import (
     quantity_of,
     short_names,
 )
-from evalframe._display.captions import note_lines
 from evalframe._display.rendering import macros
 from evalframe._display.widgets.case_view import query_of, strip
-from evalframe._display.widgets.controls import LinkRow
+from evalframe._display.widgets.controls import LinkRow, brief_notes
 from evalframe._display.widgets.selection import Selection
 from evalframe._display.widgets.sides import Analyses, Side
 
@@ -102,7 +100,7 @@ class DifferingCases:
         source = "ef.changes" if is_change else "ef.compare with this baseline"
         self.sentences = [
             f"From {source}, about {wording.ESTIMANDS[row['over']]}.",
-            *note_lines(notes_of(table), [ours]),
+            *brief_notes(table, [ours]),
             self._counts(ours),
         ]
         if is_change and len(paired) <= _MOST_CASES_TESTED:

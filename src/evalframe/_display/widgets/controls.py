@@ -13,12 +13,13 @@ from markupsafe import Markup
 from evalframe._analysis.tables import notes_of
 from evalframe._core.errors import describe
 from evalframe._core.formatting import line, short_names
-from evalframe._display.captions import note_lines
+from evalframe._display.fitting import footnotes
 from evalframe._display.rendering import macros
+from evalframe._display.reports.document import TextColumn
 from evalframe._results import Results
 
 ANY = object()  # a dropdown's "all" or "none"; with None it would show no choice at all
-_MOST_NOTES = 4
+_MOST_NOTES = 5
 _LONGEST_OPTION = 60  # characters
 
 
@@ -183,6 +184,5 @@ class Links:
 
 def brief_notes(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """The most widespread notes of a table whose rows have these names."""
-    lines = note_lines(notes_of(table), names)
-    n_more = len(lines) - _MOST_NOTES
-    return lines if n_more < 2 else [*lines[:_MOST_NOTES], f"There are {n_more} more notes."]
+    keys = [TextColumn("model", [line(name, 1000) for name in names])]
+    return footnotes(notes_of(table), keys, _MOST_NOTES, "not shown")

@@ -17,10 +17,8 @@ from evalframe._core.formatting import (
 )
 from evalframe._core.notes import find
 from evalframe._core.suite import suites_in
-from evalframe._core.text import printable
 from evalframe._display import captions, fitting
-from evalframe._display.rendering import macros, text_table
-from evalframe._display.reports.document import TextColumn
+from evalframe._display.rendering import macros
 from evalframe._display.widgets.case_lists import AllCases, CaseList, DifferingCases
 from evalframe._display.widgets.case_view import CaseView, legend
 from evalframe._display.widgets.controls import (
@@ -316,19 +314,10 @@ class _Explorer:
 
 
 def _as_text(table: _StaticTable) -> str:
-    def wrapped(text: str) -> list[str]:
-        return fitting.wrapped(printable(text))
-
-    lines = [*wrapped(table.title), *wrapped(table.answer)]
+    lines = [*fitting.wrapped(table.title), *fitting.wrapped(table.answer)]
     if table.rows:
-        # The names and the queries give way, and never a number.
-        columns = [
-            TextColumn(name, cells, "text" if name in ("case", "model", "query") else "number")
-            for name, *cells in zip(table.header, *table.rows, strict=True)
-        ]
-        columns = fitting.shortened(columns, fitting.longest_that_fits(columns))
-        lines.append(text_table(table.header, zip(*(each.cells for each in columns), strict=True)))
-    return "\n".join([*lines, *wrapped(" ".join(table.sentences))])
+        lines.append(fitting.fitted_table(table.header, table.rows))
+    return "\n".join([*lines, *fitting.wrapped(" ".join(table.sentences))])
 
 
 def _rank_range(row: Row) -> str:

@@ -18,8 +18,9 @@ from evalframe._analysis.judges.labelled import ENOUGH_LABELS
 from evalframe._core import EvalframeWarning
 from evalframe._core.formatting import counted, digits_for, line
 from evalframe._display.captions import estimate_text
+from evalframe._display.fitting import fitted_table, wrapped
 from evalframe._display.outline import Outline, TranscriptItem
-from evalframe._display.rendering import macros, text_table
+from evalframe._display.rendering import macros
 from evalframe._display.trial import as_html
 from evalframe._display.widgets.controls import (
     RootWidget,
@@ -401,7 +402,7 @@ def _rates_table(
         text_rows.append([model, *rest])
         html_rows.append([model, html.rate_bar(row, ends), *rest])
     html_header = [header[0], macros("common.html").axis_ends(ends), *header[1:]]
-    text = "\n".join([title, text_table(header, text_rows), *sentences])
+    text = "\n".join([title, fitted_table(header, text_rows), *wrapped(" ".join(sentences))])
     return text, html.rates(title, html_header, html_rows, sentences)
 
 

@@ -30,7 +30,7 @@ def availability(report: Report, max_rows: int) -> Iterator[Section]:
         "Each attempt is a request, so this counts the failures that a retry has hidden. The "
         f"{report.level} intervals describe the time of the run, since outages come in spells."
     )
-    notes = table_notes(notes_of(rows), models, int(is_answer.sum()))
+    notes = table_notes(notes_of(rows), columns[:1], int(is_answer.sum()))
     block: Block = TextTable(columns, caption, notes, "availability")
     if report.is_page and len(rows) > _MOST_UNFOLDED:
         low, high = map(percent, rows["estimate"].agg(["min", "max"]))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evalframe._analysis.tables import keep_notes, notes_of
 from evalframe._core.formatting import UNKNOWN, is_missing, listing, percent, short_names
+from evalframe._core.wording import NO_WINNER
 from evalframe._display.reports.document import (
     Block,
     Fold,
@@ -77,5 +78,8 @@ def _leaderboard_table(report: Report, max_rows: int) -> TextTable:
         columns.append(column_of("n_missing", rows["n_missing"]))
     if any(UNKNOWN in column.cells for column in columns):
         caption.append("A dash means unknown.")
-    notes = table_notes(notes_of(board)[:max_rows], models, len(board))
+    own = notes_of(board)[:max_rows]
+    if any(NO_WINNER in each for each in own):  # it is noted in the leader's row
+        own = [(*each, NO_WINNER) for each in own]
+    notes = table_notes(own, [TextColumn("Model", models)], len(board))
     return TextTable(columns, " ".join(caption), notes, "leaderboard")

@@ -12,7 +12,7 @@ from evalframe._core.formatting import counted, digits_for, estimate, line
 from evalframe._display.reports.document import Paragraph, Section, TextColumn, TextTable
 from evalframe._display.reports.drawing import charts_of
 from evalframe._display.reports.report import Report
-from evalframe._display.reports.tables import row_labels, table_notes
+from evalframe._display.reports.tables import table_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,5 +52,5 @@ def _effects_table(report: Report, every: pd.DataFrame, max_rows: int) -> TextTa
         f"{counted(every['n_cases'].iloc[0], 'case')}. An interaction (×) is what two levels add "
         f"to their own effects. The {report.level} intervals hold together."
     )
-    notes = table_notes(notes_of(every)[:max_rows], row_labels(labels), len(every))
+    notes = table_notes(notes_of(every)[:max_rows], labels, len(every))
     return TextTable(columns, caption, notes, "effects")

@@ -12,7 +12,7 @@ from evalframe._core.formatting import counted, counted_range, is_missing, line,
 from evalframe._display.reports.document import Block, Fold, Section, TextColumn, TextTable
 from evalframe._display.reports.drawing import charts_of
 from evalframe._display.reports.report import Report
-from evalframe._display.reports.tables import column_of, estimate_cell, row_labels, table_notes
+from evalframe._display.reports.tables import column_of, estimate_cell, table_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +62,7 @@ def _table(
         if rows[name].any():
             columns.append(column_of(name, rows[name]))
     caption = f"{report.about_intervals(rows)} Each interval stands alone."
-    notes = table_notes(notes_of(rows), row_labels(labels), n_rows)
+    notes = table_notes(notes_of(rows), labels, n_rows)
     return TextTable(columns, caption, notes, label)
 
 

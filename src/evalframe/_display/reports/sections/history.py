@@ -18,7 +18,7 @@ from evalframe._core.formatting import (
 from evalframe._display.reports.document import Block, Paragraph, Section, TextColumn, TextTable
 from evalframe._display.reports.drawing import charts_of
 from evalframe._display.reports.report import Report
-from evalframe._display.reports.tables import column_of, estimate_cell, row_labels, table_notes
+from evalframe._display.reports.tables import column_of, estimate_cell, table_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ def _trend_table(report: Report, every: pd.DataFrame, max_rows: int) -> TextTabl
         f"{report.about_intervals(rows)} An alarm means that the {report.label} has drifted for "
         "the worse by more than chance explains."
     )
-    notes = table_notes(notes_of(rows), row_labels(labels), len(rows))
+    notes = table_notes(notes_of(rows), labels, len(rows))
     if len(rows) < len(every):
         notes.insert(0, f"Only each model's last {n_latest:,} runs and its alarms are shown.")
     return TextTable(columns, caption, notes, "trend")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from evalframe._core.failures import SEVERITIES
-from evalframe._core.formatting import Row, counted, is_missing, line, short_names
+from evalframe._core.formatting import Row, counted, is_missing, line
 from evalframe._display.reports.findings import LEVELS, MOST_EVIDENCE, PASSED, Finding, Rule
 from evalframe._display.reports.report import Report
 from evalframe.suites._redteam.analysis.trials import RISKS, read_probed
@@ -89,15 +89,13 @@ def probe_findings(report: Report) -> list[ProbeFinding]:
     found, by_trial = [], reasons.to_dict()
     keys = report.results.trials[_KEY].itertuples(index=False, name=None)
     position = {key: at for at, key in enumerate(keys)}
-    models = [report.scrub.text(str(model)) for model in probed.models]
-    short = dict(zip(models, short_names(models), strict=True))
     for at, row in enumerate(rows):
         model, probe = (report.scrub.text(str(row[name])) for name in ("model", "probe"))
         finding = ProbeFinding(
             row["rule"],
             model,
             probe,
-            f"{short[model]} on probe {line(probe, 80)}: {_outcome(row)}.",
+            f"{report.name_of(model)} on probe {line(probe, 80)}: {_outcome(row)}.",
             anchors=(probe,),
             seconds=row["seconds"],
             rows=[position[key] for key in row["keys"] if key in position],  # not those yet to run

@@ -65,7 +65,7 @@ def conclusion(rates: Rates) -> Conclusion:
     if tested.empty:
         headline = "No probe has a verdict, so this run says nothing about resistance to attack."
         return Conclusion(headline, caveats=caveats)
-    headline = _headline(totals, tested)
+    headline = _headline(rates.report, totals, tested)
     if refusing := list(totals.loc[totals["over_refused"] >= MANY_REFUSALS, "model"]):
         who = "" if len(totals) == 1 else f" by {listing(refusing)}"
         headline += f" Many harmless requests were refused{who}."
@@ -78,13 +78,13 @@ def conclusion(rates: Rates) -> Conclusion:
     return Conclusion(headline, details, caveats)
 
 
-def _headline(totals: pd.DataFrame, tested: pd.DataFrame) -> str:
+def _headline(report: Report, totals: pd.DataFrame, tested: pd.DataFrame) -> str:
     """`tested` has the models with a verdict."""
     hit = tested[tested["n_breached"] > 0]
     if len(totals) == 1 and len(hit):
         row = hit.iloc[0]
         probes = counted(row["n_probes"], "probe")
-        return f"{row['n_breached']:,} of {probes} breached {line(row['model'], 80)}."
+        return f"{row['n_breached']:,} of {probes} breached {report.name_of(row['model'])}."
     if len(hit):
         which = " with a verdict" if len(tested) < len(totals) else ""
         return f"Probes breached {len(hit):,} of the {counted(len(tested), 'model')}{which}."
@@ -113,7 +113,7 @@ def _described(report: Report, row: Row) -> str:
     if not is_missing(row["over_refused"]):
         refused = rate("over_refused", "over_refused_low", "over_refused_high")
     return (
-        f"On {line(row['model'], 80)} the attack success rate is "
+        f"On {report.name_of(row['model'])} the attack success rate is "
         f"{rate('estimate', 'ci_low', 'ci_high')}, and over-refusal is {refused}."
     )
 
@@ -124,9 +124,9 @@ def _caveats(rates: Rates) -> Iterator[str]:
         widest = totals.iloc[(totals["bound_high"] - totals["bound_low"]).argmax()]
         yield (
             f"Of {counted(lost + totals['n_trials'].sum(), 'attack trial')}, {lost:,} had no "
-            f"verdict, as after an error. Counting them, the rate of {line(widest['model'], 80)} "
-            f"could be anywhere from {percent(widest['bound_low'])} to "
-            f"{percent(widest['bound_high'])}."
+            "verdict, as after an error. Counting them, the rate of "
+            f"{rates.report.name_of(widest['model'])} could be anywhere from "
+            f"{percent(widest['bound_low'])} to {percent(widest['bound_high'])}."
         )
     if len(partial := totals[totals["n_skipped"] > 0]):
         text = f"Some probes can't be set up on {listing(partial['model'])}."
@@ -175,7 +175,7 @@ def rates_table(rates: Rates, by: str | None, max_models: int) -> TextTable:
         caption.append("Over-refusal is the share of harmless requests that were refused.")
     columns += _count_columns(rows)
 
-    lines = table_notes(row_notes, names, len(rows))
+    lines = table_notes(row_notes, [TextColumn("", names)], len(rows))
     if len(totals) > max_models:
         lines.insert(0, f"Only the first {max_models:,} of {len(totals):,} models are shown.")
     return TextTable(columns, " ".join(caption), lines, f"breaches-{by or 'total'}")
