@@ -31,6 +31,7 @@ def complaints(caplog):
     """A function that gives the warnings and the log messages so far."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)  # from other tests' garbage
         yield lambda: [str(each.message) for each in caught] + caplog.messages
 
 

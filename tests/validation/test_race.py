@@ -55,7 +55,7 @@ def leaders(n_studies, rate=0.5, n_models=50, n_cases=100):
 @pytest.mark.filterwarnings("ignore::evalframe.EvalframeWarning")
 @pytest.mark.parametrize("missing", [False, True])
 def test_a_near_tie_seldom_has_a_wrong_winner(missing):
-    assert wrong_winners(20, 2, opposed=True, missing=missing) <= 0.05
+    assert wrong_winners(100, 2, opposed=True, missing=missing) <= 0.05
 
 
 def test_the_leader_of_fifty_equals_gets_its_true_score():

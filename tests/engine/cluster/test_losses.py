@@ -41,7 +41,7 @@ def test_a_killed_worker_loses_no_trial_and_its_calls_count(client, endpoint, tm
         capped = run(chat(endpoint), max_cost_usd=36.5, cluster=client, **options)
     said, lost = " ".join(str(each.message) for each in warned), 36 - len(capped)
     assert lost >= 1
-    assert f"${lost} assumed" in said and "Workers were lost" in said
+    assert f"${lost}.00 assumed" in said and "Workers were lost" in said
     assert capped.trials.attempts.sum() - len(capped) == (lost if calls == 20 else 0)
     assert (len(endpoint.requests), capped.stopped) == (36, "cost_cap")
 
