@@ -19,6 +19,7 @@ _INSTANT_S = 0.001  # a call that took less than this waited for nothing
 _STREAK = 16  # after this many such calls in a row, calls start without a pause
 _PATIENCE_S = 0.25  # how long to wait for a quiet moment on a loop that others keep busy
 _WIDEST_GAP_S = 0.002  # between calls that are ready to start together
+_WIDEST_SPREAD_S = 0.1  # and from the first of them to the last
 _TIMER_S = 0.001  # the loop's timers are no finer than this
 _TICK_S = 0.02
 _STALL_S = 0.03  # a tick that is this late counts as a stall
@@ -52,7 +53,8 @@ class Pacer:
         self._instant = 0  # calls in a row that took no time
         self._crowded = False
         self._last_start = self._next_start = 0.0
-        self._n_began, self._cpu_before_s = 0, 0.0
+        self._n_began = self._most_in_flight = 0
+        self._cpu_before_s = 0.0
         self._n_computing = 0  # metrics that compute, or wait to
         self._no_metric, self._no_call = asyncio.Event(), asyncio.Event()
         self._no_metric.set()
@@ -78,6 +80,7 @@ class Pacer:
             self._cpu_before_s = thread_time()
         self._n_began += 1
         self.in_flight += 1
+        self._most_in_flight = max(self._most_in_flight, self.in_flight)
         self._crowded = self._crowded or self.in_flight > 1
         self._last_start = perf_counter()
         self._no_call.clear()
@@ -175,7 +178,8 @@ class Pacer:
         """
         if not self.in_flight:
             return
-        gap_s = min((thread_time() - self._cpu_before_s) / self._n_began, _WIDEST_GAP_S)
+        cpu_s = (thread_time() - self._cpu_before_s) / self._n_began
+        gap_s = min(cpu_s, _WIDEST_GAP_S, _WIDEST_SPREAD_S / self._most_in_flight)
         if (early_s := self._next_start - perf_counter()) > _TIMER_S:
             await asyncio.sleep(early_s - _TIMER_S)
         self._next_start = max(self._next_start, perf_counter() - _TIMER_S) + gap_s
