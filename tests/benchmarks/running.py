@@ -40,7 +40,8 @@ def measure(name, n, url):
     latencies = list(work(n, url))
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     return {
-        "Trials/s": n / wall,
+        "Trials/s": len(latencies) / wall,
+        "Lost": n - len(latencies),
         "Reported P90, ms": statistics.quantiles(latencies, n=10)[-1] * 1000,
         "CPU ms a trial": cpu / n * 1000,
         "Wall ms a trial": wall / n * 1000,
@@ -68,7 +69,7 @@ def table(rows, columns, url):
 
 def main():
     with serving() as url:
-        table(ENDPOINT, ["Trials/s", "Reported P90, ms", "CPU ms a trial"], url)
+        table(ENDPOINT, ["Trials/s", "Reported P90, ms", "CPU ms a trial", "Lost"], url)
         table(INSTANT, ["CPU ms a trial", "Wall ms a trial", "Peak MB"], url)
     code = "import time; t = time.perf_counter(); import evalframe; print(time.perf_counter() - t)"
     seconds = statistics.median(child("-c", code) for _ in range(9))
