@@ -8,7 +8,7 @@ from functools import partial
 
 from aiohttp import web
 
-from tests.support.endpoint import Answer, respond
+from tests.support.endpoint import Answer, respond, too_long
 
 _HEAD = {"id": "r", "created": 1, "model": "simulated"}
 _STREAM, _JSON = "text/event-stream", "application/json"
@@ -125,4 +125,5 @@ FLOODS = {
     "endless flood": endless(event(content=MEGABYTE.decode()), start=BAIT),
     "endless flood in one line": endless(MEGABYTE, start=BAIT + _EVENT_START),
 }
-ERRORS = {"400": answering(Answer(status=400)), **FLOODS}
+# A known rejection: an unknown one may be checked by repeating a request that was answered.
+ERRORS = {"400": answering(too_long()), **FLOODS}
