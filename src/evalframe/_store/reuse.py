@@ -175,16 +175,14 @@ class _Planner:
 
     # Trials
 
-    def _answered(self, run: StoredRun, model: str) -> Columns:
-        """An outage is no answer, so its trial is always asked again."""
+    def _trials_of(self, run: StoredRun, model: str, *, lost: bool = False) -> Columns:
+        """The answered ones, or those `lost` to an outage, which are always asked again."""
         held = self._catalog.held("trials", run)
         is_own = held["model"] == self._catalog.code(model)
-        return figures.take(held, is_own & (held["status"] != UNAVAILABLE))
+        return figures.take(held, is_own & ((held["status"] == UNAVAILABLE) == lost))
 
     def _note_lost(self, run: StoredRun, model: str, at: int, holds: NDArray[np.bool_]) -> None:
-        held = self._catalog.held("trials", run)
-        is_own = held["model"] == self._catalog.code(model)
-        lost = figures.take(held, is_own & (held["status"] == UNAVAILABLE))
+        lost = self._trials_of(run, model, lost=True)
         lost["case"] = self._catalog.positions(lost["case"], self._codes)
         lost["model"] = np.full(len(lost["id"]), at, np.int32)
         self._lost.append(figures.take(lost, (lost["case"] != NONE) & holds[lost["case"]]))
@@ -200,7 +198,7 @@ class _Planner:
             old = catalog.model(run, name)
             if old.version in accepted:
                 break
-            if len(self._answered(run, name)["id"]):  # a mistyped model has none, and is no loss
+            if len(self._trials_of(run, name)["id"]):  # a mistyped model has none, and is no loss
                 self._refusals[changes.target_change(name, old, info, self._written)] = None
                 self._has_changed_target = True
                 if on_change == "keep":
@@ -222,7 +220,7 @@ class _Planner:
         last = np.full(n_cases, NONE, np.int64)  # each case's definition when it was last asked
         parts = [figures.no_trials() | {"again": np.zeros(0, bool)}]
         for run in self._usable_runs(name, pool, options.on_change):
-            found = self._answered(run, name)
+            found = self._trials_of(run, name)
             found["case"] = self._catalog.positions(found["case"], self._codes)
             found = figures.take(found, found["case"] != NONE)
             holds = self._cases_that_hold(run, name, found["case"], last, options.on_change)
@@ -359,7 +357,7 @@ class _Planner:
         """Whether the run of this name has trials that would be lost from view."""
         for model in self._study.models:
             run = next((each for each in own if model in each.contents.models), None)
-            if run and not np.isin(self._answered(run, model)["id"], taken).all():
+            if run and not np.isin(self._trials_of(run, model)["id"], taken).all():
                 return True
         return False
 
